@@ -1,0 +1,57 @@
+"""The one place that picks root causes, so that one fault is one finding and independent faults all stay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from torchdoctor.causes.diagnosis import Diagnosis
+from torchdoctor.causes.queries import is_vague
+from torchdoctor.knowledge.messages import messages
+from torchdoctor.model import failure as kinds
+from torchdoctor.model.failure import Failure
+from torchdoctor.model.names import canonical
+from torchdoctor.model.snapshot import Snapshot
+
+_SEVERITIES = ("error", "warning", "note")
+
+
+def pick(snapshot: Snapshot, candidates: Iterable[Diagnosis]) -> list[Diagnosis]:
+    """`candidates` come best first. One stays if it explains something that no earlier one does."""
+    roots: list[Diagnosis] = []
+    explained: set[Failure] = set()
+    for candidate in candidates:
+        is_new = not explained.issuperset(candidate.explains) if candidate.explains else not _is_moot(candidate, roots)
+        if is_new:
+            absorbed = [each for each in snapshot.failures if each not in candidate.explains and _follows_from(each, candidate)]
+            roots.append(replace(candidate, explains=[*candidate.explains, *absorbed]))
+            explained.update(roots[-1].explains)
+    return sorted(roots, key=_importance)
+
+
+def _is_moot(candidate: Diagnosis, roots: list[Diagnosis]) -> bool:
+    """A flaw that was read from files is not worth a finding when its package is being replaced anyway."""
+    return any(
+        (candidate.about and canonical(root.about) == canonical(candidate.about) and root.severity == "error")
+        or (candidate.fixes and any(fix in candidate.fixes for fix in root.fixes))
+        for root in roots
+    )
+
+
+def _follows_from(failure: Failure, root: Diagnosis) -> bool:
+    if root.severity == "note":
+        return False
+    if is_vague(failure):
+        touched = {canonical(name) for name in (root.about, *(each.package for each in root.explains)) if name}
+        is_same_step = any(failure.module == each.module and not each.swallowed for each in root.explains if each.observed)
+        is_aftermath = failure.kind == kinds.CRASH and is_same_step
+        return is_aftermath or (root.severity == "error" and not touched.isdisjoint(map(canonical, (failure.package, *failure.stack))))
+    message = messages().get(failure.kind)
+    is_same_party = not (message and message.change == "match") or canonical(failure.package) == canonical(root.about)
+    return message is not None and root.code in message.codes and is_same_party
+
+
+def _importance(root: Diagnosis) -> tuple[int, bool, bool]:
+    """The user's own failure leads, then what a probe met, then what only the files show."""
+    sources = {failure.source for failure in root.explains}
+    return _SEVERITIES.index(root.severity), "exception" not in sources, not sources - {"files"}

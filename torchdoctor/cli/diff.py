@@ -1,0 +1,50 @@
+"""`torchdoctor diff`"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from argparse import Namespace
+
+from torchdoctor.cli import common
+from torchdoctor.examine.host import list_folder
+from torchdoctor.messages import listings, stream
+from torchdoctor.messages.clean import clean
+from torchdoctor.model import codec
+from torchdoctor.model.errors import InputError
+from torchdoctor.render import comparison, markdown
+from torchdoctor.share import aspects, store
+from torchdoctor.share.diff import compare
+
+
+def main(options: Namespace) -> int:
+    files = [each for path in options.files for each in _expand(path)]
+    if len(files) < 2:
+        raise InputError("diff needs two files or more, or a folder that holds them")
+    result = compare(map(_side, files))
+    lines = comparison.render(result, verbose=options.verbose)
+    forms = {
+        "text": lines,
+        "markdown": markdown.fenced(lines.split("\n")),
+        "json": json.dumps({"schema": 1, "same": result.same, **codec.encode(result)}, indent=2),
+    }
+    common.emit(options, lambda paint: forms[options.format])
+    return int(not result.same)
+
+
+def _expand(path: str) -> list[str]:
+    return [os.path.join(path, name) for name in list_folder(path) if name.endswith(".json")] if os.path.isdir(path) else [path]
+
+
+def _side(path: str) -> aspects.Side:
+    with common.opened(path) as file:
+        data = file.read(store.MAX_BYTES + 1)
+    if data[:100].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith((b"{", b"[[")):
+        return aspects.of_snapshot(path, store.loads(data, path))
+    if len(data) > store.MAX_BYTES:
+        raise InputError(f"{path} is larger than {store.MAX_BYTES >> 20} MB; pass only the part with the listing")
+    listing = listings.read_ldd(clean("".join(stream.decoded(io.BytesIO(data), path))))
+    if not listing.libraries and not listing.dynamic:
+        raise InputError(f"{path} is not a snapshot, and holds no output of ldd or objdump -p")
+    return aspects.of_listing(path, listing)

@@ -1,0 +1,32 @@
+"""`torchdoctor explain`"""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+from torchdoctor.cli import common
+from torchdoctor.examine.target import examine_target
+from torchdoctor.messages import facts, stream
+from torchdoctor.model.request import Request
+
+
+def main(options: Namespace) -> int:
+    policy = common.policy_of(options)
+    if options.file == "-" and sys.stdin and sys.stdin.isatty():
+        print(f"Paste the error, then press {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.", file=sys.stderr)
+    with common.opened(options.file) as file:
+        text = stream.read_text(file, "the input" if options.file == "-" else options.file)
+    snapshot = facts.snapshot_of(text)
+    request = replace(common.request_of(options), log=text)
+    if snapshot.failures and not options.text_only and _is_examined_environment(snapshot.interpreter.site, request):
+        snapshot = common.examine(request)
+    return common.report_on(snapshot, policy, options)
+
+
+def _is_examined_environment(site: str, request: Request) -> bool:
+    """By the paths as text: touching one that a log names could reach out to a network share."""
+    known = {spelling for entry in examine_target(request).interpreter.path for spelling in (entry, os.path.realpath(entry))} if site else set()
+    return os.path.normpath(site) in known

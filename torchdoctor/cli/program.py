@@ -1,0 +1,43 @@
+"""Start a command, and turn however it ends into an exit status."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from torchdoctor.cli import arguments
+from torchdoctor.model.errors import InputError
+from torchdoctor.probes import children
+from torchdoctor.render import terminal
+
+BAD_INPUT, OWN_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
+
+
+def main(argv: Sequence[str]) -> int:
+    try:
+        with children.ended_on_exit():
+            options = arguments.parse(argv)
+            return int(importlib.import_module(f"torchdoctor.cli.{options.command}").main(options))
+    except InputError as error:
+        return _fail(str(error), BAD_INPUT)
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains again when it flushes at exit
+        return BROKEN_PIPE
+    except Exception as error:
+        if "-v" in argv:
+            import traceback
+
+            traceback.print_exc()
+        return _fail(f"internal error ({type(error).__name__}: {error}); please report it, with the output of -v", OWN_FAULT)
+
+
+def _fail(message: str, status: int) -> int:
+    try:
+        terminal.write(sys.stderr, f"torchdoctor: {terminal.safe(message)}\n")
+    except (OSError, AttributeError, ValueError):  # there is nowhere left to say it
+        return status
+    return status

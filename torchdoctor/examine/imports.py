@@ -1,0 +1,188 @@
+"""Run the import probe, and turn its records into Attempts and Failures."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from torchdoctor.examine.scope import Scope
+from torchdoctor.examine.target import Target
+from torchdoctor.knowledge import libraries
+from torchdoctor.messages import parse
+from torchdoctor.messages.clean import clean
+from torchdoctor.model import failure as kinds
+from torchdoctor.model import paths
+from torchdoctor.model.failure import Failure
+from torchdoctor.model.snapshot import COMPUTE_STEP, DEVICE_STEP, OPENMP_STEP, Attempt, Experiment
+from torchdoctor.probes import runner
+from torchdoctor.probes.children import describe_status
+
+CHECKS = {COMPUTE_STEP: "compute", OPENMP_STEP: "openmp", DEVICE_STEP: "devices"}
+
+_GRACE = 5.0  # for the probe to report its own hang, with a stack, before we end it
+_MAX_NOISE = 60_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    first: tuple[str, ...]  # imported in this order; a failure ends the probe
+    then: tuple[str, ...] = ()  # each judged on its own, after `first`
+    timeout: float = 60.0
+    path: tuple[str, ...] = ()  # sys.path, where it is not the interpreter's own
+    fork: bool = sys.platform == "linux"
+
+
+@dataclass
+class Step:
+    """What the probe recorded of one import or computation."""
+
+    name: str
+    output: str = ""
+    error: str | None = None  # None until it ends
+    status: int | None = None  # of a process that ended first; None for a hang
+    loaded: list[str] = field(default_factory=list)
+    loads: dict[str, str | None] = field(default_factory=dict)  # each binary's error: "" for none, None for no answer
+
+    @property
+    def attempt(self) -> Attempt:
+        if self.error is not None:
+            return Attempt(self.name, "failed" if self.error else "passed")
+        return Attempt(self.name, "hung" if self.status is None or "Timeout (" in self.output else "crashed")
+
+
+class Prober:
+    def __init__(self, target: Target, scope: Scope, plan: Plan) -> None:
+        self.target, self.scope, self.plan = target, scope, plan
+        self._binaries = {
+            each.modules[0]: [binary.path for binary in binaries] for each, binaries in scope.extensions.items() if each.modules
+        }
+
+    def run(self, experiment: Experiment | None = None) -> list[Step]:
+        experiment = experiment or Experiment()
+        first = list(dict.fromkeys([*filter(None, [experiment.first]), *self.plan.first]))
+        steps: dict[str, Step] = {}
+        pending = list(self.plan.then)
+        while True:
+            steps |= self._run_once(first, pending, experiment)
+            if not pending or not all(name in steps and steps[name].error == "" for name in first):
+                break
+            # Without fork, or when the whole probe was ended, carry on in a new process.
+            passed = next((count for count, name in enumerate(pending) if name not in steps or steps[name].error != ""), None)
+            if passed is None or (self.plan.fork and pending[-1] in steps):
+                break
+            if not (pending := pending[max(passed, 1) :]):
+                break
+        return list(steps.values())
+
+    def _run_once(self, first: list[str], then: list[str], experiment: Experiment) -> dict[str, Step]:
+        request = {
+            "first": first,
+            "then": then,
+            "checks": CHECKS,
+            "binaries": self._binaries,
+            "path": list(self.plan.path),
+            "without": experiment.without,
+            "fork": self.plan.fork,
+            "timeout": self.plan.timeout,
+        }
+        environ = {name: value for name, value in {**self.target.environ, **experiment.variables}.items() if value is not None}
+        result = replace(self.target, environ=environ).run("imports", request, self.plan.timeout + _GRACE)
+        steps = {step.name: step for step in _steps(result)}
+        return steps or {first[0]: Step(first[0], _text(result.output), status=result.status)}
+
+    def failures(self, steps: list[Step]) -> list[Failure]:
+        return parse.merge(replace(failure, module=step.name) for step in steps for failure in self._failures(step))
+
+    def _failures(self, step: Step) -> list[Failure]:
+        owner = self.scope.site.owner
+        outcome = step.attempt.outcome
+        raised = parse.parse(clean(step.error or ""), "probe", owner).failures
+        # A message that is only printed counts if we know it; a printed traceback was handled by its package.
+        printed = [
+            replace(failure, swallowed=outcome == "passed")
+            for failure in parse.parse(clean(step.output), "probe", owner).failures
+            if failure.kind not in (*kinds.LOADER_KINDS, *kinds.PYTHON_KINDS, kinds.CRASH)
+            or (outcome == "crashed" and failure.kind in kinds.LOADER_KINDS)
+        ]
+        hidden = list(self._failed_loads(step, raised))
+        if outcome == "failed" and not raised:
+            last_line = (step.error or "").rpartition("\n")[2][:300]
+            raised = [parse.unrecognised(kinds.EXCEPTION, "", last_line, step.error or "", owner)]
+        elif outcome in ("crashed", "hung"):
+            raised = [self._ending(step)]
+        by_step = self.scope.site.providing("torch" if step.name in CHECKS else step.name)
+        default = by_step.name if by_step else ""
+        return [
+            failure if failure.package or failure.frames else replace(failure, package=default)
+            for failure in (*hidden, *raised, *printed)
+        ]
+
+    def _ending(self, step: Step) -> Failure:
+        owner = self.scope.site.owner
+        if step.attempt.outcome == "hung":
+            kind, subject, words = kinds.HANG, "", f"no answer after {self.plan.timeout:g} seconds"
+        else:
+            subject = describe_status(step.status or 0) or f"exit status {step.status}"
+            said = [line for line in step.output.partition("Fatal Python error")[0].splitlines() if line.strip()]
+            kind, words = kinds.CRASH, f"the process ended with {subject}" + "".join(f", after: {line[:200]}" for line in said[-1:])
+        failure = parse.unrecognised(kind, subject, words, clean(step.output), owner)
+        opened = next((path for path, error in step.loads.items() if error is None), "")
+        return replace(failure, opened=opened, package=owner(opened) or failure.package)
+
+    def _failed_loads(self, step: Step, raised: list[Failure]) -> Iterator[Failure]:
+        """The loader's own words, for each binary whose failure matters."""
+        owner = self.scope.site.owner
+        succeeded = [path for path, error in step.loads.items() if error == ""]
+        for path, error in step.loads.items():
+            if not error or variant_group(path) in map(variant_group, succeeded):
+                continue
+            package = owner(path)
+            failures = parse.parse(clean(error), "probe", owner).failures or [
+                Failure(kinds.INIT_FAILED, needer=path, words=error[:300], source="probe")
+            ]
+            failure = replace(failures[0], opened=path, package=failures[0].package or package)
+            reported = [each for each in raised if (each.kind, each.subject) == (failure.kind, failure.subject)]
+            if reported or error in (step.error or ""):
+                known = reported[0] if reported else failure
+                yield replace(failure, frames=known.frames, stack=known.stack, package=failure.package or known.package)
+            elif self._is_extension_file(path):
+                is_spare_part = libraries.is_optional(failure.subject) and package in map(owner, succeeded)
+                if not is_spare_part:
+                    yield replace(failure, swallowed=step.error == "")
+
+    def _is_extension_file(self, path: str) -> bool:
+        binary = self.scope.files.binary(path)
+        owner = self.scope.site.get(self.scope.site.owner(path))
+        if owner is None or owner is self.scope.torch or not os.path.exists(path):
+            return False
+        return any(map(libraries.is_torch, binary.needed)) if binary and not binary.truncated else owner in self.scope.subjects
+
+
+def variant_group(path: str) -> str:
+    """Equal for files of which a package needs only one, such as a library for each FFmpeg or each torch."""
+    return paths.short(path).translate(str.maketrans("", "", "0123456789"))
+
+
+def _steps(result: runner.Result) -> Iterator[Step]:
+    step, start = None, 0
+    records = [*result.records, {"event": "exit", "status": result.status}]
+    for index, record in enumerate(records):
+        event = record["event"]
+        if event == "begin":
+            step, start = Step(record["step"]), record["offset"]
+        elif step and event in ("opening", "opened"):
+            step.loads[record["path"]] = record.get("error")
+        elif step:
+            end = next((each["offset"] for each in records[index:] if "offset" in each), len(result.output))
+            step.output, step.error = _text(result.output[start:end]), record.get("error")
+            step.status, step.loaded = record.get("status"), record.get("loaded", [])
+            yield step
+            step = None
+
+
+def _text(output: bytes) -> str:
+    if len(output) > 2 * _MAX_NOISE:
+        output = output[:_MAX_NOISE] + b"\n" + output[-_MAX_NOISE:]
+    return output.decode("utf-8", "replace")

@@ -1,0 +1,197 @@
+"""Gather a Snapshot. A stage that fails is listed as unchecked, and the others go on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+from torchdoctor.examine import hardware, nvidia
+from torchdoctor.examine.distribution import Distribution
+from torchdoctor.examine.host import examine_host
+from torchdoctor.examine.imports import CHECKS, Prober, Step
+from torchdoctor.examine.integrity import find_damage
+from torchdoctor.examine.libraries import Survey, loader_search
+from torchdoctor.examine.planning import plan_probe
+from torchdoctor.examine.scope import Scope
+from torchdoctor.examine.shadows import find_shadows
+from torchdoctor.examine.site import Site
+from torchdoctor.examine.target import Target, examine_target, others_with_torch
+from torchdoctor.examine.tools import examine_tools
+from torchdoctor.knowledge import libraries
+from torchdoctor.messages import parse
+from torchdoctor.messages.clean import clean
+from torchdoctor.model import failure as kinds
+from torchdoctor.model import paths, variables
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.failure import Failure
+from torchdoctor.model.machine import Hardware, Tools
+from torchdoctor.model.request import Request
+from torchdoctor.model.snapshot import Experiment, Library, Snapshot, Trial, Unchecked
+from torchdoctor.native.files import Files
+from torchdoctor.native.loader import Lookup, Process
+
+
+def open_site(target: Target, first: Iterable[Distribution] = ()) -> Site:
+    interpreter = target.interpreter
+    site = Site(interpreter.path, interpreter.prefix if interpreter.conda else "", first)
+    if editable := [each for each in site.visible if each.editable]:
+        located = target.locate([top for each in editable for top in each.tops])
+        for each in editable:
+            each.located = {top: located[top] for top in each.tops if top in located}
+    return site
+
+
+class Examination:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._unchecked: list[Unchecked] = []
+        self._target = target = examine_target(request)
+        self._files = Files()
+        self._host = examine_host(target, self._files.binary(os.path.realpath(target.interpreter.executable)))
+        self._site = open_site(target)
+        self._scope = Scope(self._site, self._files, target.interpreter, self._host.system, request.modules)
+        self._search = loader_search(self._scope, self._host, target.environ, target.cwd)
+        self._reported, self._other_error = self._read_reports()
+        self._driver_lookups: list[Lookup] = []
+        self._hardware, self._tools = Hardware(), Tools()
+        with self._stage("the GPUs and their drivers"):
+            self._examine_devices()
+        with self._stage("the installers and compilers"):
+            self._tools = examine_tools(target, run=not request.quick)
+        self._prober = Prober(target, self._scope, plan_probe(request, self._scope, self._hardware))
+        self._include(self._reported)  # after the plan is made: text must not choose what is imported
+
+    @contextmanager
+    def _stage(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            self._unchecked.append(Unchecked(what, f"{type(error).__name__}: {error}"))
+
+    def _read_reports(self) -> parse.Parsed:
+        """The failures that the user's own process or command met."""
+        incident, owner = self._request.incident, self._site.owner
+        raised = parse.parse(clean(incident.traceback if incident else ""), "exception", owner)
+        logged = parse.parse(self._request.log, "exception", owner)
+        opened = incident.opened if incident else ""
+        failures = [
+            replace(each, opened=opened, package=each.package or owner(opened)) if each.kind in kinds.LOADER_KINDS else each
+            for each in raised.failures
+        ]
+        failures = parse.merge([*failures, *logged.failures])
+        return parse.Parsed(failures, raised.other_error or logged.other_error)
+
+    def _include(self, failures: Iterable[Failure]) -> None:
+        self._scope.include(self._site.get(failure.package) for failure in failures)
+
+    def _examine_devices(self) -> None:
+        request, target = self._request, self._target
+        self._hardware = hardware.examine_hardware(self._host)
+        libtpu, is_real = hardware.find_libtpu(self._site, target.environ, self._files)
+        self._hardware = replace(self._hardware, libtpu=libtpu, libtpu_real=is_real)
+        self._driver_lookups = nvidia.driver_lookups(Process(self._search, self._files), self._host.system)
+        self._hardware = nvidia.with_driver(self._hardware, self._driver_lookups, target, request.timeout, ask=not request.quick)
+
+    def snapshot(self, *, probe: bool) -> Snapshot:
+        steps: list[Step] = []
+        failures = self._reported
+        if probe:
+            with self._stage("the imports"):
+                steps = self._prober.run()
+                failures = _combine(self._prober.failures(steps), self._reported)
+                self._include(failures)
+        target = self._target
+        snapshot = Snapshot(
+            examined=True,
+            quick=not steps,
+            modules=self._request.modules,
+            cwd=target.cwd,
+            interpreter=target.interpreter,
+            host=self._host,
+            tools=self._tools,
+            hardware=self._hardware,
+            variables=variables.relevant(target.environ),
+            packages=self._scope.packages(gpu_code=self._request.read_gpu_code or any(gpu.arch for gpu in self._hardware.gpus)),
+            attempts=tuple(step.attempt for step in steps),
+            failures=tuple(failures),
+            other_error=self._other_error,
+            openmp_runtimes=self._openmp_runtimes(steps),
+        )
+        with self._stage("the shared libraries"):
+            snapshot = self._with_libraries(snapshot, steps)
+        with self._stage("the installed files"):
+            snapshot = self._with_damage(snapshot, steps)
+        with self._stage("what hides a module"):
+            snapshot = replace(snapshot, shadows=tuple(find_shadows(target, self._site, snapshot.packages)))
+        if not self._scope.torch and not self._request.quick:
+            with self._stage("the other Pythons"):
+                snapshot = replace(snapshot, other_pythons=tuple(others_with_torch(target)))
+        return replace(snapshot, unchecked=(*self._unchecked, *self._untried(steps)))
+
+    def _untried(self, steps: list[Step]) -> Iterator[Unchecked]:
+        plan, tried = self._prober.plan, [step.name for step in steps]
+        if steps and (skipped := [name for name in (*plan.first, *plan.then) if name not in (*tried, *CHECKS)]):
+            yield Unchecked(f"importing {', '.join(skipped)}", f"{tried[-1]} fails first; their files were checked")
+        if self._request.quick:
+            yield Unchecked("the imports and the driver", "--quick only reads files")
+
+    def _loaded(self, steps: list[Step], module: str) -> list[str]:
+        incident = self._request.incident
+        return next((step.loaded for step in steps if step.name == module), list(incident.loaded if incident else ()))
+
+    def _with_libraries(self, snapshot: Snapshot, steps: list[Step]) -> Snapshot:
+        survey = Survey(self._scope, self._host, self._search, self._loaded(steps, "torch"))
+        seen = [survey.explain(failure, self._loaded(steps, failure.module)) for failure in snapshot.failures]
+        # The real import decides: the files are judged only where it failed, or was not tried.
+        incident = self._request.incident
+        passed = {step.name.partition(".")[0] for step in steps if step.error == ""}
+        passed |= {"torch"} if incident and "torch" in incident.imported and "torch" not in incident.importing else set()
+        troubled = {failure.package for failure in seen if failure.swallowed or failure.kind in kinds.LOADER_KINDS}
+        predicted = [] if "torch" in passed else survey.torch_problems()
+        for each in self._scope.subjects:
+            is_healthy = passed.intersection(each.modules[:1]) and each.name not in troubled
+            predicted += survey.problems_of(each, judge=not is_healthy)
+        return replace(snapshot, failures=tuple(parse.merge([*seen, *predicted])), libraries=survey.libraries(self._driver_lookups))
+
+    def _with_damage(self, snapshot: Snapshot, steps: list[Step]) -> Snapshot:
+        site, failures = self._site, snapshot.failures
+        names = [name for failure in failures for name in (failure.package, failure.provider_package, *failure.stack)]
+        names += [library.owner for library in (*snapshot.libraries, *snapshot.openmp_runtimes)]
+        suspects = {path for failure in failures for path in (failure.needer, failure.provider, failure.opened) if path}
+        suspects |= {path for failure in failures for path in failure.frames[-1:]}
+        if snapshot.failures_of(kinds.CRASH):  # nothing names the file that a crash is in
+            suspects |= {library.path for library in snapshot.libraries if library.owner}
+        missing = {paths.basename(failure.subject) for failure in snapshot.failures_of(kinds.LIBRARY_MISSING)}
+        examined = [self._scope.torch, *self._scope.subjects, *map(site.get, names)]
+        examined += [site.providing(failure.subject) for failure in snapshot.failures_of(kinds.MODULE_MISSING)]
+        examined += [each for each in site.visible if missing.intersection(map(os.path.basename, each.binaries))]
+        examined += [each for library in snapshot.openmp_runtimes for each in site.claimants(library.path)]
+        return replace(snapshot, damage=tuple(find_damage(site, filter(None, dict.fromkeys(examined)), suspects, self._files)))
+
+    def _openmp_runtimes(self, steps: list[Step]) -> tuple[Library, ...]:
+        loaded = [*self._loaded([], ""), *(path for step in steps for path in step.loaded)]
+        runtimes = dict.fromkeys(path for path in loaded if libraries.stem(path).startswith(("omp", "iomp5")))
+        return tuple(Library(paths.basename(path), path, owner=self._site.owner(path)) for path in runtimes)
+
+    def try_out(self, experiments: list[Experiment]) -> tuple[Trial, ...]:
+        def run(experiment: Experiment) -> Trial:
+            steps = self._prober.run(experiment)
+            failed = {failure.module for failure in self._prober.failures(steps)}
+            return Trial(experiment, tuple(step.name for step in steps if step.error == "" and step.name not in failed))
+
+        pool = ThreadPoolExecutor(2)
+        try:
+            return tuple(pool.map(run, experiments))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _combine(probed: list[Failure], reported: list[Failure]) -> list[Failure]:
+    """Where the probe met the user's own failure, its fuller record stands for both."""
+    keys = {failure.key for failure in reported}
+    return parse.merge([*(replace(each, source="exception") if each.key in keys else each for each in probed), *reported])

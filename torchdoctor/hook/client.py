@@ -1,0 +1,132 @@
+"""The user's side of a diagnosis: gather what only this process knows, and leave the rest to a child."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import IO, Any
+
+from torchdoctor.hook import once
+from torchdoctor.knowledge import companions
+from torchdoctor.messages.clean import clean
+from torchdoctor.messages.parse import parse
+from torchdoctor.model import codec
+from torchdoctor.model.failure import Failure
+from torchdoctor.model.report import Report
+from torchdoctor.model.request import Incident, Policy, Request
+from torchdoctor.model.snapshot import Unchecked
+from torchdoctor.probes.scripts import witness
+from torchdoctor.render import terminal, text
+
+HOOK_LIMIT = 60.0  # seconds for which a failing program may be held up
+_EXPLAIN_LIMIT = 900.0
+_TORCH_WORDS = re.compile(r"torch|c10|_ZNK?2at|libcud|CUDA|HIP")
+# The user's folder and PYTHONPATH come last, where they can hide nothing.
+_START_WORKER = "import sys; sys.path += sys.argv[1:]; from torchdoctor.hook import worker; worker.main()"
+
+
+def explain(error: object, file: IO[str] | None) -> Report:
+    try:
+        error = error if error is not None else sys.exc_info()[1] or getattr(sys, "last_value", None)
+        if isinstance(error, BaseException):
+            report = _about(_incident(error), _EXPLAIN_LIMIT)
+        else:
+            given = "there is none" if error is None else f"it was given a {type(error).__name__}"
+            report = Report(ok=False, remark=f"torchdoctor.explain needs an exception, and {given}.")
+    except Exception as fault:
+        report = _unable(fault)
+    _show(report, file)
+    return report
+
+
+def diagnose(modules: Sequence[str], python: Any, quick: bool) -> Report:
+    request = Request(tuple(modules), os.fspath(python) if python else sys.executable, bool(quick))
+    try:
+        return _ask_worker(request, None)
+    except (OSError, ValueError) as fault:
+        return _unable(fault)
+
+
+def react(error: BaseException) -> None:
+    """For the hook, which says nothing and starts nothing unless torch has a part in the failure."""
+    incident = _incident(error)
+    failures = parse(clean(incident.traceback), "exception").failures
+    if not any(map(_names_torch, failures)) and not (failures and _came_through_torch_user(error)):
+        return
+    with once.on_this_machine(repr(sorted(failure.key for failure in failures)), HOOK_LIMIT) as is_first:
+        if is_first:
+            report = _about(incident, HOOK_LIMIT)
+            if any(finding.severity != "note" for finding in report.findings):
+                _show(report, None, "\ntorchdoctor: ")
+
+
+def _incident(error: BaseException) -> Incident:
+    return codec.decode(Incident, witness.describe(error))
+
+
+def _names_torch(failure: Failure) -> bool:
+    names = (failure.package, *failure.stack)
+    return any(map(companions.is_torch_related, names)) or _TORCH_WORDS.search(failure.words) is not None
+
+
+def _came_through_torch_user(error: BaseException) -> bool:
+    entry = error.__traceback__
+    while entry:
+        names = entry.tb_frame.f_globals
+        if "torch" in names and "-packages" in str(names.get("__file__")):
+            return True
+        entry = entry.tb_next
+    return False
+
+
+def _about(incident: Incident, limit: float) -> Report:
+    parsed = parse(clean(incident.traceback), "exception")
+    if not parsed.failures:
+        said = parsed.other_error or incident.traceback.rpartition("\n")[2][:300]
+        return Report(ok=True, remark=f"This does not look like a problem with the installation: {said}")
+    if getattr(sys, "frozen", False) or not sys.executable:
+        return _from_text(incident, Unchecked("the installed files", "a frozen application has no Python to examine"))
+    try:
+        return _ask_worker(Request(incident=incident, timeout=min(limit, Request.timeout)), limit)
+    except (OSError, ValueError, subprocess.TimeoutExpired) as fault:
+        why = f"no answer in {limit:g} seconds" if isinstance(fault, subprocess.TimeoutExpired) else str(fault)
+        return _from_text(incident, Unchecked("the installed files", why))
+
+
+def _from_text(incident: Incident, reason: Unchecked) -> Report:
+    from torchdoctor.messages.facts import snapshot_of
+    from torchdoctor.verdict import judge
+
+    return judge(replace(snapshot_of(clean(incident.traceback)), unchecked=(reason,)), Policy())[0]
+
+
+def _ask_worker(request: Request, limit: float | None) -> Report:
+    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    argv = [sys.executable, "-I", "-B", "-c", _START_WORKER, home, *(entry for entry in sys.path if isinstance(entry, str))]
+    pipe = subprocess.PIPE
+    # In a session of its own, since a launcher ends a failed job by signalling its process group.
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, "TORCHDOCTOR": "0"}, start_new_session=True) as worker:
+        try:
+            output, errors = worker.communicate(json.dumps(codec.encode(request)).encode(), limit)
+        except BaseException:
+            worker.terminate()  # not killed, so that it can end its own probes
+            raise
+    if worker.returncode:
+        raise OSError(errors.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {worker.returncode}")
+    return codec.decode(Report, json.loads(output.splitlines()[-1]))
+
+
+def _unable(fault: Exception) -> Report:
+    return Report(ok=False, unchecked=(Unchecked("anything", str(fault) or type(fault).__name__),))
+
+
+def _show(report: Report, file: IO[str] | None, lead: str = "") -> None:
+    stream = sys.stderr if file is None else file
+    with contextlib.suppress(Exception):  # it may be closed, or no stream at all
+        terminal.write(stream, f"{lead}{text.render(report, paint=terminal.paint_for(stream))}\n")

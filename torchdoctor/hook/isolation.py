@@ -1,0 +1,41 @@
+"""Import our own modules in a process where a file of the user's may be hiding a standard one."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class own_imports:
+    """Touches sys.path and sys.modules only when something is hidden, and then puts both back as they were."""
+
+    def __enter__(self) -> None:
+        self._hidden: dict[str, Any] = {}
+        self._path = sys.path
+        stdlib = os.path.dirname(getattr(os, "__file__", ""))
+        earlier = sys.path[: sys.path.index(stdlib)] if stdlib in sys.path else []
+        names = {name for folder in earlier for name in _modules_in(folder)}
+        for name in names.intersection(_modules_in(stdlib)) if names else ():
+            is_users = not str(getattr(sys.modules.get(name), "__file__", stdlib)).startswith(stdlib)
+            if is_users or name not in sys.modules:
+                self._hidden[name] = sys.modules.pop(name, None)
+        if self._hidden:
+            sys.path = [*sys.path[len(earlier) :], *earlier]
+
+    def __exit__(self, *exception: object) -> None:
+        if self._hidden:
+            sys.path = self._path
+        for name, module in self._hidden.items():
+            sys.modules.pop(name, None)
+            if module is not None:
+                sys.modules[name] = module
+
+
+def _modules_in(folder: str) -> "list[str]":
+    try:
+        names = os.listdir(folder or ".")
+    except (OSError, TypeError, ValueError):
+        return []
+    return [name.removesuffix(".py") for name in names if name.endswith(".py") or name.isidentifier()]

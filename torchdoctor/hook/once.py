@@ -1,0 +1,110 @@
+"""When all the workers of a job fail alike, let one of them explain, and have the others wait for it.
+
+They wait because a launcher such as torchrun ends the whole job as soon as one worker exits.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import stat
+import sys
+import time
+from collections.abc import Iterator
+
+from torchdoctor import hook
+
+_RANKS = ("RANK", "LOCAL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
+_JOBS = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
+_STRAGGLERS = 60.0  # seconds for which a job's late starters stay quiet
+
+
+@contextlib.contextmanager
+def on_this_machine(failure: str, limit: float) -> Iterator[bool]:
+    """Whether this process is the one to explain. The lock is the kernel's, so it cannot outlive its holder."""
+    lock = _open_lock()
+    if lock is None:
+        yield True
+        return
+    try:
+        with _sheltered():
+            if not _acquire(lock, limit + 5):
+                yield False
+                return
+            mark = f"{ascii(sys.executable + failure)[:2000]}\t{_job()}"
+            is_first = not _was_explained(os.read(lock, 8192).decode("ascii", "replace"), mark)
+            try:
+                yield is_first
+            finally:
+                if is_first:
+                    os.lseek(lock, 0, os.SEEK_SET)
+                    os.write(lock, f"{time.time()}\t{os.getpid()}\t{mark}\n".encode())
+    finally:
+        os.close(lock)
+
+
+def _was_explained(record: str, mark: str) -> bool:
+    """By another process, while this one was running or within the same job. Running a script again explains again."""
+    when, process, earlier_mark = [*record.partition("\n")[0].split("\t", 2), "", ""][:3]
+    try:
+        age, lifetime = time.time() - float(when), time.time() - hook.STARTED
+    except ValueError:
+        return False
+    return earlier_mark == mark and process != str(os.getpid()) and 0 <= age < (_STRAGGLERS if _job() else min(lifetime, _STRAGGLERS))
+
+
+def _job() -> str:
+    is_worker = any(name in os.environ for name in _RANKS)
+    return ascii([os.getppid(), *map(os.environ.get, _JOBS)]) if is_worker else ""
+
+
+def _open_lock() -> int | None:
+    """None where no place is private to this user."""
+    parent = next(filter(None, map(os.environ.get, ("XDG_RUNTIME_DIR", "TMPDIR", "TEMP"))), "/tmp")
+    user = os.getuid() if sys.platform != "win32" else 0
+    folder = os.path.join(parent, f"torchdoctor-{user}")
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        status = os.lstat(folder)
+        if sys.platform != "win32" and (not stat.S_ISDIR(status.st_mode) or status.st_uid != user or status.st_mode & 0o077):
+            return None
+        machine = os.uname().nodename if sys.platform != "win32" else "local"  # the folder may be shared by a cluster
+        return os.open(os.path.join(folder, f"{machine}.lock"), os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError:
+        return None
+
+
+def _acquire(lock: int, limit: float) -> bool:
+    deadline = time.monotonic() + limit
+    while time.monotonic() < deadline:
+        try:
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.locking(lock, msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            time.sleep(0.1)
+        except OSError:  # this file system has no locks
+            return True
+        else:
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def _sheltered() -> Iterator[None]:
+    """A worker that is already failing is not stopped by its launcher's SIGTERM. Other programs still are."""
+    try:
+        earlier = signal.signal(signal.SIGTERM, lambda *signalled: None) if _job() else None
+    except ValueError:  # not the main thread
+        earlier = None
+    try:
+        yield
+    finally:
+        if earlier is not None:
+            signal.signal(signal.SIGTERM, earlier)

@@ -1,0 +1,123 @@
+"""GPUs and drivers: which code runs where."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from torchdoctor.knowledge import table
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.machine import Driver, Gpu
+from torchdoctor.model.names import numbers
+
+BACKEND_OF_VENDOR = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu"}
+
+_CUDA_TARGET = re.compile(r"(sm|compute)_(\d{2,3})([af]?)")
+_RENAMED = {101: 110}
+
+
+def runs(target: str, arch: str, cuda: str = "") -> bool:
+    """Whether code built for `target`, with this CUDA version, runs on a GPU of `arch`."""
+    code, device = _CUDA_TARGET.fullmatch(target), _CUDA_TARGET.fullmatch(arch)
+    if not code or not device:
+        family = re.fullmatch(r"gfx(\d+)(?:-(\d+))?-generic", target)
+        return target == arch or (family is not None and arch[:-2] == f"gfx{family[1]}" and family[2] in (None, arch[-2]))
+    built, actual = (_RENAMED.get(int(match[2]), int(match[2])) for match in (code, device))
+    if code[3] == "a" or built == actual:
+        return built == actual
+    if code[1] == "compute" and not code[3]:
+        return actual > built
+    # A Jetson needs code of its own, until the CUDA version that the table gives.
+    shared_from = table("devices")["jetson_capabilities"].get(str(actual))
+    if shared_from is not None and not (shared_from and numbers(cuda) >= numbers(shared_from)):
+        return False
+    return actual // 10 == built // 10 and actual > built
+
+
+def any_runs(targets: Iterable[str], arch: str, cuda: str = "") -> bool:
+    return any(runs(target, arch, cuda) for target in targets)
+
+
+def capabilities_between(low: int, high: int) -> list[int]:
+    return sorted({low, high, *(each for each in table("devices")["cuda_capabilities"] if low <= each <= high)})
+
+
+def in_order(targets: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(targets, key=lambda target: (target.startswith("compute"), len(target.rstrip("af")), target)))
+
+
+def driver_floor(cuda: str, system: str) -> str:
+    """The oldest driver that runs any CUDA of this major version."""
+    floors = table("devices")["cuda_driver_floors"].get(cuda.partition(".")[0], {})
+    return str(floors.get("windows" if system == "windows" else "linux", ""))
+
+
+def cuda_of_driver(version: str) -> str:
+    """The CUDA version that a driver came with; for a driver past the table, the least that it supports."""
+    branches = table("devices")["cuda_of_driver_branch"]
+    reached = [cuda for branch, cuda in branches.items() if numbers(version)[:1] >= (int(branch),)]
+    return str(reached[-1]) if reached else "10.1" if numbers(version) else ""
+
+
+def is_past_driver_table(version: str) -> bool:
+    return numbers(version)[:1] > (max(map(int, table("devices")["cuda_of_driver_branch"])),)
+
+
+def gfx_name(target_version: int) -> str:
+    """From the kernel's number: 90010 is gfx90a."""
+    return f"gfx{target_version // 10000}{target_version // 100 % 100:x}{target_version % 100:x}"
+
+
+def gfx_substitute(arch: str) -> str:
+    """The target whose code is known to work on this GPU under HSA_OVERRIDE_GFX_VERSION."""
+    return str(table("devices")["gfx_overrides"].get(arch, ""))
+
+
+def override_value(arch: str) -> str:
+    return f"{arch[3:-2]}.{int(arch[-2], 16)}.{int(arch[-1], 16)}"
+
+
+def arch_of_override(value: str) -> str:
+    parts = numbers(value)
+    return f"gfx{parts[0]}{parts[1]:x}{parts[2]:x}" if len(parts) == 3 else ""
+
+
+def is_integrated(gpu: Gpu) -> bool:
+    """Part of the processor, and no reason for anyone to expect torch to use it."""
+    return gpu.arch in table("devices")["gfx_integrated"] or "integrated" in gpu.name
+
+
+def pci_gpu(vendor_id: str, device_id: str, is_display: bool) -> Gpu | None:
+    """None for a device that torch has no use for. The ids are four hexadecimal digits."""
+    vendor = table("devices")["pci_vendors"].get(vendor_id)
+    if vendor not in table("devices")["pci_devices"]:
+        return Gpu(vendor, f"{vendor.upper()} device {device_id}") if vendor and is_display else None
+    for name, spans in table("devices")["pci_devices"][vendor].items():
+        if any(span[:4] <= device_id <= span[-4:] for span in spans.split()) and (is_display or vendor == "google"):
+            return Gpu(vendor, name)
+    return None
+
+
+def parse_gpu(text: str) -> Gpu:
+    word = text.strip().lower()
+    if match := re.fullmatch(r"(?:sm_?|compute_)([1-9]\d?)(\d)[af]?|([1-9]\d?)\.(\d)", word):
+        return Gpu("nvidia", arch="sm_" + "".join(filter(None, match.groups())))
+    if re.fullmatch(r"gfx[1-9]\d?[0-9a-f]{2}", word):
+        return Gpu("amd", arch=word)
+    raise InputError(f"{text!r} is not a GPU architecture; examples: sm_89, 8.9, sm_120, gfx90a, gfx1100")
+
+
+def parse_driver(text: str) -> str:
+    if not re.fullmatch(r"[1-9]\d{2}(\.\d{1,3}){0,2}", text.strip()):
+        raise InputError(f"{text!r} is not an NVIDIA driver version; examples: 550, 550.54.14, 576.02")
+    return text.strip()
+
+
+def driver_runs(driver: Driver, cuda: str, system: str) -> bool:
+    """Whether it runs this CUDA version, or might. What libcuda itself reports takes in forward compatibility."""
+    if driver.cuda:
+        return numbers(driver.cuda)[:1] >= numbers(cuda)[:1]
+    version, floor = numbers(driver.version or driver.kernel_version), numbers(driver_floor(cuda, system))
+    if version and not floor:  # a CUDA past the table needs a driver past it
+        return is_past_driver_table(driver.version or driver.kernel_version) or not cuda
+    return not version or version >= floor[: len(version)]

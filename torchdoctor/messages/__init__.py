@@ -1,0 +1,1 @@
+"""Error text and logs, as Failures and facts. Standard library only: the hook runs this in the user's process."""

@@ -1,0 +1,80 @@
+"""Undo what terminals, CI systems and web pages do to a traceback."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections import Counter
+
+_ESCAPES = re.compile(r"(?:\x1b|␛|\\x1b|\\033|\^\[)\[[\d;?]{0,40}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
+_TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+_STAMP = rf"\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[+-]\d\d:?\d\d)?"
+_PREFIX = re.compile(
+    rf"""(?:[ \t]{{0,80}}(?:
+        {_STAMP}:? | \[(?:{_STAMP}|{_TIME})\]                           # CI systems
+      | [A-Z][a-z]{{2}}\ +\d+\ {_TIME}\ \S{{1,80}}\ \S{{1,80}}:         # the system journal
+      | [A-Z]{{4,8}}\ \d\d-\d\d\ {_TIME}\ \[?[\w./-]{{1,80}}:\d+\]       # vLLM
+      | \[(?:rank|default|ProcessGroup\w*\ Rank\ )?\d+\]:? | \[\d+,\d+\]<std\w+>: | \d{{1,4}}:(?=\ )  # launchers
+      | \(\w{{1,60}}\ pid=\d+[^)\n]{{0,60}}\)                           # workers
+      | [\w.-]{{1,60}}[-_]\d+\ +\| | \#\d+\ \d+\.\d+                    # docker
+      | [|│┃>] | E(?=\ \ )                                              # tables, quotations, pytest
+    )\ ?){{1,6}}""",
+    re.VERBOSE,
+)
+_FENCE = re.compile(r"\s*(?:```|~~~)\w*\s*$")
+_INTRUDER = re.compile(rf"(?<=\w){_STAMP}:? [IWEF] ")
+_STARTS_AFRESH = re.compile(r"\s*(?:$|File |Traceback |[\w.]*(?:Error|Exception|Warning): )")
+_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\ufeff\0", "''\"\"   ")
+_NARROWEST_TERMINAL = 40
+
+
+def clean(text: str) -> str:
+    text = _ESCAPES.sub("", text).translate(_PUNCTUATION)
+    if "&quot;" in text or "&#39;" in text or "&lt;module" in text:
+        text = html.unescape(text)
+    if text.count("\\n") > max(1, 2 * text.count("\n")) and "\\n  File " in text:  # a traceback inside a JSON string
+        text = re.sub(r'\\(["\\n])', lambda match: "\n" if match[1] == "n" else match[1], text)
+    lines = [line for line in re.split(r"\r*\n|\r", text) if not _FENCE.match(line)]
+    lines = _separate_streams([_strip(line) for line in _unwrap(lines)])
+    # Lines may have been wrapped before they got their prefixes, as well as after.
+    return "\n".join(" ".join(line.split()) for line in _unwrap(lines))
+
+
+def _strip(line: str) -> str:
+    prefix = _PREFIX.match(line)
+    body = line[prefix.end() :] if prefix else line
+    return body.rstrip(" \t|│┃") if body.rstrip().endswith(tuple("|│┃")) else body
+
+
+def _unwrap(lines: list[str]) -> list[str]:
+    """Join lines that a terminal cut at its edge, which shows as several lines of the greatest length."""
+    lengths = Counter(map(len, lines))
+    width = max(lengths, default=0)
+    is_boxed = any(line.endswith(tuple("|│┃")) for line in lines if len(line) == width)
+    if is_boxed or width < _NARROWEST_TERMINAL or (lengths[width] < 2 and width % 20):
+        return lines
+    groups: list[list[str]] = []
+    for line in lines:
+        is_rest = groups and len(groups[-1][-1]) == width and not _STARTS_AFRESH.match(_strip(line))
+        if is_rest and not _shares_prefix(groups[-1][0], line):
+            groups[-1].append(line)
+        else:
+            groups.append([line])
+    return ["".join(group) for group in groups]
+
+
+def _shares_prefix(first: str, second: str) -> bool:
+    return bool(_PREFIX.match(first) and _PREFIX.match(second))
+
+
+def _separate_streams(lines: list[str]) -> list[str]:
+    """Where a log record from another stream landed inside a line, mend the line and put the record before it."""
+    mended, head = [], ""
+    for line in lines:
+        if intruder := _INTRUDER.search(line):
+            head += line[: intruder.start()]
+            mended.append(line[intruder.start() :])
+        else:
+            mended.append(head + line)
+            head = ""
+    return [*mended, head] if head else mended

@@ -1,0 +1,63 @@
+"""Find the messages of knowledge/messages.ini in clean text, in time linear in its size."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from torchdoctor.knowledge.messages import Message, messages
+
+# A path may hold spaces, but not a space before a separator: that is where another path starts.
+_FOLDERS = r"""(?:[A-Za-z]:|~|\.{1,2})?[\\/](?:(?:[^\n"':\x20]|\x20(?![\\/])){0,500}?[\\/])?"""
+_MACROS = {
+    "LIB": rf"""(?:(?:{_FOLDERS}|(?<![\w.+-]))[^\s\\/:"'`()\[\]{{}},]{{1,200}}\.(?:so(?:\.\d+)*|dylib|dll|DLL|pyd)(?!\.?\w))""",
+    "SYMBOL": r"[\w$@?]{1,2000}",
+    "MODULE": r"[\w.]{1,200}",
+}
+_BEFORE, _AFTER = 700, 2500
+_MAX_HITS = 40  # of one message, from each end of the text
+
+
+class Hit(NamedTuple):
+    message: Message
+    match: re.Match[str]
+
+
+def find(text: str, rows: Iterable[Message] | None = None) -> list[Hit]:
+    """In the order of the text."""
+    squeezed = "".join(text.split())
+    hits: list[Hit] = []
+    taken: set[int] = set()
+    for message in messages().values() if rows is None else rows:
+        if message.cue.replace(" ", "") in squeezed:
+            for cue in _distinct_cues(text, message.cue):
+                if cue.start() not in taken and (match := _match_around(text, cue, message)):
+                    hits.append(Hit(message, match))
+                    taken.add(cue.start())
+    return sorted(hits, key=lambda hit: hit.match.start())
+
+
+def _distinct_cues(text: str, cue: str) -> list[re.Match[str]]:
+    by_surroundings: dict[str, re.Match[str]] = {}
+    for match in _compile(r"\s*".join(map(re.escape, cue.split()))).finditer(text):
+        by_surroundings.setdefault(text[max(match.start() - 300, 0) : match.end() + 200], match)
+    found = list(by_surroundings.values())
+    return found if len(found) <= 2 * _MAX_HITS else found[:_MAX_HITS] + found[-_MAX_HITS:]
+
+
+def _match_around(text: str, cue: re.Match[str], message: Message) -> re.Match[str] | None:
+    if not message.pattern:
+        return cue
+    candidates: Iterator[re.Match[str]] = _compile(message.pattern).finditer(
+        text, max(cue.start() - _BEFORE, 0), cue.end() + _AFTER
+    )
+    return next((match for match in candidates if match.end() > cue.start() and match.start() <= cue.start()), None)
+
+
+@functools.cache
+def _compile(pattern: str) -> re.Pattern[str]:
+    # Any white space, or none, since a wrapped line may have lost the space at its edge.
+    flexible = pattern.replace(" ?", " ").replace(" ", r"\s{0,4}")
+    return re.compile(re.sub(r"\b(?:LIB|SYMBOL|MODULE)\b", lambda name: _MACROS[name[0]], flexible))

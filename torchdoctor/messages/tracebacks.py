@@ -1,0 +1,98 @@
+"""Find the stacks in clean text, as Python, IPython, pytest, rich, warnings and faulthandler print them."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from typing import NamedTuple
+
+from torchdoctor.model import paths
+
+_FRAME = re.compile(
+    r"""File\s*"(?P<quoted>[^"]{1,500})",\s*line\s*\d+(?:,?\s*in\s*(?P<function>[<\w>]+))?
+    | (?<![^\s])(?P<bare>(?:[A-Za-z]:)?[\w~.-]{0,60}[\\/][^\s"':]{1,400}\.py)
+      (?::\d+:?(?:\s?in\s(?P<later>[<\w>]+))?|\sin\s(?P<cell>[<\w>]+))""",
+    re.VERBOSE,
+)
+_START = re.compile(r"Traceback\s*\(most\s*recent\s*call\s*last\)")
+_CHAINED = re.compile(r"(?:following\s*exception|exception\s*occurred):[^\w]{0,200}(?:\w+(?:Error|Exception)\s*)?$")
+_EXCEPTION = re.compile(r"(?<![\w.])(?:[a-z_][\w.]{0,80}\.)?(?:[A-Z]\w{0,60})?(?:Error|Exception)(?::\s?[^\n]{0,300}|$)", re.M)
+_REACH = 1500  # how far a message may stand from its nearest frame
+_MAX_FRAMES = 60
+
+
+class Frame(NamedTuple):
+    path: str
+    function: str
+    start: int
+    end: int
+
+
+class Stacks:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.frames = [
+            Frame((match["quoted"] or match["bare"]).replace("\n", ""), _function(match), match.start(), match.end())
+            for match in _FRAME.finditer(text)
+        ]
+        self._positions = [frame.start for frame in self.frames]
+        self._starts = [0, *(match.start() for match in _START.finditer(text)), len(text)]
+
+    def around(self, position: int) -> list[Frame]:
+        """The stack of the message at a position, outermost first, with that of any exception that it caused."""
+        block = bisect.bisect_right(self._starts, position) - 1
+        own = self._between(self._starts[block], position)
+        if own and position - own[-1].end > _REACH:
+            own = []
+        if not own:  # faulthandler and NumPy print the stack after the message
+            following = self._between(position, position + 10 * _REACH)
+            if following and following[0].start - position < _REACH:
+                return following[::-1] if "most recent call first" in self._text[position : following[0].start] else following
+        while self._is_chained(block + 1) and len(own) < _MAX_FRAMES:
+            block += 1
+            own = self._between(self._starts[block], self._starts[block + 1]) + own
+        return own
+
+    def chain_of(self, position: int) -> int:
+        """Equal for positions in one chain of tracebacks."""
+        block = bisect.bisect_right(self._starts, position) - 1
+        for _ in range(_MAX_FRAMES):
+            if not self._is_chained(block):
+                break
+            block -= 1
+        return block
+
+    def exceptions(self) -> list[re.Match[str]]:
+        """The line that ends each chain, for the last few of them."""
+        by_chain: dict[int, re.Match[str]] = {}
+        for low, high in list(zip(self._starts, self._starts[1:]))[-200:]:
+            frames = self._between(low, high)
+            if match := _EXCEPTION.search(self._text, frames[-1].end if frames else low, high) or (
+                frames and _EXCEPTION.search(self._text, frames[0].end, high)
+            ):
+                by_chain[self.chain_of(match.start())] = match
+        return list(by_chain.values())
+
+    def _between(self, low: int, high: int) -> list[Frame]:
+        first, last = bisect.bisect_left(self._positions, low), bisect.bisect_left(self._positions, high)
+        return self.frames[max(first, last - _MAX_FRAMES) : last]
+
+    def _is_chained(self, block: int) -> bool:
+        if not 0 < block < len(self._starts) - 1:
+            return False
+        return _CHAINED.search(self._text[max(self._starts[block] - 300, 0) : self._starts[block]]) is not None
+
+
+def is_importing(frames: list[Frame]) -> bool:
+    """Whether an installed package was being imported, and not run as a program."""
+    callers = ["", *(frame.path for frame in frames)]
+    return any(
+        frame.function == "<module>" and paths.split_site(frame.path)[0] and "runpy" not in caller
+        for frame, caller in zip(frames, callers)
+    )
+
+
+def _function(match: re.Match[str]) -> str:
+    # IPython writes `File path:12, in name`, and leaves the name out for a module's own code.
+    is_ipython_module = match.string.endswith("File ", 0, match.start()) and not match.string.startswith(",", match.end())
+    return match["function"] or match["later"] or match["cell"] or "<module>" * is_ipython_module

@@ -1,0 +1,119 @@
+"""Records to and from JSON values, and their JSON Schema, all driven by the annotations."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import typing
+from typing import Any, Callable, Literal, TypeVar, Union, get_args, get_origin
+
+T = TypeVar("T")
+_Decoder = Callable[[Any], Any]
+_JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+
+
+class DecodeError(ValueError):
+    """The value does not have the record's shape."""
+
+
+def encode(value: Any, *, defaults: bool = True) -> Any:
+    """With `defaults` off, a field that holds its default is left out."""
+    if dataclasses.is_dataclass(value):
+        return {
+            field.name: encode(item, defaults=defaults)
+            for field in dataclasses.fields(value)
+            for item in [getattr(value, field.name)]
+            if defaults or item != _default(field)
+        }
+    if isinstance(value, tuple):
+        return [encode(item, defaults=defaults) for item in value]
+    return value
+
+
+def decode(record: type[T], value: object) -> T:
+    """Checks every type on the way. Keys that the record lacks are ignored."""
+    return typing.cast(T, _decoder(typing.cast(Any, record))(value))
+
+
+def schema(annotation: Any) -> dict[str, Any]:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if dataclasses.is_dataclass(annotation):
+        properties = {name: schema(hint) for name, hint in typing.get_type_hints(annotation).items()}
+        return {"type": "object", "properties": properties, "required": _required(annotation)}
+    if origin is tuple:
+        return {"type": "array", "items": schema(arguments[0])}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": schema(arguments[1])}
+    if origin is Literal:
+        return {"enum": list(arguments)}
+    if origin is Union:
+        return {"anyOf": [schema(option) for option in arguments]}
+    return {"type": _JSON_TYPES[annotation]}
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+
+
+def _required(record: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(record) if _default(field) is dataclasses.MISSING]
+
+
+def _expect(kind: type, value: Any) -> Any:
+    if type(value) is not kind:
+        raise DecodeError(f"expected {kind.__name__}, found {type(value).__name__}")
+    return value
+
+
+@functools.cache
+def _decoder(annotation: Any) -> _Decoder:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if dataclasses.is_dataclass(annotation):
+        return _record_decoder(annotation)
+    if origin is tuple:
+        element = _decoder(arguments[0])
+        return lambda value: tuple(map(element, _expect(list, value)))
+    if origin is dict:
+        element = _decoder(arguments[1])
+        return lambda value: {key: element(item) for key, item in _expect(dict, value).items()}
+    if origin is Literal:
+        return functools.partial(_one_of, arguments)
+    if origin is Union:
+        return functools.partial(_first_fit, [_decoder(option) for option in arguments])
+    return functools.partial(_expect, annotation)
+
+
+def _record_decoder(record: Any) -> _Decoder:
+    decoders = {name: _decoder(hint) for name, hint in typing.get_type_hints(record).items()}
+    required = _required(record)
+
+    def decode_record(value: Any) -> Any:
+        fields = {}
+        for name, item in _expect(dict, value).items():
+            if name in decoders:
+                try:
+                    fields[name] = decoders[name](item)
+                except DecodeError as error:
+                    raise DecodeError(f"{name}: {error}") from None
+        for name in required:
+            if name not in fields:
+                raise DecodeError(f"{name} is missing")
+        return record(**fields)
+
+    return decode_record
+
+
+def _one_of(allowed: tuple[Any, ...], value: Any) -> Any:
+    if value not in allowed:
+        raise DecodeError(f"expected one of {', '.join(allowed)}")
+    return value
+
+
+def _first_fit(options: list[_Decoder], value: Any) -> Any:
+    errors = []
+    for option in options:
+        try:
+            return option(value)
+        except DecodeError as error:
+            errors.append(error)
+    raise errors[0]

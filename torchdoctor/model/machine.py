@@ -1,0 +1,119 @@
+"""The interpreter, the host and its devices. An empty string or None is unknown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+from torchdoctor.model.names import series
+
+_MACHINE_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86", "win32": "x86"}
+
+
+def machine_name(text: str) -> str:
+    """One name for a processor that each system spells its own way."""
+    return _MACHINE_ALIASES.get(text.lower(), text.lower())
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: str = ""
+    version: str = ""
+    machine: str = ""
+    free_threaded: bool = False
+    prefix: str = ""
+    base_prefix: str = ""
+    stdlib: str = ""
+    site: str = ""
+    user_site: str = ""
+    path: tuple[str, ...] = ()
+    conda: bool = False
+    externally_managed: bool = False
+    writable: bool = True
+    has_headers: Optional[bool] = None
+    notebook: bool = False
+
+    @property
+    def abi(self) -> str:
+        return f"cp{series(self.version).replace('.', '')}{'t' * self.free_threaded}"
+
+
+@dataclass(frozen=True)
+class Host:
+    system: str = ""  # linux, windows or macos
+    description: str = ""
+    kernel: str = ""
+    os_version: str = ""  # of macOS or Windows
+    distros: tuple[str, ...] = ()  # its own id, then those that it is like
+    libc: str = ""  # glibc or musl
+    libc_version: str = ""
+    machine: str = ""
+    processor: str = ""
+    container: bool = False
+    wsl: bool = False
+    jetson: bool = False
+    rosetta: bool = False
+    address_limit: Optional[int] = None
+    shell: str = "posix"
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What a fix could use."""
+
+    programs: dict[str, str] = field(default_factory=dict)  # by name, the word that runs it
+    versions: dict[str, str] = field(default_factory=dict)  # of the GPU compilers
+    project_manager: str = ""  # uv, poetry or pixi
+    project_file: str = ""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    vendor: str  # nvidia, amd, intel, apple or google
+    name: str = ""
+    arch: str = ""  # sm_89, gfx1100
+    uuid: str = ""
+    exclusive: bool = False  # its compute mode admits one process, or none
+    holders: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        if self.name and self.arch:
+            return f"{self.name} ({self.arch})"
+        return self.name or self.arch or f"{self.vendor} GPU"
+
+
+@dataclass(frozen=True)
+class Driver:
+    """NVIDIA's driver, whose parts can disagree."""
+
+    version: str = ""  # of the libraries
+    kernel_version: str = ""
+    cuda: str = ""  # the newest CUDA that it supports
+    library: str = ""  # the libcuda that a process gets
+    stubs: tuple[str, ...] = ()
+    nvml_status: Optional[int] = None
+    cuda_status: Optional[int] = None
+    hung: bool = False
+
+
+@dataclass(frozen=True)
+class DeviceNode:
+    path: str
+    accessible: bool = True
+    group: str = ""
+    holders: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Hardware:
+    gpus: tuple[Gpu, ...] = ()
+    driver: Driver = Driver()
+    kernel_modules: tuple[str, ...] = ()
+    nodes: tuple[DeviceNode, ...] = ()
+    libtpu: str = ""
+    libtpu_real: Optional[bool] = None
+    surveyed: bool = False  # what is not listed is absent
+    stated: bool = False  # given by the user, in place of this machine's
+
+    def of(self, vendor: str) -> list[Gpu]:
+        return [gpu for gpu in self.gpus if gpu.vendor == vendor]

@@ -1,0 +1,105 @@
+"""Installed distributions, what they were built for, and the state of their files."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Literal, Optional
+
+from torchdoctor.model.names import canonical
+
+BACKEND_NAMES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
+
+
+@dataclass(frozen=True)
+class Build:
+    """What torch or an extension was compiled for. An empty string or None is unknown."""
+
+    backend: str = ""  # a key of BACKEND_NAMES
+    runtime: str = ""  # the CUDA or ROCm version, at times only its major
+    evidence: str = ""  # where the backend was read
+    version: str = ""  # from its own version file, which has the local tag that the metadata may lack
+    for_torch: str = ""
+    cxx11_abi: Optional[bool] = None
+    gpu_targets: tuple[str, ...] = ()  # sm_80, compute_90, gfx1100
+
+    @property
+    def label(self) -> str:
+        return f"{BACKEND_NAMES.get(self.backend, 'unknown')} {self.runtime}".strip()
+
+
+@dataclass(frozen=True)
+class Need:
+    """A requirement that applies to this interpreter."""
+
+    name: str
+    specifier: str = ""
+    conda: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> Need:
+        name = re.split("[<>=!~]", text)[0]
+        return cls(name, text[len(name) :])
+
+    def __str__(self) -> str:
+        return self.name + self.specifier
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str = ""
+    location: str = ""  # the sys.path entry that holds it
+    installer: str = ""
+    conda_name: str = ""
+    conda_channel: str = ""
+    conda_build: str = ""
+    source: str = ""  # the local folder that it was built from
+    editable: bool = False
+    hidden: bool = False  # an earlier sys.path entry holds the same distribution
+    # The rest is filled in only for torch, what uses torch, and what those need.
+    modules: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    needs: tuple[Need, ...] = ()
+    machine: str = ""  # of its binaries
+    python_abi: str = ""  # of its binaries, where they fit one Python alone: cp311, cp313t
+    build: Optional[Build] = None
+
+    @property
+    def key(self) -> str:
+        return canonical(self.name)
+
+    @property
+    def full_version(self) -> str:
+        return (self.build and self.build.version) or self.version
+
+    @property
+    def import_name(self) -> str:
+        return self.modules[0] if self.modules else self.name
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.full_version}".strip()
+
+
+@dataclass(frozen=True)
+class Damage:
+    """A file that is not as its distribution installed it."""
+
+    package: str
+    path: str
+    state: Literal["missing", "truncated", "changed", "overwritten", "left over"]
+    detail: str = ""
+    other: str = ""  # the distribution that also claims the path
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """A file or folder on sys.path that hides a module."""
+
+    module: str
+    path: str
+    hidden: str
+    variable: str = ""  # PYTHONPATH, where that is how it got on sys.path
+    entry: str = ""
+    standard: bool = False
+    usable: bool = False  # an installed copy, not a stray script or an unbuilt source tree

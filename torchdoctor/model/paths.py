@@ -1,0 +1,48 @@
+"""Paths as text. A snapshot or a log may come from another system, so `os.path` cannot judge them."""
+
+from __future__ import annotations
+
+import re
+
+_SEPARATORS = re.compile(r"[\\/]+")
+_IN_SITE = re.compile(r"(.*[\\/](?:site|dist)-packages)[\\/]+([^\\/]+)", re.DOTALL)
+_SHARED_LIBRARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib)$", re.IGNORECASE)
+_STANDARD_LIBRARY = re.compile(r"[\\/](?:python\d\.\d+t?|[Ll]ib)[\\/](?!.*-packages[\\/])")
+
+
+def parts(path: str) -> list[str]:
+    return _SEPARATORS.split(path)
+
+
+def basename(path: str) -> str:
+    return parts(path.rstrip("/\\"))[-1]
+
+
+def parent(path: str) -> str:
+    return path[: max(path.rfind("/"), path.rfind("\\"), 0)]
+
+
+def is_within(path: str, folder: str) -> bool:
+    prefix = parts(folder.rstrip("/\\"))
+    return bool(folder) and parts(path)[: len(prefix)] == prefix
+
+
+def is_shared_library(path: str) -> bool:
+    return _SHARED_LIBRARY.search(path) is not None
+
+
+def looks_standard(path: str) -> bool:
+    """Whether a Python file lies where an interpreter keeps its standard library."""
+    return path.startswith("<frozen") or _STANDARD_LIBRARY.search(path) is not None
+
+
+def split_site(path: str) -> tuple[str, str]:
+    """The site-packages folder and the top-level name that a path lies under, or two empty strings."""
+    match = _IN_SITE.match(path)
+    return (match[1], match[2].partition(".")[0]) if match else ("", "")
+
+
+def short(path: str) -> str:
+    """A path without its site-packages folder, which a reader already knows."""
+    site, _ = split_site(path)
+    return path[len(site) + 1 :] if site else path

@@ -1,0 +1,107 @@
+"""The result, whose JSON form is a public interface."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Literal, Optional, Union
+
+from torchdoctor.model import codec
+from torchdoctor.model.snapshot import Unchecked
+
+SCHEMA = 1
+
+Severity = Literal["error", "warning", "note"]
+Confidence = Literal["confirmed", "likely", "possible"]
+CulpritKind = Literal["package", "file", "variable", "system"]
+
+
+@dataclass(frozen=True)
+class Culprit:
+    kind: CulpritKind
+    name: str
+
+
+@dataclass(frozen=True)
+class Run:
+    argv: tuple[str, ...]
+    env: dict[str, str] = field(default_factory=dict)
+    kind: Literal["run"] = "run"
+
+
+@dataclass(frozen=True)
+class SetEnv:
+    name: str
+    value: Optional[str]
+    kind: Literal["setenv"] = "setenv"
+
+
+@dataclass(frozen=True)
+class Manual:
+    text: str
+    command: tuple[str, ...] = ()  # for the user to run: it needs rights or judgement that we lack
+    kind: Literal["manual"] = "manual"
+
+
+Step = Union[Run, SetEnv, Manual]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    title: str
+    steps: tuple[Step, ...]
+    proven: bool = False
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    confidence: Confidence
+    summary: str
+    culprits: tuple[Culprit, ...] = ()
+    evidence: tuple[str, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    notes: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()  # shown with -v
+
+
+@dataclass(frozen=True)
+class Examined:
+    python: str
+    python_version: str = ""
+    system: str = ""
+    torch: str = ""
+    extensions: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    passed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What torchdoctor found. `str(report)` is the text that it prints."""
+
+    ok: bool
+    examined: Optional[Examined] = None
+    findings: tuple[Finding, ...] = ()
+    plan: tuple[Step, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    remark: str = ""
+    shell: str = "posix"
+
+    def to_json(self) -> str:
+        return json.dumps({"schema": SCHEMA, **codec.encode(self)}, indent=2)
+
+    def __str__(self) -> str:
+        from torchdoctor.render import text
+
+        return text.render(self)
+
+    def __repr__(self) -> str:
+        return f"<Report ok={self.ok} findings={[finding.code for finding in self.findings]}>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        from torchdoctor.render import markdown
+
+        return {"text/plain": str(self), "text/markdown": markdown.render(self)}

@@ -1,0 +1,46 @@
+"""What the user asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Optional
+
+DEFAULT_TIMEOUT = 120.0
+
+
+@dataclass(frozen=True)
+class Incident:
+    """What a process that failed knew about itself. `probes/scripts/witness.py` fills it in."""
+
+    executable: str = ""
+    traceback: str = ""
+    importing: tuple[str, ...] = ()  # the modules whose import was under way, outermost first
+    imported: tuple[str, ...] = ()  # the top-level modules imported before, in order
+    opened: str = ""
+    loaded: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
+    cwd: str = ""
+    variables: dict[str, str] = field(default_factory=dict)  # the loader's, as they were at start
+    notebook: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    modules: tuple[str, ...] = ()
+    python: Optional[str] = None
+    quick: bool = False
+    timeout: float = DEFAULT_TIMEOUT  # for each import
+    read_gpu_code: bool = False  # even with no GPU to judge it for
+    incident: Optional[Incident] = None
+    log: str = ""  # output of a command that ran in this environment
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How to judge a snapshot and plan its fix. None of this touches the machine."""
+
+    require_gpu: bool = False
+    gpus: tuple[str, ...] = ()
+    driver: str = ""
+    extra_index: bool = True
+    ignore: tuple[str, ...] = ()

@@ -1,0 +1,46 @@
+"""The variables that bear on an import, and the lists that some of them hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+
+LIBRARY_PATHS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "PATH")
+PRELOADS = ("LD_PRELOAD", "DYLD_INSERT_LIBRARIES")
+
+_RELEVANT = re.compile(
+    r"""(?: PATH | LD_(LIBRARY_PATH|PRELOAD) | DYLD_\w*(PATH|LIBRARIES) | GLIBC_TUNABLES | LOADEDMODULES
+    | PYTHON(PATH|HOME|NOUSERSITE|USERBASE|SAFEPATH) | VIRTUAL_ENV | CONDA_PREFIX
+    | (CUDA|HIP|ROCR|NVIDIA)_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK | NVIDIA_DRIVER_CAPABILITIES
+    | (CUDA|ROCM)_(HOME|PATH) | CUDA_MODULE_LOADING | HSA_OVERRIDE_GFX_VERSION(_\d+)? | BNB_(CUDA|ROCM)_VERSION
+    | TORCH_(CUDA_ARCH_LIST|USE_RTLD_GLOBAL|DEVICE_BACKEND_AUTOLOAD) | PYTORCH_ROCM_ARCH
+    | PJRT_DEVICE | TPU_LIBRARY_PATH | KMP_DUPLICATE_LIB_OK | MKL_THREADING_LAYER | OPENBLAS_CORETYPE )""",
+    re.VERBOSE,
+)
+
+
+def relevant(environ: Mapping[str, str]) -> dict[str, str]:
+    """An allow-list, since any other variable may hold a secret."""
+    return {name: value for name, value in sorted(environ.items()) if _RELEVANT.fullmatch(name)}
+
+
+def separator(system: str) -> str:
+    return ";" if system == "windows" else ":"
+
+
+def entries(name: str, value: str, system: str) -> list[str]:
+    """An empty entry is kept: in a search path it means the current directory."""
+    if name in PRELOADS:
+        return [entry for entry in re.split("[ :]" if name == "LD_PRELOAD" else ":", value) if entry]
+    return value.split(separator(system)) if value else []
+
+
+def without(name: str, value: str, dropped: Collection[str], system: str) -> str | None:
+    """The value less some entries, or None when nothing is left."""
+    kept = [entry for entry in entries(name, value, system) if entry not in dropped]
+    return separator(system).join(kept) if any(kept) else None
+
+
+def with_first(name: str, value: str, entry: str, system: str) -> str:
+    rest = without(name, value, [entry], system)
+    return separator(system).join([entry, rest]) if rest else entry

@@ -1,0 +1,187 @@
+"""The order in which each system's loader looks for a library."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from torchdoctor.knowledge import libraries
+from torchdoctor.model import variables
+from torchdoctor.native import ldcache
+from torchdoctor.native.binary import Binary
+
+CACHE = "the loader's cache"
+SYSTEM_FOLDER = "a system folder"
+FULL_PATH = "its full path"
+
+
+class Place(NamedTuple):
+    path: str
+    via: str
+    entry: str = ""  # as it is written in the variable or in the binary
+
+
+@dataclass(frozen=True)
+class Search:
+    """What the loader knows when a process starts."""
+
+    machine: str
+    environ: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = "."
+    program: Binary | None = None
+    dll_folders: tuple[str, ...] = ()
+    foreign: bool = False  # the files belong to another system, whose own libraries are not here
+
+    def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
+        """`chain` is the file that needs the name, the one that needed that file, and so on."""
+        raise NotImplementedError
+
+    def preloads(self) -> list[tuple[str, str]]:
+        """The variable and the entry of each library that is loaded before all others."""
+        return []
+
+    def key(self, name: str) -> str:
+        """Names with equal keys are one library."""
+        return name
+
+    def is_built_in(self, name: str) -> bool:
+        """Whether the system supplies the name without a file that we could read."""
+        return False
+
+    def _entries(self, variable: str, system: str = "linux") -> list[str]:
+        return variables.entries(variable, self.environ.get(variable, ""), system)
+
+    def _in(self, folders: Iterable[str], name: str, via: str, origin: Binary | None = None) -> Iterator[Place]:
+        for entry in folders:
+            yield Place(os.path.join(self.cwd, self._expand(entry, origin), name), via, entry)
+
+    def _expand(self, entry: str, origin: Binary | None) -> str:
+        folder = os.path.dirname(origin.path) if origin else "."
+        return re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}|@loader_path", lambda _: folder, entry)
+
+    def _with_program(self, chain: Sequence[Binary]) -> list[Binary]:
+        return [*chain, self.program] if self.program and self.program not in chain else list(chain)
+
+
+class Glibc(Search):
+    def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
+        needer = chain[0] if chain else self.program
+        if "/" in name:
+            yield Place(os.path.join(self.cwd, self._expand(name, needer)), FULL_PATH)
+            return
+        if not (needer and needer.runpath):
+            for binary in self._with_program(chain):
+                if not binary.runpath:
+                    yield from self._in(binary.rpath, name, "RPATH", binary)
+        yield from self._in(self._entries("LD_LIBRARY_PATH"), name, "LD_LIBRARY_PATH", self.program)
+        if needer:
+            yield from self._in(needer.runpath, name, "RUNPATH", needer)
+        if not self.foreign:
+            yield from (Place(path, CACHE) for path in self._cache.get(name, ()))
+            suffixes = (f"/{self.machine}-linux-gnu", "64", "")
+            yield from self._in((top + end for end in suffixes for top in ("/lib", "/usr/lib")), name, SYSTEM_FOLDER)
+
+    def preloads(self) -> list[tuple[str, str]]:
+        return [("LD_PRELOAD", entry) for entry in self._entries("LD_PRELOAD")]
+
+    def is_built_in(self, name: str) -> bool:
+        return self.foreign and libraries.is_part_of_system(name, "linux")
+
+    @cached_property
+    def _cache(self) -> dict[str, list[str]]:
+        return ldcache.read()
+
+
+class Musl(Glibc):
+    """Unlike glibc, musl puts the variable first, inherits RUNPATH, and is itself libm, libdl and the rest."""
+
+    def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
+        if "/" in name:
+            yield Place(os.path.join(self.cwd, name), FULL_PATH)
+            return
+        yield from self._in(filter(None, self._entries("LD_LIBRARY_PATH")), name, "LD_LIBRARY_PATH")
+        for binary in self._with_program(chain):
+            via = "RUNPATH" if binary.runpath else "RPATH"
+            yield from self._in(filter(None, binary.runpath or binary.rpath), name, via, binary)
+        yield from self._in(self._system_folders, name, SYSTEM_FOLDER)
+
+    def is_built_in(self, name: str) -> bool:
+        return re.match(r"lib(c|pthread|rt|m|dl|util|xnet)\.", name) is not None
+
+    @cached_property
+    def _system_folders(self) -> list[str]:
+        try:
+            with open(f"/etc/ld-musl-{self.machine}.path", encoding="utf-8", errors="replace") as file:
+                return file.read().replace(":", "\n").split()
+        except OSError:
+            return ["/lib", "/usr/local/lib", "/usr/lib"]
+
+
+class Windows(Search):
+    """Python asks for the safe search order, which leaves out PATH. torch alone tries again with PATH."""
+
+    def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
+        opened = os.path.dirname(chain[-1].path) if chain else ""
+        home = [os.path.dirname(self.program.path)] if self.program else []
+        places = [
+            *self._in([opened] if opened else [], name, "the folder of the DLL"),
+            *self._in(home, name, "Python's folder"),
+            *self._in(self.dll_folders, name, "add_dll_directory"),
+        ]
+        if not self.foreign:
+            places += self._in([os.path.join(self.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")], name, SYSTEM_FOLDER)
+            if not opened or opened.lower().endswith(os.path.join("torch", "lib")):
+                places += self._in(filter(None, self._entries("PATH", "windows")), name, "PATH")
+        return (place._replace(path=_as_spelled_on_disk(place.path)) for place in places)
+
+    def key(self, name: str) -> str:
+        return name.lower()
+
+    def is_built_in(self, name: str) -> bool:
+        is_api_set = name.lower().startswith(("api-ms-", "ext-ms-"))
+        return is_api_set or libraries.is_part_of_system(name, "windows") or (self.foreign and libraries.is_usual_on_windows(name))
+
+
+def _as_spelled_on_disk(path: str) -> str:
+    """Windows ignores case, and the file system that holds its wheel may not."""
+    if os.name == "nt" or os.path.exists(path):
+        return path
+    folder, name = os.path.split(path)
+    try:
+        return os.path.join(folder, next((each for each in os.listdir(folder) if each.lower() == name.lower()), name))
+    except (OSError, ValueError):
+        return path
+
+
+class Dyld(Search):
+    def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
+        leaf = os.path.basename(name)
+        yield from self._in(self._entries("DYLD_LIBRARY_PATH"), leaf, "DYLD_LIBRARY_PATH")
+        if name.startswith("@rpath/"):
+            for binary in self._with_program(chain):
+                yield from self._in(binary.rpath, name.removeprefix("@rpath/"), "RPATH", binary)
+        else:
+            yield Place(os.path.join(self.cwd, self._expand(name, chain[0] if chain else None)), FULL_PATH)
+        fallback = self._entries("DYLD_FALLBACK_LIBRARY_PATH")
+        yield from self._in(fallback, leaf, "DYLD_FALLBACK_LIBRARY_PATH")
+        if not fallback and not self.foreign:
+            yield from self._in(["/usr/local/lib", "/usr/lib"], leaf, SYSTEM_FOLDER)
+
+    def preloads(self) -> list[tuple[str, str]]:
+        return [("DYLD_INSERT_LIBRARIES", entry) for entry in self._entries("DYLD_INSERT_LIBRARIES")]
+
+    def is_built_in(self, name: str) -> bool:
+        """These live in the shared cache, and not on disk."""
+        return name.startswith(("/usr/lib/", "/System/Library/"))
+
+    def _expand(self, entry: str, origin: Binary | None) -> str:
+        home = os.path.dirname(self.program.path) if self.program else "."
+        return super()._expand(entry.replace("@executable_path", home), origin)
+
+
+def search_class(system: str, libc: str = "") -> type[Search]:
+    return {"windows": Windows, "macos": Dyld}.get(system, Musl if libc == "musl" else Glibc)

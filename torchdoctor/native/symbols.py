@@ -1,0 +1,83 @@
+"""What a symbol's name tells: whose it is, how it reads, and which other comes closest."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+
+_TORCH = re.compile(
+    r"""_Z(?:T[VIS]|TH|TW|GV|Z)?N?[KRO]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)(?=\d|[a-z]{2})  # Itanium C++
+    | \?[^@]*(?:@[^@]+)*?@(?:at|c10|c10d|torch|caffe2)@@                                   # Microsoft C++
+    | _ZN8pybind116detail11type_casterIN(?:2at|3c10) | _Z\d+(?:THP|init\w{0,40}Tensor) | THP[A-Z]
+    | aoti_torch_ | torch_[a-z]""",
+    re.VERBOSE,
+)
+_NEW_STRING = re.compile(r"St7__cxx11|B5cxx11")
+_OLD_STRING = re.compile(r"Ss(?![a-z]{3})|Sb[a-z]St11char_traits")
+_LONG_STRINGS = re.compile(r"std::(__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char> ?>")
+
+
+def is_torch(symbol: str) -> bool:
+    return _TORCH.match(symbol[:400]) is not None
+
+
+def is_python(symbol: str) -> bool:
+    return re.match(r"_?Py[A-Z_]", symbol) is not None
+
+
+def string_abi(symbol: str) -> bool | None:
+    """True where the name has the C++11 `std::string` in it, False for the older one, None for neither."""
+    if not symbol.startswith("_Z"):
+        return None
+    if _NEW_STRING.search(symbol):
+        return True
+    return False if _OLD_STRING.search(_without_identifiers(symbol)) else None
+
+
+def _without_identifiers(symbol: str) -> str:
+    """A name such as `5isSse` must not be read as the code `Ss`."""
+    kept, position = [], 0
+    for match in re.finditer(r"(?<![ST\d])(?<!L[a-z])\d{1,4}(?!_)", symbol):
+        if match.start() >= position:
+            kept.append(symbol[position : match.start()])
+            position = match.end() + int(match[0])
+    return ".".join([*kept, symbol[position:]])
+
+
+def demangle(symbol: str) -> str:
+    """The symbol as C++ source would name it, or unchanged where it cannot be read."""
+    if match := re.match(r"\?(\w+(?:@\w+)*)@@", symbol):
+        return "::".join(reversed(match[1].split("@")))
+    if not symbol.startswith("_Z") or len(symbol) > 2000:
+        return symbol
+    try:
+        import itanium_demangler
+
+        text = str(itanium_demangler.parse(symbol) or symbol)
+    except Exception:  # it raises many kinds for what it does not support, and this is only a courtesy
+        return symbol
+    text = re.sub(r"(\w+)::\{(?:base |complete |deleting |allocating )?(c|d)tor\}", _special_member, text)
+    return _LONG_STRINGS.sub(lambda found: f"std::{found[1] or ''}string", text)
+
+
+def _special_member(match: re.Match[str]) -> str:
+    return f"{match[1]}::{'~' * (match[2] == 'd')}{match[1]}"
+
+
+def nearest(symbol: str, candidates: Iterable[str]) -> str:
+    """The candidate with the same C++ name and other arguments, or the same C name but for its version suffix."""
+    stem = _stem(symbol)
+    related = [name for name in candidates if name.startswith(stem) and name != symbol] if len(stem) > 6 else []
+    return max(sorted(related), key=lambda name: len(os.path.commonprefix([name, symbol])), default="")
+
+
+def _stem(symbol: str) -> str:
+    if symbol.startswith("?"):
+        return symbol.partition("@@")[0] + "@@"
+    if not (start := re.match(r"_Z(?:T[VIS])?N?[KRO]{0,2}", symbol)):
+        return re.sub(r"(_v?\d+)+$", "", symbol)
+    position = start.end()
+    while length := re.match(r"\d{1,4}", symbol[position : position + 4]):
+        position += length.end() + int(length[0])
+    return symbol[: position + symbol.startswith(("C", "D"), position)]

@@ -1,0 +1,98 @@
+"""Start a child so that it, and everything that it starts, can be ended."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+_SEM_NO_DIALOGS = 0x8003  # SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX
+_WINDOWS_STATUSES = {
+    0xC0000005: "SIGSEGV",
+    0xC0000006: "SIGBUS",
+    0xC000001D: "SIGILL",
+    0xC00000FD: "a stack overflow",
+    0xC0000135: "a missing DLL",
+    0xC0000139: "a missing procedure",
+    0xC0000374: "heap corruption",
+    0xC0000409: "SIGABRT",
+}
+
+_running: set[subprocess.Popen[bytes]] = set()
+_stopping = threading.Event()
+
+
+@contextlib.contextmanager
+def supervised(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    if _stopping.is_set():
+        raise KeyboardInterrupt
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.windll.kernel32.SetErrorMode(_SEM_NO_DIALOGS)  # children inherit it
+    child = subprocess.Popen(argv, start_new_session=True, **{"stdin": subprocess.DEVNULL, **options})
+    job = _Job(child) if sys.platform == "win32" else None
+    _running.add(child)
+    try:
+        yield child
+    finally:
+        _running.discard(child)
+        if job:
+            job.end()
+        _kill(child)
+        # A process stuck inside a GPU driver cannot be killed, and must not hold us.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(5)
+
+
+@contextlib.contextmanager
+def ended_on_exit() -> Iterator[None]:
+    """Around a whole program: however it is told to stop, it unwinds, and the children of every thread end."""
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        _stopping.set()
+        for child in list(_running):
+            _kill(child)
+
+
+def describe_status(status: int) -> str:
+    """The signal that ended a process, or its like on Windows; empty for an ordinary exit."""
+    if status < 0 and os.name != "nt":
+        with contextlib.suppress(ValueError):
+            return signal.Signals(-status).name
+        return f"signal {-status}"
+    return _WINDOWS_STATUSES.get(status & 0xFFFFFFFF, "")
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            child.kill()
+        else:
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+class _Job:
+    """A Windows job object, which also holds the processes whose parent has gone."""
+
+    def __init__(self, child: Any) -> None:
+        import ctypes
+
+        self._kernel = vars(ctypes)["WinDLL"]("kernel32")
+        self._kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        self._handle = ctypes.c_void_p(self._kernel.CreateJobObjectW(None, None))
+        self._kernel.AssignProcessToJobObject(self._handle, ctypes.c_void_p(int(child._handle)))
+
+    def end(self) -> None:
+        self._kernel.TerminateJobObject(self._handle, 1)
+        self._kernel.CloseHandle(self._handle)

@@ -1,0 +1,1 @@
+"""These run in the examined interpreter: the standard library alone, on Python 3.8 and later."""

@@ -1,0 +1,169 @@
+"""Import modules for real, and note each native library that fails to load, even where its package hides that."""
+
+from __future__ import annotations
+
+import _imp
+import faulthandler
+import os
+import sys
+
+import witness
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+IS_PROBE = True  # keeps these frames out of the tracebacks that we record
+
+_opened: set[str] = set()
+
+
+def main() -> None:
+    request = witness.request()
+    del sys.path[0]  # the runner's folder
+    sys.path[:] = request["path"] or [*[""] * (not os.environ.get("PYTHONSAFEPATH")), *sys.path]
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != request["without"]]
+    sys.addaudithook(_refuse_network)
+    _watch_loading()
+    if all(_attempt(step, request) for step in request["first"]):
+        if sys.platform == "linux" and request["fork"]:
+            _attempt_in_children(request["then"], request)
+        else:
+            all(_attempt(step, request) for step in request["then"])
+    os._exit(0)  # tearing torch down takes a tenth of the time of importing it
+
+
+def _attempt_in_children(steps: list[str], request: Any) -> None:
+    """All in one child while they pass. One that fails after others is tried again first, to be judged alone."""
+    while steps:
+        reader, writer = os.pipe()
+        child = os.fork()
+        if not child:
+            for step in steps:
+                if not _attempt(step, request):
+                    break
+                os.write(writer, b".")
+            os._exit(0)
+        status = os.waitpid(child, 0)[1]
+        witness.record(event="exit", status=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+        os.write(writer, b"!")  # so that the read cannot block
+        steps = steps[max(os.read(reader, 1 << 16).count(b"."), 1) :]
+        os.close(reader)
+        os.close(writer)
+
+
+def _attempt(step: str, request: Any) -> bool:
+    witness.record(event="begin", step=step, offset=os.fstat(2).st_size)
+    faulthandler.dump_traceback_later(request["timeout"], exit=True, file=2)
+    error = ""
+    try:
+        if step in request["checks"]:
+            _CHECKS[request["checks"][step]]()
+        else:
+            __import__(step)
+            _open_if_untouched(request["binaries"].get(step, ()))
+    except BaseException as raised:
+        error = witness.format_chain(raised)
+    faulthandler.cancel_dump_traceback_later()
+    for stream in (sys.__stdout__, sys.__stderr__):
+        if stream and not stream.closed:
+            stream.flush()
+    witness.record(event="end", error=error, loaded=witness.loaded_libraries(), offset=os.fstat(2).st_size)
+    return not error
+
+
+def _open_if_untouched(binaries: list[str]) -> None:
+    """Many packages load their binaries only on first use. One that loads shows that they fit this torch."""
+    if "torch" in sys.modules and not _opened.intersection(map(os.path.realpath, binaries)):
+        import ctypes
+
+        for path in binaries:
+            try:
+                ctypes.CDLL(path)  # with RTLD_NOW, as an import does
+            except OSError:
+                continue
+            return
+
+
+def _watch_loading() -> None:
+    _imp.create_dynamic = _watched(_imp.create_dynamic, lambda spec: spec.origin)
+    try:
+        import _ctypes
+    except ImportError:
+        return
+    name = "LoadLibrary" if os.name == "nt" else "dlopen"
+    watched = _watched(getattr(_ctypes, name), lambda path: path)
+    setattr(_ctypes, name, watched)
+    if "ctypes" in sys.modules:
+        vars(sys.modules["ctypes"])["_dlopen"] = watched
+
+
+def _watched(load: Callable[..., Any], path_of: Callable[[Any], Any]) -> Callable[..., Any]:
+    def watched(what: Any, *rest: Any) -> Any:
+        if not isinstance(path_of(what), (str, os.PathLike)):
+            return load(what, *rest)
+        path = os.fspath(path_of(what))
+        _opened.add(os.path.realpath(path))
+        witness.record(event="opening", path=path)
+        try:
+            result = load(what, *rest)
+        except (OSError, ImportError) as error:
+            witness.record(event="opened", path=path, error=str(error) or "it did not load")
+            raise
+        witness.record(event="opened", path=path, error="")
+        return result
+
+    return watched
+
+
+def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
+    """Some packages look for updates when they are imported."""
+    if event == "socket.getaddrinfo" or (event == "socket.connect" and isinstance(arguments[1], tuple)):
+        host = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0]
+        if host not in (None, "", "localhost", "127.0.0.1", "::1"):
+            raise OSError("torchdoctor's probe does not use the network")
+
+
+def _compute() -> None:
+    import torch
+
+    weights = torch.ones(64, 64, requires_grad=True)
+    (weights @ weights).sum().backward()
+    if "numpy" in sys.modules:
+        weights.grad.numpy()
+
+
+def _start_openmp() -> None:
+    """Intel's and LLVM's runtimes abort when a second copy starts, which a program may not reach for hours."""
+    import ctypes
+
+    for path in witness.loaded_libraries():
+        if os.path.basename(path).lower().startswith(("libomp", "libiomp")):
+            start = getattr(ctypes.CDLL(path), "omp_get_max_threads", None)
+            if start:
+                start()
+
+
+def _use_devices() -> None:
+    """is_available() can be true where no kernel runs."""
+    import torch
+
+    if torch.version.cuda or getattr(torch.version, "hip", None):
+        torch.cuda.init()
+        devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    elif getattr(torch.version, "xpu", None):
+        devices = ["xpu"]
+    else:
+        devices = ["mps"]
+    errors = []
+    for device in devices:
+        try:
+            (torch.ones(8, device=device) + 1).sum().item()
+        except RuntimeError as error:
+            if "out of memory" not in str(error):  # a GPU that is full is still a GPU that works
+                errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+_CHECKS = {"compute": _compute, "openmp": _start_openmp, "devices": _use_devices}

@@ -1,0 +1,65 @@
+"""Steps as lines that can be pasted into a POSIX shell, fish, PowerShell or cmd."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from torchdoctor.model.report import Manual, Run, SetEnv, Step
+
+_POSIX_WORD = re.compile(r"[\w@%+=:,./-]+|\$USER", re.ASCII)
+_WINDOWS_WORD = re.compile(r"[\w+=:./\\-]+", re.ASCII)
+
+
+def lines(step: Step, shell: str) -> list[str]:
+    """For a manual step, its command if it has one."""
+    if isinstance(step, SetEnv):
+        return [_assign(step.name, step.value, shell)]
+    if isinstance(step, Manual):
+        return [command(step.command, shell)] * bool(step.command)
+    return _run(step, shell)
+
+
+def command(argv: Sequence[str], shell: str) -> str:
+    words = [quote(word, shell) for word in argv]
+    # PowerShell takes a quoted first word for a string, not a program.
+    return " ".join(["&", *words] if shell == "powershell" and words[:1] != list(argv[:1]) else words)
+
+
+def quote(word: str, shell: str) -> str:
+    is_windows = shell in ("powershell", "cmd")
+    if (_WINDOWS_WORD if is_windows else _POSIX_WORD).fullmatch(word):
+        return word
+    if shell == "cmd":  # nothing stops it from expanding %NAME% inside quotes, so each % stands outside them
+        return "^%".join('"' + re.sub(r"(\\+)$", r"\1\1", part.replace('"', '""')) + '"' for part in word.split("%"))
+    return _literal(word, shell)
+
+
+def _literal(word: str, shell: str) -> str:
+    if shell == "powershell":
+        return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
+    if shell == "fish":
+        return "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    return "'" + word.replace("'", "'\\''") + "'"
+
+
+def _run(step: Run, shell: str) -> list[str]:
+    if shell in ("powershell", "cmd"):
+        return [*(_assign(name, value, shell) for name, value in step.env.items()), command(step.argv, shell)]
+    settings = [f"{_name(name)}={quote(value, shell)}" for name, value in step.env.items()]
+    return [" ".join([*settings, command(step.argv, shell)])]
+
+
+def _assign(name: str, value: str | None, shell: str) -> str:
+    name = _name(name)
+    if shell == "cmd":
+        return f"set {name}=" + re.sub(r'([&|<>^%"()])', r"^\1", value or "")
+    if shell == "powershell":
+        return f"$env:{name} = {'$null' if value is None else _literal(value, shell)}"
+    if value is None:
+        return f"set -e {name}" if shell == "fish" else f"unset {name}"
+    return f"set -gx {name} {quote(value, shell)}" if shell == "fish" else f"export {name}={quote(value, shell)}"
+
+
+def _name(name: str) -> str:
+    return re.sub(r"\W", "_", name, flags=re.ASCII)

@@ -1,0 +1,1 @@
+"""Snapshots as files: stored, made safe to post, and compared."""

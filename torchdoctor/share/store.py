@@ -1,0 +1,77 @@
+"""The snapshot file. Every later release must open what this one writes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+from typing import Any
+
+from torchdoctor import __version__
+from torchdoctor.model import codec
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.snapshot import Snapshot
+
+FORMAT = "torchdoctor-snapshot"
+SCHEMA = 1
+MAX_BYTES = 16 << 20
+
+
+def dumps(snapshot: Snapshot) -> str:
+    document = {"format": FORMAT, "schema": SCHEMA, "torchdoctor": __version__, "snapshot": codec.encode(snapshot, defaults=False)}
+    return json.dumps(document, indent=1) + "\n"
+
+
+def loads(data: bytes, name: str) -> Snapshot:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name} is too large to be a snapshot (over {MAX_BYTES >> 20} MB)")
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+        raise InputError(f"{name} is not a snapshot, or is damaged: {reason}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT or type(document.get("schema")) is not int:
+        raise InputError(f"{name} is not a snapshot; make one with `torchdoctor snapshot`")
+    if document["schema"] > SCHEMA:
+        raise InputError(f"{name} is from a newer torchdoctor (schema {document['schema']}); upgrade to read it")
+    try:
+        return codec.decode(Snapshot, document.get("snapshot"))
+    except codec.DecodeError as error:
+        raise InputError(f"{name} is damaged: {error}") from None
+
+
+def json_schema() -> dict[str, Any]:
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"torchdoctor snapshot, schema {SCHEMA}",
+        "type": "object",
+        "required": ["format", "schema", "snapshot"],
+        "properties": {
+            "format": {"const": FORMAT},
+            "schema": {"const": SCHEMA},
+            "torchdoctor": {"type": "string"},
+            "snapshot": codec.schema(Snapshot),
+        },
+    }
+
+
+def write_atomically(path: str, data: bytes) -> None:
+    """A reader, or another writer, sees the old file or the new one. A link and the file's mode are kept."""
+    if os.path.exists(path) and not os.path.isfile(path):  # /dev/stdout, a pipe
+        with open(path, "wb") as file:
+            file.write(data)
+        return
+    path = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(path), f".torchdoctor-{os.urandom(8).hex()}")
+    try:
+        with open(temporary, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(temporary)
