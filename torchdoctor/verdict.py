@@ -15,7 +15,7 @@ from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Driver, Gpu, Hardware
 from torchdoctor.model.report import Examined, Finding, Remedy, Report
 from torchdoctor.model.request import Policy
-from torchdoctor.model.snapshot import DEVICE_STEP, Snapshot
+from torchdoctor.model.snapshot import DEVICE_STEP, OPENMP_STEP, Snapshot
 from torchdoctor.remedies.plan import Plan, plan
 
 
@@ -101,7 +101,7 @@ def _examined(snapshot: Snapshot) -> Examined:
         torch=f"{snapshot.torch.full_version} ({snapshot.torch_build.label})" if snapshot.torch else "",
         extensions=tuple(f"{each} ({each.build.label})" for each in snapshot.extensions if each.build),
         devices=(*found, *[f"driver {driver.version}"] * bool(driver.version), *["as stated"] * hardware.stated),
-        passed=tuple(each.step for each in snapshot.attempts if each.outcome == "passed"),
+        passed=tuple(each.step for each in snapshot.attempts if each.outcome == "passed" and each.step != OPENMP_STEP),
     )
 
 

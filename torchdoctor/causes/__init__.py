@@ -15,13 +15,14 @@ from torchdoctor.causes import damage, devices, drivers, extensions, host, libra
 from torchdoctor.causes import diagnosis as say
 from torchdoctor.causes.diagnosis import Diagnosis
 from torchdoctor.causes.known_messages import reported
+from torchdoctor.knowledge.messages import is_about_devices
 from torchdoctor.model.changes import Advice
 from torchdoctor.model.snapshot import Snapshot, Unchecked
 
 Cause = Callable[[Snapshot], Iterable[Diagnosis]]
 
 # Where two explain one failure and are equally sure, the earlier is the deeper.
-_IMPORT_CAUSES: tuple[Cause, ...] = (
+_RANKED: tuple[Cause, ...] = (
     wheels.python_mismatch,
     wheels.platform_mismatch,
     modules.module_shadowed,
@@ -33,6 +34,7 @@ _IMPORT_CAUSES: tuple[Cause, ...] = (
     extensions.cxx11_abi_mismatch,
     extensions.torch_abi_mismatch,
     extensions.cuda_version_mismatch,
+    drivers.driver_stub,
     libraries.import_order,
     host.libstdcxx_too_old,
     libraries.library_shadowed,
@@ -45,9 +47,6 @@ _IMPORT_CAUSES: tuple[Cause, ...] = (
     host.cpu_unsupported,
     host.policy_blocked,
     toolchain.toolchain_unfit,
-)
-_DEVICE_CAUSES: tuple[Cause, ...] = (
-    drivers.driver_stub,
     drivers.driver_mismatch,
     devices.gpu_arch_unsupported,
     drivers.driver_too_old,
@@ -66,7 +65,7 @@ def _code(cause: Cause) -> str:
     return cause.__name__.replace("_", "-")
 
 
-CAUSES = {_code(cause): cause for cause in (*_IMPORT_CAUSES, *_DEVICE_CAUSES, *_LAST_RESORTS)}
+CAUSES = {_code(cause): cause for cause in (*_RANKED, *_LAST_RESORTS)}
 
 
 def describe(code: str) -> str:
@@ -97,7 +96,7 @@ def _requiring_gpu(snapshot: Snapshot, found: list[Diagnosis]) -> Iterator[Diagn
 
     def is_in_the_way(each: Diagnosis) -> bool:
         is_partial = each.code == "gpu-arch-unsupported" or (each.severity == "note" and each.code != "gpu-unused")
-        return CAUSES[each.code] in _DEVICE_CAUSES and (each.severity == "error" or not is_partial)
+        return is_about_devices(each.code) and (each.severity == "error" or not is_partial)
 
     raised = [replace(each, severity="error") if is_in_the_way(each) else each for each in found]
     yield from (each for each in raised if each.severity == "error")

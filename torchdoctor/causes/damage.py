@@ -35,7 +35,9 @@ def install_corrupt(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 def _overlaid(snapshot: Snapshot, name: str, left_over: list[Damage]) -> Diagnosis:
     versions = [each.version for each in snapshot.packages if each.key == canonical(name)]
-    failures = [each for each in snapshot.failures if name in (each.package, each.provider_package)]
+    # Until there is one torch again, there is no telling which one an extension should fit.
+    touched = {name, *(each.name for each in snapshot.extensions if name == "torch")}
+    failures = [each for each in snapshot.failures if not touched.isdisjoint((each.package, each.provider_package))]
     return Diagnosis(
         f"two versions of {name} are installed over each other: {say.listed(versions)}",
         explains=failures,

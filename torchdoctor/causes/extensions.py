@@ -37,7 +37,7 @@ def backend_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             continue
         name = BACKEND_NAMES[backend]
         kind = {"cpu": "CPU-only", "": f"not a {name} build"}.get(torch.backend) or f"built for {BACKEND_NAMES[torch.backend]}"
-        witness = next((f"{say.needer(each)} needs {paths.basename(each.subject)}" for each in lacking), build.evidence)
+        witness = next((f"{say.needer(each)} needs {paths.basename(each.subject)}" for each in lacking if each.needer), build.evidence)
         has_gpu = any(devices.BACKEND_OF_VENDOR.get(gpu.vendor) == backend for gpu in snapshot.hardware.gpus)
         keep_torch: Fix = [MatchTorch(package.name)]
         move_torch: Fix = [ChooseTorch(backend)]
@@ -47,7 +47,7 @@ def backend_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=package.name,
             culprits=[say.package(package.name)],
             evidence=[
-                f"{package}: {witness}" + f", which only {name} builds of torch have" * bool(lacking),
+                f"{package}: {witness}" + f", which only {name} builds of torch have" * bool(lacking) if witness else "",
                 f"{snapshot.torch}: {torch.evidence}" * bool(torch.evidence),
                 say.quoted([*lacking, *failures]),
             ],
@@ -67,11 +67,12 @@ def cxx11_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
     expected = known if snapshot.examined else releases.has_cxx11_abi(torch.version if torch else "")
     for package, failures in _candidates(snapshot):
         missing = _missing_torch_symbols(failures)
-        abis = {symbols.string_abi(each.subject) for each in missing}
+        # A function that only returns a string has a tag in its name under the C++11 ABI, and nothing under the older.
+        abis = {False if symbols.string_abi(each.nearest) and not symbols.string_abi(each.subject) else symbols.string_abi(each.subject) for each in missing}
         is_other_torch = _meant_for(snapshot, package) or (torch is None and _has_ended(package))
         if len(abis) != 1 or abis & {None, expected} or is_other_torch or snapshot.host.system == "windows":
             continue
-        own, other = ("C++11", "older") if True in abis else ("older", "C++11")
+        own, other = ("new (C++11)", "old") if True in abis else ("old", "new (C++11)")
         yield Diagnosis(
             f"{package.import_name} was compiled with the {own} C++ string ABI, and this torch with the {other} one",
             explains=_binary_failures(failures),
@@ -141,7 +142,7 @@ def cuda_version_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=package.name,
             culprits=[say.package(package.name)],
             evidence=[
-                *(f"{package}: {say.needer(each)} needs {each.subject}" for each in lacking[:1]),
+                *(f"{package}: {say.needer(each)} needs {each.subject}" for each in lacking[:1] if each.needer),
                 f"{snapshot.torch}: {torch.evidence}" * bool(torch.evidence),
                 say.quoted([*lacking, *refused, *failures]),
             ],
@@ -154,12 +155,14 @@ def cuda_version_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 def _candidates(snapshot: Snapshot) -> Iterator[tuple[Package, list[Failure]]]:
     """Each package that may be an extension at fault, with its failures."""
+    if any((each.package, each.state) == ("torch", "left over") for each in snapshot.damage):
+        return
     for package in snapshot.packages:
         failures = own_failures(snapshot, package)
         is_extension = package.build is not None or (failures and not snapshot.examined) or _missing_torch_symbols(failures)
-        if is_extension and package.key != "torch" and not package.key.startswith("nvidia-") and not package.hidden:
-            if is_in_doubt(snapshot, package) and (snapshot.torch or not snapshot.examined):
-                yield package, failures
+        is_other = package.key == "torch" or package.key.startswith("nvidia-") or package.hidden
+        if is_extension and not is_other and is_in_doubt(snapshot, package) and (snapshot.torch or not snapshot.examined):
+            yield package, failures
     if unowned := [failure for failure in snapshot.failures if not failure.package]:
         yield _UNNAMED, unowned
 
@@ -187,10 +190,11 @@ def _could_be_abi(failure: Failure) -> bool:
 
 
 def _symbol_evidence(package: Package, failure: Failure) -> list[str]:
-    more = int(numbers(failure.details.get("missing", "1"))[0]) - 1 if failure.details.get("missing", "").isdecimal() else 0
+    more = max(numbers(failure.details.get("missing", "")), default=1) - 1
+    wanted, nearest = symbols.contrast(failure.subject, failure.nearest)
     return [
-        f"{package}: {say.needer(failure)} needs {symbols.demangle(failure.subject)}" + f", and {more} more that torch lacks" * (more > 0),
-        f"the nearest that torch has: {symbols.demangle(failure.nearest)}" * bool(failure.nearest),
+        f"{package}: {say.needer(failure)} needs {wanted}" + f", and {more} more that torch lacks" * (more > 0),
+        f"the nearest that torch has: {nearest}" * bool(nearest),
     ]
 
 
@@ -207,7 +211,7 @@ def _meant_for(snapshot: Snapshot, package: Package) -> str:
     pairs = known.for_torch.items() if known and package.version and not package.conda_name else ()
     fitting = [series(torch) for torch, specifier in pairs if satisfies(package.version, specifier)]
     is_judged = bool(fitting) and series(version) not in fitting and (_has_ended(package) or not releases.is_past_tables(version))
-    return f"torch {fitting[-1]}" if is_judged else ""
+    return f"torch {' to '.join(dict.fromkeys([fitting[0], fitting[-1]]))}" if is_judged else ""
 
 
 def _has_ended(package: Package) -> bool:

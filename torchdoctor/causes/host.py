@@ -53,7 +53,7 @@ def libstdcxx_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fix = [drop]
         elif first.spare:
             fix = [AddEntry("LD_PRELOAD", first.spare)]
-        elif (owner and owner.conda_name) or (snapshot.interpreter.conda and not provider.startswith(("/lib", "/usr/lib"))):
+        elif (owner and owner.conda_name) or ("/envs/" in provider or "conda" in provider):
             fix = [Satisfy(Need("libstdcxx-ng", ">=15", conda=True))]
         yield Diagnosis(
             f"{drop.variable + ' puts first a' if drop else 'this process gets a'} libstdc++ that is too old for {first.package or say.needer(first)}",

@@ -67,7 +67,7 @@ def _by_variable(snapshot: Snapshot, drops: list[DropEntry], winners: list[Libra
     modules = snapshot.variables.get("LOADEDMODULES", "").split(":")
     loaded = [each for each in modules if each and any(each.lower() in drop.entry.lower() for drop in drops)]
     return Diagnosis(
-        f"{name} makes {failures[0].package or 'the import'} load the wrong {say.listed((each.name for each in shown), 2) or 'library'}",
+        f"{name} makes {failures[0].module or failures[0].package or 'the import'} load the wrong {say.listed((each.name for each in shown), 2) or 'library'}",
         explains=failures,
         about=failures[0].package,
         culprits=[say.variable(name), *(say.file(each.path) for each in shown[:3])],
@@ -242,25 +242,27 @@ def openmp_conflict(snapshot: Snapshot) -> Iterator[Diagnosis]:
     Mixing pip and conda packages does this, as do wheels that each bundle their own copy.
     """
     failures = suggesting(snapshot, "openmp-conflict")
-    runtimes = snapshot.openmp_runtimes
-    overwritten = [each for each in snapshot.damage if each.other and libraries.stem(each.path).startswith(("omp", "iomp5"))]
-    if not failures or not (len(runtimes) > 1 or overwritten):
+    overwritten = [each for each in snapshot.damage if each.other and libraries.is_openmp(each.path)]
+    linked = [each for each in snapshot.libraries if each.path and libraries.is_openmp(each.name)]
+    # conda's libiomp5 is a link to its libomp. Once pip has replaced it, which one loads depends on what is imported.
+    runtimes = {each.path: each.owner for each in snapshot.openmp_runtimes or linked} | {each.path: each.other for each in overwritten}
+    if len(runtimes) < 2 or not (failures or overwritten):
         return
-    fix: Fix = [Advice(f"Install {say.listed(each.owner for each in runtimes) or 'these packages'} from one source, all from conda-forge or all by pip, so that they share one runtime.")]
+    fix: Fix = [Advice(f"Install {say.listed(runtimes.values()) or 'these packages'} from one source, all from conda-forge or all by pip, so that they share one runtime.")]
     if overwritten:
         fix = [Remove(overwritten[0].other), Reinstall(overwritten[0].package)]
     yield Diagnosis(
-        f"two OpenMP runtimes are loaded into one process: {say.listed(each.name for each in runtimes)}",
+        f"two OpenMP runtimes end up in one process: {say.listed(map(paths.short, runtimes) if len(set(map(paths.basename, runtimes))) < 2 else map(paths.basename, runtimes))}",
         explains=[*failures, *(each for each in snapshot.failures_of(kinds.CRASH) if each.module in {other.module for other in failures})],
         about=overwritten[0].package if overwritten else "",
-        culprits=[say.file(each.path) for each in runtimes],
+        culprits=[say.file(path) for path in runtimes],
         evidence=[
-            *(f"{paths.short(each.path)}" + f", from {each.owner}" * bool(each.owner) for each in runtimes),
+            *(f"{paths.short(path)}" + f", from {owner}" * bool(owner) for path, owner in runtimes.items()),
             *(f"{each.other} wrote its {paths.basename(each.path)} over that of {each.package}" for each in overwritten[:1]),
             say.quoted(failures),
         ],
         fixes=[fix],
         notes=["KMP_DUPLICATE_LIB_OK=TRUE only hides the message, and can turn it into a crash or wrong results."],
         # Where only our probe started the second runtime, the user's program may never do so.
-        severity="warning" if all(each.module == OPENMP_STEP and each.source == "probe" for each in failures) and not overwritten else "error",
+        severity="error" if any(each.module != OPENMP_STEP or each.source != "probe" for each in failures) else "warning",
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.causes import diagnosis as say
 from torchdoctor.causes.diagnosis import Diagnosis, Fix
@@ -10,7 +11,7 @@ from torchdoctor.causes.queries import Unmet, is_vague, satisfies, suggesting, u
 from torchdoctor.knowledge import companions, libraries, releases
 from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
-from torchdoctor.model.changes import MatchTorch, Satisfy, Upgrade
+from torchdoctor.model.changes import Advice, MatchTorch, Satisfy, Upgrade
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.names import canonical, numbers, series
 from torchdoctor.model.packages import Need, Package
@@ -127,8 +128,11 @@ def _fixes(snapshot: Snapshot, user: Package, provider: Package, failure: Failur
         specifier = ",".join(dict.fromkeys(part for each in declared for part in each.need.specifier.split(",")))
         return [[Satisfy(Need(declared[0].need.name, specifier, declared[0].need.conda))]], True
     if tabled.name and not (provider.version and satisfies(provider.version, tabled.specifier)):
-        hold_back: list[Fix] = [[Satisfy(tabled)]]
+        hold_back: list[Fix] = [[Satisfy(replace(tabled, conda=snapshot.interpreter.conda and failure.kind in kinds.LOADER_KINDS))]]
         return upgrade + hold_back if provider.key in ("torch", "torchvision") else hold_back + upgrade, True
+    if provider.key.startswith("nvidia-") and not snapshot.examined:
+        text = f"Remove any NCCL wheel for another CUDA, which shares its files, then install the {provider.name} that torch requires:"
+        return [[Advice(text, ("python", "-m", "pip", "install", "--force-reinstall", "torch"))]], False
     # With every requirement met, the provider has most likely moved on. torch's own needs are the other way round.
     if not upgrade or failure.kind in kinds.LOADER_KINDS or provider.key == "typing-extensions":
         return [[Upgrade(provider.name)]], False

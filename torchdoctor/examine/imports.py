@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from torchdoctor.examine.scope import Scope
 from torchdoctor.examine.target import Target
 from torchdoctor.knowledge import libraries
+from torchdoctor.knowledge.messages import is_about_devices, messages
 from torchdoctor.messages import parse
 from torchdoctor.messages.clean import clean
 from torchdoctor.model import failure as kinds
@@ -99,12 +100,10 @@ class Prober:
         owner = self.scope.site.owner
         outcome = step.attempt.outcome
         raised = parse.parse(clean(step.error or ""), "probe", owner).failures
-        # A message that is only printed counts if we know it; a printed traceback was handled by its package.
         printed = [
             replace(failure, swallowed=outcome == "passed")
             for failure in parse.parse(clean(step.output), "probe", owner).failures
-            if failure.kind not in (*kinds.LOADER_KINDS, *kinds.PYTHON_KINDS, kinds.CRASH)
-            or (outcome == "crashed" and failure.kind in kinds.LOADER_KINDS)
+            if _counts_when_printed(failure, step)
         ]
         hidden = list(self._failed_loads(step, raised))
         if outcome == "failed" and not raised:
@@ -158,6 +157,14 @@ class Prober:
         if owner is None or owner is self.scope.torch or not os.path.exists(path):
             return False
         return any(map(libraries.is_torch, binary.needed)) if binary and not binary.truncated else owner in self.scope.subjects
+
+
+def _counts_when_printed(failure: Failure, step: Step) -> bool:
+    """A printed traceback was handled by its package, and warnings about the GPU say less than our own look at it."""
+    message = messages().get(failure.kind)
+    if not message:
+        return failure.kind in kinds.LOADER_KINDS and step.attempt.outcome == "crashed"
+    return step.error != "" or not is_about_devices(message.code)
 
 
 def variant_group(path: str) -> str:

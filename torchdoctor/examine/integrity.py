@@ -40,7 +40,9 @@ def _compare(distribution: Distribution, site: Site, suspects: Collection[str], 
             size = os.stat(path).st_size
         except (FileNotFoundError, NotADirectoryError):
             is_compiled_only = path.endswith(".py") and os.path.exists(path + "c")
-            if path in suspects or not (is_compiled_only or _DISPENSABLE.search(path, len(distribution.location))):
+            # NVIDIA's wheels share an empty __init__.py, which goes with the first of them to be removed.
+            is_harmless = recorded.size == 0 or is_compiled_only or _DISPENSABLE.search(path, len(distribution.location))
+            if path in suspects or not is_harmless:
                 yield Damage(distribution.name, path, "missing")
             continue
         except (OSError, ValueError):

@@ -125,7 +125,7 @@ class Linker:
         if missing.library:
             providers = list(filter(None, [process.provider(missing.library)]))
         elif symbols.is_torch(symbol):
-            providers = [each for each in process.loaded if libraries.stem(each.path) in ("c10", "torch_cpu", "torch_python")]
+            providers = [each for each in process.loaded if libraries.is_torch(each.path)]
         else:
             stem = libraries.stem(libraries.library_of_symbol(symbol))
             providers = [each for each in process.loaded if libraries.stem(each.soname or each.path) == stem]

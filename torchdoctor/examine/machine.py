@@ -175,7 +175,7 @@ class Examination:
 
     def _openmp_runtimes(self, steps: list[Step]) -> tuple[Library, ...]:
         loaded = [*self._loaded([], ""), *(path for step in steps for path in step.loaded)]
-        runtimes = dict.fromkeys(path for path in loaded if libraries.stem(path).startswith(("omp", "iomp5")))
+        runtimes = dict.fromkeys(path for path in loaded if libraries.is_openmp(path))
         return tuple(Library(paths.basename(path), path, owner=self._site.owner(path)) for path in runtimes)
 
     def try_out(self, experiments: list[Experiment]) -> tuple[Trial, ...]:

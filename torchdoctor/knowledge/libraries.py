@@ -73,6 +73,11 @@ def system_library(name: str) -> SystemLibrary | None:
     return next((SystemLibrary(**row) for row in rows if re.match(row["pattern"], paths.basename(name), re.I)), None)
 
 
+def is_openmp(name: str) -> bool:
+    """Intel's or LLVM's runtime. GCC's lives beside either without complaint."""
+    return stem(name) in ("omp", "omp140", "iomp5", "iomp5md")
+
+
 def is_optional(name: str) -> bool:
     library = system_library(name)
     return library is not None and library.optional

@@ -42,3 +42,7 @@ def messages() -> dict[str, Message]:
         if "like" in row:
             row.update({key: text for key, text in rows[row.pop("like")].items() if key not in (*row, "pattern")})
     return {name: Message(name, **row) for name, row in rows.items()}
+
+
+def is_about_devices(code: str) -> bool:
+    return code.startswith(("driver-", "gpu-", "device-"))

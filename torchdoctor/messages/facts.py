@@ -131,7 +131,7 @@ def _torch_build(text: str, version: str, said: dict[str, str]) -> Build:
         listed = [f"sm_{each}" for each in devices.capabilities_between(int(span[1] + span[2]), int(span[3] + span[4]))]
     if span := re.search(r"(?:-\s\d\d?\.\d\swhich\ssupports\shardware[^\n]{0,80}?\s?){1,20}", text):
         listed = ["sm_" + "".join(each) for each in re.findall(r"-\s(\d\d?)\.(\d)\swhich", text[span.start() :][:2000])]
-    return Build(backend or "cuda" * bool(listed), runtime, "the text says so" * bool(backend), version, gpu_targets=tuple(listed))
+    return Build(backend or "cuda" * bool(listed), runtime, "", version, gpu_targets=tuple(listed))
 
 
 def _extension_build(version: str, failures: list[Failure]) -> Build | None:
@@ -142,7 +142,7 @@ def _extension_build(version: str, failures: list[Failure]) -> Build | None:
         build = replace(build, backend=backend, runtime=runtime, for_torch=public(said["for_torch"]))
     if "cuda" in said:
         build = replace(build, backend="cuda", runtime=said["cuda"])
-    return replace(build, evidence="the text says so") if build.backend or build.for_torch else None
+    return build if build.backend or build.for_torch else None
 
 
 def _hardware(text: str, failures: list[Failure]) -> Hardware:

@@ -15,6 +15,7 @@ _TORCH = re.compile(
 )
 _NEW_STRING = re.compile(r"St7__cxx11|B5cxx11")
 _OLD_STRING = re.compile(r"Ss(?![a-z]{3})|Sb[a-z]St11char_traits")
+_READABLE = 130  # characters
 _LONG_STRINGS = re.compile(r"std::(__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char> ?>")
 
 
@@ -58,7 +59,23 @@ def demangle(symbol: str) -> str:
     except Exception:  # it raises many kinds for what it does not support, and this is only a courtesy
         return symbol
     text = re.sub(r"(\w+)::\{(?:base |complete |deleting |allocating )?(c|d)tor\}", _special_member, text)
+    text = re.sub(r" const(\(.*\))$", r"\1 const", text)
     return _LONG_STRINGS.sub(lambda found: f"std::{found[1] or ''}string", text)
+
+
+def contrast(wanted: str, nearest: str) -> tuple[str, str]:
+    """Both symbols, demangled. Long argument lists are cut down to where the two begin to differ."""
+    first, second = demangle(wanted), demangle(nearest)
+    if max(len(first), len(second)) <= _READABLE or "(" not in first:
+        return first, second
+    opening = first.index("(") + 1
+    start = max(os.path.commonprefix([first, second]).rfind(", ") + 2, opening)
+
+    def cut(text: str) -> str:
+        rest = text[start : start + _READABLE // 2]
+        return text[:opening] + "..., " * (start > opening) + rest + "...)" * (len(text) > start + len(rest))
+
+    return cut(first), cut(second) if second.startswith(first[:opening]) else second
 
 
 def _special_member(match: re.Match[str]) -> str:

@@ -50,7 +50,8 @@ def install_torch(context: Context, backend: str, *, refit: bool = False) -> Rec
     # `==2.4.0` also admits 2.4.0+cpu, and would leave that in place.
     operator = "===" if is_same_release and installed and wheel.on_pypi and "+" in installed.version else "=="
     requirement = f"torch{operator}{wheel.version}" + f"+{wheel.variant}" * has_tag
-    actions: list[Action] = [Uninstall("torch")] * (is_same_release and (refit or not (has_tag or operator == "===")))
+    may_look_installed = (is_same_release and operator == "==") or (installed is not None and not installed.version)
+    actions: list[Action] = [Uninstall("torch")] * ((is_same_release and refit) or (may_look_installed and not has_tag))
     actions.append(Install((requirement,), _index(wheel), location=installed.location if installed else "", is_torch=True))
     numpy = snapshot.package("numpy")
     if numpy and numbers(numpy.version) >= (2,) and not releases.supports_numpy2(wheel.version, snapshot.host.system):
@@ -100,7 +101,7 @@ def _tabled_release(context: Context, package: Package, known: Companion, specif
     # The right release of the wrong build would satisfy the installer, and be left in place.
     is_same_release = not package.version or satisfies(package.version, specifier)
     if is_same_release and not known.on_torch_index and package.version:
-        return Recipe(f"keep {package}") if context.new_torch else None
+        return Recipe() if context.new_torch else None
     requirements = (requirement,) if is_same_release else (requirement, *context.hold_torch)
     install = Install(requirements, index, force=is_same_release, location=package.location)
     return Recipe(f"install the {known.name} that goes with torch {context.torch_version} for {context.torch_build.label}".removesuffix(" for unknown"), [install])

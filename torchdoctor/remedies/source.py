@@ -40,11 +40,11 @@ def compile_here(context: Context, package: Package) -> Recipe:
             env["PYTORCH_ROCM_ARCH"] = ";".join(archs)
     is_alias = package.key in known.aliases
     pin = f"=={public(package.version)}" if is_version(package.version) and not is_alias else ""
-    wanted = [*(_BUILD_TOOLS if uses_torch else _BUILD_TOOLS[:2]), *known.build_needs]
-    tools = [each for each in wanted if not snapshot.package(Need.parse(each).name) or Need.parse(each).specifier]
+    wanted = {Need.parse(each).name: each for each in (*_BUILD_TOOLS[: 2 + uses_torch], *known.build_needs)}
+    tools = [each for name, each in wanted.items() if each != name or not snapshot.package(name)]
     actions: list[Action] = [Prerequisite(system.provide_tool(snapshot, each.tool, torch)) for each in found]
     actions += [Uninstall(package.name)] * is_alias + [Install(tuple(tools))] * bool(tools)
     target = (("-e", package.source) if package.editable else (package.source,)) if package.source else (known.name + pin,)
     actions.append(Install(target, force=True, compile=True, env=env, location=package.location * (not package.source)))
     device = "" if not known.cpu_build or not torch.backend else f" for {torch.label}" if for_gpu else " for the CPU"
-    return Recipe(f"compile {known.name}{device} against this torch", actions, ["Compiling takes some minutes."])
+    return Recipe(f"compile {known.name}{device} {'against this torch' if uses_torch else 'here'}", actions, ["Compiling takes some minutes."])

@@ -137,11 +137,10 @@ def _start_openmp() -> None:
     """Intel's and LLVM's runtimes abort when a second copy starts, which a program may not reach for hours."""
     import ctypes
 
-    for path in witness.loaded_libraries():
-        if os.path.basename(path).lower().startswith(("libomp", "libiomp")):
-            start = getattr(ctypes.CDLL(path), "omp_get_max_threads", None)
-            if start:
-                start()
+    names = ("libomp.", "libomp-", "libomp140.", "libiomp5.", "libiomp5-", "libiomp5md.")
+    runtimes = [path for path in witness.loaded_libraries() if os.path.basename(path).lower().startswith(names)]
+    for path in runtimes if len(runtimes) > 1 else ():
+        ctypes.CDLL(path).omp_get_max_threads()
 
 
 def _use_devices() -> None:
