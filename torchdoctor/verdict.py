@@ -24,6 +24,8 @@ def judge(snapshot: Snapshot, policy: Policy) -> tuple[Report, Plan]:
     found, unjudged = causes.find(snapshot, require_gpu=policy.require_gpu)
     found = [each for each in found if each.code not in policy.ignore]
     errors = [each for each in found if each.severity == "error"]
+    if errors:  # remarks on what works only distract from what does not
+        found = [each for each in found if each.severity != "note" or each.explains]
     changes = [change for each in errors or found if each.severity != "note" for fix in each.fixes[:1] for change in fix]
     whole = plan(snapshot, changes, extra_index=policy.extra_index)
     if whole.obstacles and "toolchain-unfit" not in policy.ignore:

@@ -58,7 +58,17 @@ def suspect_entries(snapshot: Snapshot) -> list[Fix]:
         drops += [DropEntry(name, entry) for entry in variables.entries(name, values.get(name, ""), system)]
     drops += [DropEntry(shadow.variable, shadow.entry) for shadow in snapshot.shadows if shadow.variable]
     drops = list(dict.fromkeys(drops))
-    return [*([drop] for drop in drops), *([drops] if len(drops) > 1 else [])]
+    spares = {failure.spare for failure in snapshot.failures}
+    # Dropping one entry may only uncover the next that has the same library.
+    next_in_line = [
+        DropEntry(library.via, entry)
+        for library in snapshot.libraries
+        if library.via in variables.LIBRARY_PATHS
+        for entry in variables.entries(library.via, values.get(library.via, ""), system)
+        if entry.rstrip("/\\") in {paths.parent(path) for path in library.losers if path not in spares}
+    ]
+    together = list(dict.fromkeys([*drops, *next_in_line]))
+    return [*([drop] for drop in drops), *([together] if len(together) > 1 else [])]
 
 
 def entry_behind(snapshot: Snapshot, path: str) -> DropEntry | None:
@@ -72,8 +82,8 @@ def wanted(snapshot: Snapshot, diagnoses: list[Diagnosis]) -> list[Experiment]:
     """The fixes that are worth proving, and where nothing is sure, every suspect."""
     open_questions = [each for each in diagnoses if any(failure.observed for failure in each.explains)]
     fixes = [fix for each in open_questions for fix in each.fixes]
-    # A hang is too slow to meet again, unless a cause has a theory about it.
-    if any(each.code != "import-hung" and (each.confidence != "confirmed" or not each.fixes or each.code == "import-crashed") for each in open_questions):
+    # A hang is too slow to meet again.
+    if any(each.code == "library-shadowed" or (each.confidence != "confirmed" and each.code != "import-hung") for each in open_questions):
         fixes += [[RenameFile(shadow.path)] for shadow in snapshot.shadows if not shadow.variable][:1]
         fixes += suspect_entries(snapshot)
         fixes += [[ImportFirst(module, snapshot.modules[0])] for module in imports_that_failed_late(snapshot)]

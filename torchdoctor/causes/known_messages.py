@@ -22,8 +22,13 @@ from torchdoctor.model.snapshot import Snapshot
 def reported(snapshot: Snapshot, code: str) -> Iterator[Diagnosis]:
     """One finding for all the messages with this code, or for each package where the fix is the package's."""
     failures = suggesting(snapshot, code)
-    for group in say.grouped(failures, lambda each: each.package * (messages()[each.kind].change == "match")).values():
+    for group in say.grouped(failures, _party).values():
         yield _diagnosis(messages()[group[0].kind], group)
+
+
+def _party(failure: Failure) -> tuple[str, str]:
+    message = messages()[failure.kind]
+    return message.severity, failure.package * (message.change == "match")
 
 
 def about_message(snapshot: Snapshot, name: str, code: str, evidence: str) -> Diagnosis | None:

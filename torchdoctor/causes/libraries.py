@@ -27,7 +27,7 @@ from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Need
 from torchdoctor.model.snapshot import OPENMP_STEP, Library, Snapshot
 from torchdoctor.native import symbols
-from torchdoctor.native.loader import ALREADY_LOADED
+from torchdoctor.model.tree import ALREADY_LOADED
 
 _SEARCH_PATHS = {"macos": "DYLD_FALLBACK_LIBRARY_PATH", "windows": "PATH"}
 _VISUAL_CXX = "msvcp140.dll"
@@ -39,7 +39,7 @@ def library_shadowed(snapshot: Snapshot) -> Iterator[Diagnosis]:
     LD_LIBRARY_PATH outranks the search path of most wheels, so a CUDA toolkit, an HPC module or another environment on it
     replaces the libraries that torch was built with.
     """
-    for fix in suspect_entries(snapshot):
+    for fix in sorted(suspect_entries(snapshot), key=lambda fix: not cured_by(snapshot, fix)):
         drops = [change for change in fix if isinstance(change, DropEntry)]
         winners = [each for each in snapshot.libraries if DropEntry(each.via, each.entry) in drops]
         spared = [each for each in snapshot.failures if each.spare and [entry_behind(snapshot, each.provider)] == drops]

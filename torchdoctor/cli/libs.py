@@ -6,8 +6,10 @@ import json
 from argparse import Namespace
 from dataclasses import replace
 
+from torchdoctor.causes import CAUSES
 from torchdoctor.cli import common
 from torchdoctor.examine.inventory import take_inventory
+from torchdoctor.knowledge.messages import is_about_devices
 from torchdoctor.model import codec
 from torchdoctor.render import markdown, terminal, text, tree
 from torchdoctor.verdict import judge
@@ -16,7 +18,7 @@ from torchdoctor.verdict import judge
 def main(options: Namespace) -> int:
     policy = common.policy_of(options)
     roots, snapshot = take_inventory(options.target, common.request_of(options))
-    report = judge(snapshot, policy)[0]
+    report = judge(snapshot, replace(policy, ignore=(*policy.ignore, *filter(is_about_devices, CAUSES))))[0]
 
     def make(paint: terminal.Paint) -> str:
         if options.format == "json":

@@ -111,6 +111,8 @@ class Distribution:
         """Its top-level names and its binaries, without the cost of parsing every row."""
         record = "\n" + self.read("RECORD")
         tops = list(dict.fromkeys(_TOP.findall(record)))
+        if not any(top.endswith(".dist-info") for top in tops):  # a whole RECORD lists itself
+            return [], []
         rows = [
             record[record.rfind("\n", 0, match.start()) + 1 : match.end()] + "," for match in _LIBRARY_ROW.finditer(record)
         ]
@@ -121,7 +123,9 @@ class Distribution:
         """The top-level modules that it provides."""
         names = [name.partition(".")[0] for name in self._outline[0] if _is_importable(name)]
         if not names or self.editable:
-            names = self.read("top_level.txt").split() or [self.key.replace("-", "_")]
+            guesses = self.read("top_level.txt").split() or [self.key.replace("-", "_")]
+            is_bare = self.editable or not self.info
+            names = [name for name in guesses if is_bare or any(os.path.exists(self.folder(name) + end) for end in ("", ".py"))]
         return [name for name in dict.fromkeys(names) if name.isidentifier()]
 
     def folder(self, module: str) -> str:
@@ -129,7 +133,7 @@ class Distribution:
 
     @cached_property
     def binaries(self) -> list[str]:
-        if any(self._outline[0]) and not self.editable:
+        if self._outline[0] and not self.editable:
             return self._outline[1]
         return [path for top in self.tops for path in libraries_under(self.folder(top))]
 

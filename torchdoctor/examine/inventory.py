@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from torchdoctor.examine import builds, wheelfile
 from torchdoctor.examine.distribution import Distribution, libraries_under
+from torchdoctor.examine.hardware import examine_hardware
 from torchdoctor.examine.host import examine_host
 from torchdoctor.examine.libraries import Survey, loader_search
 from torchdoctor.examine.machine import open_site
@@ -27,7 +28,8 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.model.tree import Node
 from torchdoctor.native import search
 from torchdoctor.native.files import Files
-from torchdoctor.native.loader import ALREADY_LOADED, BUILT_IN, Lookup, Process
+from torchdoctor.model.tree import ALREADY_LOADED
+from torchdoctor.native.loader import BUILT_IN, Lookup, Process
 from torchdoctor.probes.runner import scratch_folder
 
 _MAX_DEPTH = 50
@@ -88,12 +90,13 @@ class _Inventory:
         for each in self._chosen:
             if each is not scope.torch and scope.torch not in self._chosen:
                 self._expanded |= {binary.path for binary in survey.process.loaded} - set(each.binaries)
-            for path in dict.fromkeys([*(survey.torch_files() if each is scope.torch else ()), *each.binaries]):
+            for path in self._in_order(each):
                 if os.path.islink(path) and os.path.realpath(path) in each.binaries:
                     continue
                 process, lookups = survey.open(path)
                 if lookups[0].binary is None or lookups[0].binary.path not in self._expanded:
-                    roots.append(replace(self._node(lookups[0], process, 0), via="", owner=""))
+                    node = self._node(lookups[0], process, 0)
+                    roots.append(replace(node, name=os.path.relpath(path, each.location), via="", owner=""))
                 failures += survey.new_problems(process, lookups) if not each.tops else []
             failures += survey.torch_problems() if each is scope.torch else survey.problems_of(each) if each.tops else []
         names = {each.name for each in self._chosen}
@@ -110,7 +113,13 @@ class _Inventory:
             libraries=survey.libraries(),
             failures=tuple(merge(failures)),
         )
-        return roots, replace(snapshot, tools=examine_tools(self._target, run=False)) if is_here else snapshot
+        return roots, replace(snapshot, tools=examine_tools(self._target, run=False), hardware=examine_hardware(self._host)) if is_here else snapshot
+
+    def _in_order(self, package: Distribution) -> list[str]:
+        """Entry points first, so that each library is shown beneath what needs it."""
+        needed = {paths.basename(name).lower() for binary in filter(None, map(self._files.binary, package.binaries)) for name in binary.needed}
+        first = self._survey.torch_files()[::-1] if package is self._scope.torch else []
+        return sorted(dict.fromkeys([*first, *package.binaries]), key=lambda path: os.path.basename(path).lower() in needed)
 
     def _node(self, lookup: Lookup, process: Process, depth: int) -> Node:
         if not lookup.found:
@@ -118,21 +127,23 @@ class _Inventory:
                 return Node(lookup.name, via="comes with torch")
             problem = f"built for {lookup.misfits[0].machines[0]}" if lookup.misfits else "MISSING"
             return Node(lookup.name, problem=problem, looked=tuple(f"{paths.parent(each.path)} ({each.via})" for each in lookup.looked))
-        path, via, entry = lookup.found
+        # Wherever a library is first shown, it is with the search that first found it.
+        earliest = next((each for each in process.lookups if each.needed_by and each.found and each.found.path == lookup.found.path), lookup)
+        path, via, entry = earliest.found or lookup.found
         owner = self._scope.site.owner(path) if path else ""
-        first = next((each.found.via for each in process.lookups if each.found and each.found.path == path), via)
+        is_new = lookup.binary is not None and path not in self._expanded and depth <= _MAX_DEPTH
         node = Node(
             lookup.name,
             path,
-            via if via != ALREADY_LOADED or not libraries.is_torch(path) or depth > 1 else "loaded by torch",
+            via,
             owner,
             lookup.problem,
-            is_system=not owner and first in (search.CACHE, search.SYSTEM_FOLDER, BUILT_IN),
+            is_system=not owner and via in (search.CACHE, search.SYSTEM_FOLDER, BUILT_IN),
             through_current_directory=via in ("RPATH", "RUNPATH", *variables.LIBRARY_PATHS) and not os.path.isabs(entry) and not entry.startswith(("$", "@")),
-            losers=tuple(each.path for each in lookup.losers),
+            losers=tuple(each.path for each in earliest.losers),
         )
-        if not lookup.binary or path in self._expanded or depth > _MAX_DEPTH or (via == ALREADY_LOADED and depth):
-            return node
+        if not is_new:
+            return replace(node, via=ALREADY_LOADED if lookup.binary else via, losers=())
         self._expanded.add(path)
         needs = tuple(self._node(each, process, depth + 1) for each in process.lookups if each.needed_by == path)
         is_chosen = any(each.name == owner for each in self._chosen)

@@ -20,7 +20,8 @@ from torchdoctor.model.machine import Host
 from torchdoctor.model.names import numbers
 from torchdoctor.model.snapshot import Library
 from torchdoctor.native import symbols
-from torchdoctor.native.loader import ALREADY_LOADED, PRELOADED, Lookup, Process
+from torchdoctor.model.tree import ALREADY_LOADED
+from torchdoctor.native.loader import PRELOADED, Lookup, Process
 from torchdoctor.native.search import Search, search_class
 
 _FILES_PER_PACKAGE = 4

@@ -14,7 +14,8 @@ from torchdoctor.model.machine import Host
 from torchdoctor.model.names import numbers
 from torchdoctor.native import symbols
 from torchdoctor.native.binary import Binary, Import
-from torchdoctor.native.loader import ALREADY_LOADED, Lookup, Process
+from torchdoctor.model.tree import ALREADY_LOADED
+from torchdoctor.native.loader import Lookup, Process
 
 _SYMBOLS_PER_FILE = 3
 _EXECSTACK_REFUSED_FROM = (2, 41)

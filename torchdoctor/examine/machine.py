@@ -91,11 +91,10 @@ class Examination:
 
     def _examine_devices(self) -> None:
         request, target = self._request, self._target
-        self._hardware = hardware.examine_hardware(self._host)
         libtpu, is_real = hardware.find_libtpu(self._site, target.environ, self._files)
-        self._hardware = replace(self._hardware, libtpu=libtpu, libtpu_real=is_real)
+        found = replace(hardware.examine_hardware(self._host), libtpu=libtpu, libtpu_real=is_real)
         self._driver_lookups = nvidia.driver_lookups(Process(self._search, self._files), self._host.system)
-        self._hardware = nvidia.with_driver(self._hardware, self._driver_lookups, target, request.timeout, ask=not request.quick)
+        self._hardware = nvidia.with_driver(found, self._driver_lookups, target, request.timeout, ask=not request.quick)
 
     def snapshot(self, *, probe: bool) -> Snapshot:
         steps: list[Step] = []
@@ -170,7 +169,7 @@ class Examination:
         examined = [self._scope.torch, *self._scope.subjects, *map(site.get, names)]
         examined += [site.providing(failure.subject) for failure in snapshot.failures_of(kinds.MODULE_MISSING)]
         examined += [each for each in site.visible if missing.intersection(map(os.path.basename, each.binaries))]
-        examined += [each for library in snapshot.openmp_runtimes for each in site.claimants(library.path)]
+        examined += [each for library in (*snapshot.libraries, *snapshot.openmp_runtimes) if library.owner for each in site.claimants(library.path)]
         return replace(snapshot, damage=tuple(find_damage(site, filter(None, dict.fromkeys(examined)), suspects, self._files)))
 
     def _openmp_runtimes(self, steps: list[Step]) -> tuple[Library, ...]:

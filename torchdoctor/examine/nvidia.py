@@ -38,6 +38,9 @@ def with_driver(hardware: Hardware, lookups: list[Lookup], target: Target, timeo
         [sys.executable, "-I"], "nvidia", request, environ=target.environ, cwd=target.cwd, timeout=min(timeout, _TIMEOUT)
     )
     answers: dict[str, Any] = {name: value for record in result.records for name, value in record.items()}
+    if result.status is not None and not answers.get("finished"):
+        said = result.output.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        raise RuntimeError(f"asking NVIDIA's libraries ended with status {result.status}: {said}")
     if answers.get("cuda_status") == _CUDA_STUB and library not in stubs:
         stubs.insert(0, library)
     if b"always run with libnvidia-ml.so" in result.output and "nvidia-ml" in found and found["nvidia-ml"] not in stubs:

@@ -6,13 +6,15 @@ watched: importlib clears its `_initializing` flag in a `finally`, while the exc
 
 import _thread
 import sys
-from importlib.machinery import ModuleSpec
 
 from torchdoctor import hook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
     from typing import Any
+else:  # this module is loaded from inside a finder, where it must import nothing new
+    ModuleSpec = type(sys.__spec__)
 
 _PREFIX = "torchdoctor: "
 _searching: "set[tuple[int, str]]" = set()

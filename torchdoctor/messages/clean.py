@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import html
 import re
-from collections import Counter
 
 _ESCAPES = re.compile(r"(?:\x1b|␛|\\x1b|\\033|\^\[)\[[\d;?]{0,40}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -25,7 +24,9 @@ _FENCE = re.compile(r"\s*(?:```|~~~)\w*\s*$")
 _INTRUDER = re.compile(rf"(?<=\w){_STAMP}:? [IWEF] ")
 _STARTS_AFRESH = re.compile(r"\s*(?:$|File |Traceback |[\w.]*(?:Error|Exception|Warning): )")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\ufeff\0", "''\"\"   ")
-_NARROWEST_TERMINAL = 40
+_MID_WORD = re.compile(r"(?![\w.-]+(?:==| +)\d|\S*@|\S+ =>) ?[\w/.:]")  # and not a package list, a prompt or ldd
+_NO_HEX = str.maketrans("", "", "0123456789abcdef")
+_TERMINAL_WIDTHS = range(40, 241)
 
 
 def clean(text: str) -> str:
@@ -47,11 +48,14 @@ def _strip(line: str) -> str:
 
 
 def _unwrap(lines: list[str]) -> list[str]:
-    """Join lines that a terminal cut at its edge, which shows as several lines of the greatest length."""
-    lengths = Counter(map(len, lines))
-    width = max(lengths, default=0)
-    is_boxed = any(line.endswith(tuple("|│┃")) for line in lines if len(line) == width)
-    if is_boxed or width < _NARROWEST_TERMINAL or (lengths[width] < 2 and width % 20):
+    """Join lines that a terminal cut at its edge, which shows as different lines of just the greatest length."""
+    width = max(map(len, lines), default=0)
+    if width not in _TERMINAL_WIDTHS:
+        return lines
+    longest = [(line, after) for line, after in zip(lines, [*lines[1:], ""]) if len(line) == width]
+    has_several = len({line[-20:].translate(_NO_HEX) for line, _ in longest}) > 1
+    is_cut_in_a_word = any("Error" in line and _MID_WORD.match(after) for line, after in longest)
+    if any(line.endswith(tuple("|│┃")) for line, _ in longest) or not (has_several or is_cut_in_a_word or width % 20 == 0):
         return lines
     groups: list[list[str]] = []
     for line in lines:

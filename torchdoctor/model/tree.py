@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+ALREADY_LOADED = "already loaded"
+
 
 @dataclass(frozen=True)
 class Node:

@@ -64,7 +64,7 @@ def _hip_targets(data: Data, position: int, end: int) -> Iterator[str]:
             targets, _ = _bundle_index(index)
             unpacked += 1
         yield from targets
-        position = min(start + max(size, 4), end)
+        position = start + (max(size, 4) if start + size <= end else 4)
 
 
 def _bundle_index(index: bytes) -> tuple[set[str], int]:
@@ -78,7 +78,7 @@ def _bundle_index(index: bytes) -> tuple[set[str], int]:
         position += _BUNDLE_ENTRY.size + id_length
         if match := _GFX.search(index[position - id_length : position][:200]):
             targets.add(match[1].decode())
-        length = max(length, offset + size)
+            length = max(length, offset + size)
     return targets, length
 
 

@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from torchdoctor.model.tree import ALREADY_LOADED
 from torchdoctor.native.binary import BadBinary, Binary
 from torchdoctor.native.files import Files
 from torchdoctor.native.search import FULL_PATH, Place, Search
 
-ALREADY_LOADED = "already loaded"
 BUILT_IN = "part of the system"
 PRELOADED = "its package, which loads it first"
 

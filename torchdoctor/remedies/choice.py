@@ -7,7 +7,7 @@ from collections.abc import Callable
 from torchdoctor.knowledge import devices, releases
 from torchdoctor.knowledge.releases import TorchWheel
 from torchdoctor.model.machine import Gpu
-from torchdoctor.model.names import numbers, public
+from torchdoctor.model.names import numbers, public, series
 from torchdoctor.model.snapshot import Snapshot
 
 
@@ -49,7 +49,8 @@ def choose(
 
     def merit(wheel: TorchWheel) -> tuple[object, ...]:
         is_within_driver = not driver_cuda or backend != "cuda" or numbers(wheel.build.runtime) <= driver_cuda
-        return wheel.version == installed, numbers(wheel.version), wheel.build.backend == backend, wheel.on_pypi, is_within_driver
+        nearness = (wheel.version == installed, series(wheel.version) == series(installed))
+        return nearness, numbers(wheel.version), wheel.build.backend == backend, wheel.on_pypi, is_within_driver
 
     return max((wheel for wheel in releases.published(system, machine) if accept(wheel.version) and suits(wheel)), key=merit, default=None)
 

@@ -19,7 +19,7 @@ class Speller:
         self._snapshot = snapshot
         interpreter, torch = snapshot.interpreter, snapshot.torch
         installer = torch.installer if torch else ""
-        has_pip = not snapshot.examined or snapshot.package("pip") is not None
+        has_pip = not interpreter.prefix or snapshot.package("pip") is not None
         self.uses_uv = "uv" in snapshot.tools.programs and (installer == "uv" or not has_pip)
         self._lacks_installer = not has_pip and not self.uses_uv
         self._is_users = torch is not None and bool(interpreter.user_site) and torch.location == interpreter.user_site
@@ -47,7 +47,11 @@ class Speller:
 
     def spell(self, action: Action) -> Iterator[Step]:
         if isinstance(action, Install):
-            yield Run((*self.pip("install"), *self.placement(action), *self.options(action), *action.requirements), action.env)
+            placement = self.placement(action)
+            # In a plain folder pip sees nothing as installed, and would fetch a second torch.
+            is_alone = "--target" in placement and not action.is_torch and not action.force
+            wanted = [each for each in action.requirements if not (is_alone and each.startswith("torch=="))]
+            yield Run((*self.pip("install"), *placement, *["--no-deps"] * is_alone, *self.options(action), *wanted), action.env)
         elif isinstance(action, Uninstall):
             if not self.needs_overlay:  # the overlay's own copy hides the other
                 yield Run((*self.pip("uninstall"), *["-y"] * (not self.uses_uv), *self._override, action.name))

@@ -64,8 +64,12 @@ def left_behind(context: Context) -> list[Package]:
     old, new = context.snapshot.torch, context.new_torch
     if not old or not new:
         return []
-    is_same_build = releases.variant_of(context.snapshot.torch_build) == new.variant
-    return [] if public(old.version) == new.version and is_same_build else context.snapshot.extensions
+    if public(old.version) != new.version:
+        return context.snapshot.extensions
+    before = context.snapshot.torch_build
+    # One that was built for the new backend is the reason for the move.
+    awaiting = [each for each in context.snapshot.extensions if each.build and each.build.backend == new.build.backend != before.backend]
+    return [each for each in context.snapshot.extensions if each not in awaiting and releases.variant_of(before) != new.variant]
 
 
 def match(context: Context, package: Package) -> Recipe:
@@ -134,7 +138,7 @@ def _untabled(context: Context, package: Package, known: Companion) -> Recipe:
 def _conda_extension(context: Context, package: Package, known: Companion) -> Recipe:
     name = package.conda_name or known.conda
     hold = (f"pytorch=={context.torch_version}",) if context.torch_version and not known.ended else ()
-    removal: list[Action] = [Uninstall(package.name)] * (not package.conda_name)
+    removal = remove(package).actions  # conda would take the wrong build as already satisfying the request
     return Recipe(f"install conda's {name} for its pytorch", [*removal, CondaInstall((name, *hold), conda_channel(context, package))])
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from torchdoctor.causes.experiments import changed_variables
 from torchdoctor.causes.toolchain import Obstacle
+from torchdoctor.knowledge import companions
 from torchdoctor.model import changes as wanted
 from torchdoctor.model import paths
 from torchdoctor.model.changes import Change
@@ -88,6 +89,9 @@ def _for_package(context: Context, change: wanted.Upgrade | wanted.Reinstall | w
         return source.compile_here(context, package)
     if context.new_torch and (package.build or package.key == "torch"):
         return Recipe() if package.key == "torch" else matching.match(context, package)
+    known = companions.companion(package.name)
+    if change.refit and known and known.on_torch_index and known.specifier_for(context.torch_version):
+        return matching.match(context, package)
     return packages.reinstall(context, package, refit=change.refit)
 
 

@@ -46,5 +46,6 @@ def compile_here(context: Context, package: Package) -> Recipe:
     actions += [Uninstall(package.name)] * is_alias + [Install(tuple(tools))] * bool(tools)
     target = (("-e", package.source) if package.editable else (package.source,)) if package.source else (known.name + pin,)
     actions.append(Install(target, force=True, compile=True, env=env, location=package.location * (not package.source)))
+    notes = ["Compiling takes some minutes." + " First delete any `build` folder that an earlier build left there." * bool(package.source)]
     device = "" if not known.cpu_build or not torch.backend else f" for {torch.label}" if for_gpu else " for the CPU"
-    return Recipe(f"compile {known.name}{device} {'against this torch' if uses_torch else 'here'}", actions, ["Compiling takes some minutes."])
+    return Recipe(f"compile {known.name}{device} {'against this torch' if uses_torch else 'here'}", actions, notes)

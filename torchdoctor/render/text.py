@@ -25,7 +25,7 @@ def render(report: Report, *, verbose: bool = False, paint: Paint = plain) -> st
     blocks.append(_wrapped(report.remark) if report.remark else [])
     footer = list(_examined(report.examined, brief=bool(alarms) and not verbose)) if report.examined else []
     for finding in report.findings:
-        if finding.severity == "note" and (verbose or not alarms):
+        if finding.severity == "note":
             footer += _wrapped(f"note[{finding.code}]: {finding.summary}")
             footer += [line for detail in finding.details if verbose for line in _wrapped(detail, "  ")]
     footer += [line for each in report.unchecked for line in _wrapped(f"not checked: {each.what} ({each.why})")]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from torchdoctor.model import paths
-from torchdoctor.model.tree import Node
+from torchdoctor.model.tree import ALREADY_LOADED, Node
 from torchdoctor.render.terminal import Paint, safe
 
 
@@ -29,8 +29,12 @@ def _lines(node: Node, indent: str, verbose: bool, paint: Paint) -> Iterator[str
         yield from (f"{inner}{safe(f'also found, and not used: {path}')}" for path in node.losers)
         yield from (f"{inner}{safe(f'looked in {folder}')}" for folder in node.looked)
     shown = [each for each in node.needs if verbose or not _is_dull(each)]
+    familiar = [each.name for each in shown if each.via == ALREADY_LOADED and not verbose and not each.through_current_directory]
     for each in shown:
-        yield from _lines(each, inner, verbose, paint)
+        if each.name not in familiar:
+            yield from _lines(each, inner, verbose, paint)
+    if familiar:
+        yield paint("faint", safe(f"{inner}{ALREADY_LOADED}: {', '.join(map(paths.basename, familiar))}"))
     if not indent and len(shown) < len(node.needs):
         yield paint("faint", f"{inner}({len(node.needs) - len(shown)} from the system; -v shows them)")
 

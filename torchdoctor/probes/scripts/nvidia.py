@@ -18,7 +18,7 @@ def main() -> None:
     has_gpus = _ask_nvml(request["pynvml"])
     # As root, cuInit leaves /dev/nvidiactl behind even on a machine with no GPU.
     _ask_cuda(start=has_gpus or request["hardware_seen"])
-    witness.record(finished=True, loaded=witness.loaded_libraries())
+    witness.record(finished=True)
 
 
 def _ask_nvml(path: str) -> bool:
@@ -35,7 +35,7 @@ def _ask_nvml(path: str) -> bool:
     def ask(query: Callable[..., Any], *arguments: object) -> Any:
         try:
             answer = query(*arguments)
-        except nvml.NVMLError:
+        except Exception:  # a driver older than the binding raises more than NVMLError
             return None
         return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 

@@ -67,6 +67,8 @@ def format_chain(error: BaseException) -> str:
         lines = ["Traceback (most recent call last):"]
         for frame, number in _frames(each)[-100:]:
             lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
+        if isinstance(each, SyntaxError) and each.filename:
+            lines.append(f'  File "{each.filename}", line {each.lineno or 0}, in <module>')
         try:
             message = str(each)[:_MAX_MESSAGE]
         except Exception:

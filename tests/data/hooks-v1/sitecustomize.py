@@ -1,0 +1,6 @@
+# >>> torchdoctor hook >>>
+try:
+    import torchdoctor.auto
+except Exception:
+    pass
+# <<< torchdoctor hook <<<

@@ -1,0 +1,5 @@
+def start():
+    try:
+        import torchdoctor.auto
+    except Exception:
+        pass

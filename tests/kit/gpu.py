@@ -1,0 +1,69 @@
+"""Stand-ins for hardware that test machines lack: GPU code, NVIDIA's libraries, and the kernel's files."""
+
+import struct
+
+from kit.libraries import library
+
+
+def fatbin(*targets):
+    """One container with an entry for each of `sm_80`, `compute_90a` and so on."""
+    entries = b""
+    for target in targets:
+        kind, number = target.split("_")
+        flags = {"a": 0x100000, "f": 0x200000}.get(number[-1], 0)
+        header = struct.pack("<H2xIQ12xI8xQ", {"compute": 1, "sm": 2}[kind], 64, 8, int(number.rstrip("af")), flags)
+        entries += header.ljust(64, b"\0") + b"payload!"
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+
+
+def bundle(*targets):
+    ids = [b"host-x86_64-unknown-linux-gnu", *(f"hipv4-amdgcn-amd-amdhsa--{target}".encode() for target in targets)]
+    index = b"".join(struct.pack("<QQQ", 512, 16, len(each)) + each for each in ids)
+    return (b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(ids)) + index).ljust(528, b"\0")
+
+
+def compressed_bundle(plain, compress, method, version=2):
+    packed = compress(plain)
+    sizes = {1: struct.pack("<I", len(plain)), 2: struct.pack("<II", len(packed) + 24, len(plain)), 3: struct.pack("<QQ", len(packed) + 32, len(plain))}
+    return b"CCOB" + struct.pack("<HH", version, method) + sizes[version] + bytes(8) + packed
+
+
+def nvml(version="580.95.05", cuda=13000, capabilities=(89,), init="return 0", mode=0):
+    return library(
+        "libnvidia-ml.so.1",
+        code=f"""
+        #include <string.h>
+        #include <unistd.h>
+        static int capabilities[] = {{{", ".join(map(str, capabilities))}}};
+        int nvmlInitWithFlags(unsigned flags) {{ {init}; }}
+        int nvmlSystemGetDriverVersion(char *text, unsigned size) {{ strcpy(text, "{version}"); return 0; }}
+        int nvmlSystemGetCudaDriverVersion(int *number) {{ *number = {cuda}; return 0; }}
+        int nvmlDeviceGetCount_v2(unsigned *count) {{ *count = {len(capabilities)}; return 0; }}
+        int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) {{ *device = capabilities + index; return 0; }}
+        int nvmlDeviceGetName(int *device, char *text, unsigned size) {{ strcpy(text, "Test GPU"); return 0; }}
+        int nvmlDeviceGetComputeMode(int *device, int *mode) {{ *mode = {mode}; return 0; }}
+        int nvmlDeviceGetCudaComputeCapability(int *device, int *major, int *minor) {{
+            *major = *device / 10; *minor = *device % 10; return 0;
+        }}
+        """,
+    )
+
+
+def libcuda(cuda=13000, init=0, version_status=0):
+    code = f"int cuDriverGetVersion(int *v) {{ *v = {cuda}; return {version_status}; }} int cuInit(int f) {{ return {init}; }}"
+    return library("libcuda.so.1", code=code)
+
+
+def kernel_files(root, *, pci=(), kfd=(), modules=(), nodes=(), nvidia_version=""):
+    """A made-up /sys and /dev. `pci` holds (vendor, device, class)."""
+    files = {f"sys/module/{name}/initstate": "live" for name in modules} | {f"dev/{name}": "" for name in nodes}
+    for number, ids in enumerate(pci):
+        files |= {f"sys/bus/pci/devices/0000:0{number}:00.0/{name}": f"0x{value}\n" for name, value in zip(("vendor", "device", "class"), ids)}
+    for number, version in enumerate((0, *kfd) if kfd else ()):
+        files[f"sys/class/kfd/kfd/topology/nodes/{number}/properties"] = f"simd_count 0\ngfx_target_version {version}\n"
+    if nvidia_version:
+        files["sys/module/nvidia/version"] = nvidia_version
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return str(root)

@@ -1,0 +1,49 @@
+"""Snapshots written by hand, for judging machines that no test can build."""
+
+from dataclasses import replace
+
+from torchdoctor.knowledge import releases
+from torchdoctor.model.machine import Hardware, Host, Interpreter, Tools
+from torchdoctor.model.packages import Build, Package
+from torchdoctor.model.request import Policy
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.verdict import judge
+
+SITE = "/env/lib/python3.11/site-packages"
+LINUX = Host(system="linux", distros=("debian",), libc="glibc", libc_version="2.36", machine="x86_64")
+PYTHON = Interpreter("/env/bin/python", "3.11.7", "x86_64", prefix="/env", site=SITE, has_headers=True)
+
+
+def torch(version="2.8.0", variant="cu128", targets="", **fields):
+    build = Build(*releases.parse_variant(variant), "read from its files", f"{version}+{variant}", gpu_targets=tuple(targets.split()))
+    return Package("torch", version, SITE, **{"installer": "pip", "modules": ("torch",), "build": build, **fields})
+
+
+def extension(name, version, variant="cpu", targets="", **fields):
+    build = Build(*releases.parse_variant(variant), gpu_targets=tuple(targets.split()))
+    return Package(name, version, SITE, **{"installer": "pip", "modules": (name.replace("-", "_"),), "build": build, **fields})
+
+
+def machine(*packages, gpus=(), **fields):
+    defaults = {
+        "interpreter": PYTHON,
+        "host": LINUX,
+        "tools": Tools({"c++": "c++"}),
+        "hardware": Hardware(tuple(gpus), surveyed=True),
+        "packages": (*packages, Package("pip", "24.0", SITE)),
+    }
+    return Snapshot(examined=True, **defaults | fields)
+
+
+def on(snapshot, **host):
+    return replace(snapshot, host=replace(snapshot.host, **host))
+
+
+def report(snapshot, **policy):
+    result = judge(snapshot, Policy(**policy))[0]
+    assert result.unchecked == snapshot.unchecked
+    return result
+
+
+def codes(snapshot, **policy):
+    return [each.code for each in report(snapshot, **policy).findings if each.severity != "note"]

@@ -1,0 +1,85 @@
+"""The model of the loader must choose the very files that the real one does, in any tree of libraries."""
+
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kit.libraries import for_machine, library
+
+from torchdoctor.native.files import Files
+from torchdoctor.native.loader import Process
+from torchdoctor.native.search import Glibc, Musl
+
+NAMES = ["libq0.so", "libq1.so", "libq2.so", "libq3.so"]
+FOLDERS = ["a", "b", "c"]
+OPENER = """
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int count, char **names) {
+    for (int i = 1; i < count; i++) if (!dlopen(names[i], RTLD_NOW)) { puts(dlerror()); return 1; }
+    FILE *maps = fopen("/proc/self/maps", "r");
+    for (int c; (c = getc(maps)) != EOF;) putchar(c);
+}
+"""
+
+search_paths = st.lists(st.sampled_from(["$ORIGIN", *(f"$ORIGIN/../{each}" for each in FOLDERS)]), min_size=1, max_size=2).map(":".join)
+
+
+@st.composite
+def trees(draw):
+    files = {}
+    for number, name in enumerate(NAMES):
+        for folder in draw(st.sets(st.sampled_from(FOLDERS), min_size=1)):
+            needs = draw(st.lists(st.sampled_from(NAMES[number + 1 :]), unique=True, max_size=2)) if NAMES[number + 1 :] else []
+            search = draw(st.dictionaries(st.sampled_from(["rpath", "runpath"]), search_paths, max_size=1))
+            files[folder, name] = {"needs": tuple(needs), **search}
+    opened = draw(st.lists(st.sampled_from(sorted(files)), min_size=1, max_size=2))
+    variable = draw(st.lists(st.sampled_from([*FOLDERS, ""]), max_size=3))
+    misfit = draw(st.none() | st.sampled_from(sorted(files)))
+    return files, opened, variable, misfit
+
+
+@functools.cache
+def opener(compiler):
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([compiler, "-x", "c", "-", "-o", "open", "-ldl"], input=OPENER.encode(), cwd=folder, check=True)
+        return Path(folder, "open").read_bytes()
+
+
+@pytest.mark.parametrize(("compiler", "search"), [("cc", Glibc), ("musl-gcc", Musl)])
+@settings(max_examples=settings.default.max_examples // 2)
+@given(tree=trees())
+def test_the_model_loads_what_the_loader_loads(linux, compiler, search, tree):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    layout, opened, variable, misfit = tree
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name).resolve()
+        for folder in FOLDERS:
+            (root / folder).mkdir()
+        for place, options in layout.items():
+            data = library(place[1], flags=("-nostdlib",), **options)
+            root.joinpath(*place).write_bytes(for_machine(data, 22) if place == misfit and search is Glibc else data)
+        (root / "open").write_bytes(opener(compiler))
+        (root / "open").chmod(0o755)
+        environ = {"LD_LIBRARY_PATH": ":".join(each and str(root / each) for each in variable)}
+        paths = [str(root.joinpath(*place)) for place in opened]
+        real = subprocess.run([root / "open", *paths], env=environ, cwd=root / "c", capture_output=True, text=True)
+
+        files = Files()
+        program = files.binary(str(root / "open"))
+        process = Process(search(program.machines[0], environ, str(root / "c"), program), files)
+        missing = [lookup.name for path in paths for lookup in process.open(path) if not lookup.found]
+        if real.returncode:
+            assert missing
+            assert os.path.basename(missing[0]) in real.stdout
+        else:
+            assert not missing
+            mapped = {line.split()[-1] for line in real.stdout.splitlines() if "/libq" in line}
+            assert {os.path.realpath(each.path) for each in process.loaded if "/libq" in each.path} == mapped

@@ -1,0 +1,120 @@
+"""Native code that crashes, hangs, prints or exits is a result, and leaves nothing behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import pytest
+from kit.environment import ADD_LONG
+from kit.libraries import on_load
+
+from torchdoctor.examine.machine import Examination
+from torchdoctor.model.request import Request
+
+
+def is_running(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as file:
+            return file.read().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+def sleeper(path):
+    """Forks a grandchild that holds the output open, and hangs."""
+    return on_load(f'if (!fork()) {{ FILE *f = fopen("{path}", "w"); fprintf(f, "%d", getpid()); fclose(f); }} for (;;) pause()')
+
+
+@pytest.mark.parametrize(("statement", "ending"), [("*(volatile int *)0 = 1", "SIGSEGV"), ("abort()", "SIGABRT"), ("exit(0)", "exit status 0")])
+def test_a_constructor_ends_the_process(env, statement, ending):
+    env.torch()
+    env.extension("bad", code=on_load(statement))
+    env.extension("good")
+    result = env.check()
+    assert result.codes == ["import-crashed"]
+    assert f"importing bad ends the process with {ending}" in result.said
+    assert "bad/_ops.so" in result.said
+    assert "good" in result.json["examined"]["passed"]
+
+
+def test_noise_is_no_fault_and_does_not_reach_the_report(env):
+    env.torch()
+    env.extension(code=on_load(r'printf("{\"ok\": \xff"); fflush(stdout); fputs("Segmentation fault is a phrase", stderr); getchar()'))
+    assert env.check().findings == []
+
+
+def test_a_hang_is_located_and_everything_it_started_is_ended(env):
+    env.torch()
+    env.extension(code=sleeper(env.root / "pid"))
+    result = env.check("--timeout", "3")
+    assert result.codes == ["import-hung"]
+    assert "torch_scatter/_ops.so" in result.said
+    assert wait_until(lambda: not is_running((env.root / "pid").read_text()))
+    assert not os.listdir(env.root / "tmp")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_being_stopped_in_mid_probe(env, stop):
+    env.torch()
+    pid = env.root / "pid"
+    env.extension(code=sleeper(pid))
+    command = [sys.executable, "-m", "torchdoctor", "--python", env.python]
+    process = subprocess.Popen(command, env=env.environ, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
+    assert wait_until(lambda: pid.exists() and pid.read_text())
+    process.send_signal(stop)
+    assert process.communicate(timeout=60)[1] == "torchdoctor: interrupted\n" * (stop == signal.SIGINT)
+    assert process.returncode == 128 + stop
+    assert wait_until(lambda: not is_running(pid.read_text()))
+    assert not os.listdir(env.root / "tmp")
+
+
+def test_an_unknown_error_is_admitted_to_be_one(env):
+    env.torch(imports="raise KeyError('something new')")
+    result = env.check()
+    assert (result.codes, result.alarms[0]["confidence"]) == (["unexplained"], "possible")
+    assert "KeyError: 'something new'" in result.said
+
+
+def test_a_diagnosis_changes_nothing(env):
+    env.torch(imports="import tempfile; tempfile.mkdtemp()")
+    env.extension(uses=(ADD_LONG,))
+    before = env.tree()
+    for command in ("check", "libs", "snapshot", "fix"):
+        assert env.doctor(command).returncode in (0, 1)
+    assert env.tree() == before
+
+
+def test_an_import_gets_no_network(env):
+    env.torch(imports="import sys; sys.audit('socket.getaddrinfo', 'updates.invalid', 443, 0, 0, 0)")
+    assert "does not use the network" in env.check().said
+
+
+def test_a_stage_that_fails_is_listed_and_the_others_go_on(env, monkeypatch):
+    env.torch()
+    env.extension(uses=(ADD_LONG,))
+    monkeypatch.setattr("torchdoctor.examine.hardware.examine_hardware", lambda host: 1 / 0)
+    snapshot = Examination(Request(python=str(env.python))).snapshot(probe=True)
+    assert [each.what for each in snapshot.unchecked] == ["the GPUs and their drivers"]
+    assert not snapshot.hardware.surveyed
+    assert snapshot.failures[0].subject == ADD_LONG
+
+
+def test_without_fork_each_failure_costs_a_new_process_and_gives_the_same_result(env):
+    env.torch()
+    for name, options in {"a": {}, "b": {"code": on_load("abort()")}, "c": {"uses": (ADD_LONG,)}, "d": {}}.items():
+        env.extension(name, **options)
+    examination = Examination(Request(python=str(env.python)))
+    forked = examination.snapshot(probe=True)
+    examination._prober.plan = replace(examination._prober.plan, fork=False)
+    assert examination.snapshot(probe=True).attempts == forked.attempts
+    assert [each.outcome for each in forked.attempts[:5]] == ["passed", "passed", "crashed", "failed", "passed"]

@@ -1,0 +1,204 @@
+"""Pasted tracebacks and logs. The texts are written for these tests, in the shape of the real ones."""
+
+import io
+import json
+import textwrap
+
+import pytest
+from kit.environment import ADD_LONG, Result, doctor
+
+from torchdoctor import causes
+from torchdoctor.knowledge.messages import messages
+from torchdoctor.messages import facts, patterns, stream
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.request import Policy
+from torchdoctor.render import markdown
+from torchdoctor.verdict import judge
+
+SITE = "/home/a/env/lib/python3.11/site-packages"
+WINDOWS = r"C:\env\Lib\site-packages"
+
+
+def traceback(error, *files):
+    frames = "".join(f'  File "{name}", line 9, in <module>\n    import x\n' for name in ("train.py", *files))
+    return f"Traceback (most recent call last):\n{frames}{error}\n"
+
+
+def in_torch(error):
+    return traceback(error, f"{SITE}/torch/__init__.py")
+
+
+def in_extension(error):
+    return traceback(error, f"{SITE}/torch_sparse/__init__.py", f"{SITE}/torch/_ops.py")
+
+
+def on_windows(error, package="torch"):
+    return traceback(error, rf"{WINDOWS}\{package}\__init__.py")
+
+
+def explain(data):
+    text = stream.read_text(io.BytesIO(data if isinstance(data, bytes) else data.encode()), "it")
+    report = judge(facts.snapshot_of(text), Policy())[0]
+    assert not report.unchecked
+    return report
+
+
+ABSENT = ": cannot open shared object file: No such file or directory"
+TEXTS = [
+    ("backend-mismatch", in_extension(f"OSError: libc10_hip.so{ABSENT}")),
+    ("cuda-version-mismatch", in_extension(f"OSError: libcudart.so.11.0{ABSENT}")),
+    ("torch-abi-mismatch", in_extension(f"OSError: {SITE}/torch_sparse/_spmm_cpu.so: undefined symbol: {ADD_LONG}")),
+    ("cxx11-abi-mismatch", in_extension(f"OSError: {SITE}/torch_sparse/_a.so: undefined symbol: _ZN3c104failERKSs")),
+    ("torch-abi-mismatch", in_extension("OSError: dlopen(/a/site-packages/torch_sparse/_a.so, 0x0006): symbol not found in flat namespace '__ZN2at3addEl'")),
+    ("library-missing", in_torch(f"ImportError: libcudnn.so.9{ABSENT}")),
+    ("library-shadowed", in_torch(f"ImportError: {SITE}/nvidia/cusparse/lib/libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4, version libnvJitLink.so.12")),
+    ("version-conflict", in_torch(f"ImportError: {SITE}/torch/lib/libtorch_cuda.so: undefined symbol: ncclMemFree")),
+    ("glibc-too-old", in_torch(f"ImportError: /lib64/libc.so.6: version `GLIBC_2.28' not found (required by {SITE}/torch/lib/libc10.so)")),
+    ("libstdcxx-too-old", in_torch(f"ImportError: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.29' not found (required by {SITE}/torch/lib/libc10.so)")),
+    ("execstack-refused", in_torch("ImportError: libtorch_cpu.so: cannot enable executable stack as shared object requires: Invalid argument")),
+    ("platform-mismatch", in_torch(f"OSError: Error loading shared library ld-linux-x86-64.so.2: No such file or directory (needed by {SITE}/torch/lib/libc10.so)")),
+    ("platform-mismatch", in_torch("OSError: dlopen(/a/b.dylib, 0x000A): tried: '/a/b.dylib' (mach-o file, but is an incompatible architecture (have 'x86_64', need 'arm64'))")),
+    ("os-too-old", in_torch("ImportError: dlopen(/a/_C.so, 2): /a/libc10.dylib (built for macOS 14.0 which is newer than running OS)")),
+    ("install-corrupt", in_torch(f"OSError: {SITE}/torch/lib/libtorch_cpu.so: invalid ELF header")),
+    ("import-order", traceback(f"ImportError: libc10.so{ABSENT}")),
+    ("driver-missing", traceback(f"ImportError: libcuda.so.1{ABSENT}", f"{SITE}/vllm/__init__.py")),
+    ("not-installed", traceback("ModuleNotFoundError: No module named 'torch'")),
+    ("version-conflict", traceback("ModuleNotFoundError: No module named 'torch._six'")),
+    ("module-shadowed", traceback("AttributeError: partially initialized module 'torch' has no attribute 'ones'", "/home/a/torch.py")),
+    ("numpy-abi-mismatch", traceback("RuntimeError: Numpy is not available")),
+    ("gpu-arch-unsupported", traceback("RuntimeError: CUDA error: no kernel image is available for execution on the device")),
+    ("gpu-unused", traceback("AssertionError: Torch not compiled with CUDA enabled")),
+    ("openmp-conflict", "OMP: Error #15: Initializing libiomp5md.dll, but found libomp140.x86_64.dll already initialized."),
+    ("library-missing", on_windows(rf'OSError: [WinError 126] Das Modul wurde nicht gefunden. Error loading "{WINDOWS}\torch\lib\fbgemm.dll" or one of its dependencies.')),
+    ("torch-abi-mismatch", on_windows("OSError: [WinError 127] 지정된 프로시저를 찾을 수 없습니다", "torchaudio")),
+    ("policy-blocked", on_windows("OSError: [WinError 4551] Une stratégie a bloqué ce fichier")),
+    ("toolchain-unfit", "OSError: CUDA_HOME environment variable is not set. Please set it to your CUDA install root."),
+    ("unexplained", in_torch("KeyError: 'nobody has seen this'")),
+]
+
+
+def each_line(prefix, suffix=""):
+    return lambda text: "".join(f"{prefix}{line}{suffix}\n" for line in text.splitlines())
+
+
+def hard_wrapped(width):
+    return lambda text: "\n".join(line[at : at + width] for line in text.splitlines() for at in range(0, len(line), width))
+
+
+DISGUISES = {
+    "clean": str,
+    "ci": each_line("2026-01-02T03:04:05.6789012Z "),
+    "rank": each_line("[rank3]: "),
+    "ray": each_line("\x1b[36m(Worker pid=4242, ip=10.0.0.1)\x1b[0m "),
+    "colour": lambda text: text.replace("Error", "\x1b[0;31mError\x1b[0m").replace("shared", "\x1b[1mshared"),
+    "one line": lambda text: " ".join(text.split()),
+    "table": each_line("| ", " | |"),
+    "fence": lambda text: f"I get this:\n```python\n{text}```\nAny idea?",
+    "cut at 80": hard_wrapped(80),
+    "cut at 60": hard_wrapped(60),
+    "wrapped at words": lambda text: "\n".join(textwrap.fill(line, 72, break_long_words=False, break_on_hyphens=False) for line in text.splitlines()),
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "invalid bytes": lambda text: b"caf\xe9 \xff\xfe\n" + text.encode(),
+    "progress bar": lambda text: " 45%|####     | 9/20\r" + text,
+    "two streams": lambda text: text.replace("shared ob", "sha2026-01-02 03:04:05.678: I other.cc:1] hello\nred ob"),
+    "repeated": lambda text: f"{text}\n" * 30,
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_each_text_gets_its_cause_however_it_was_pasted(disguise):
+    for code, text in TEXTS:
+        found, plain = explain(DISGUISES[disguise](text)).findings, explain(text).findings
+        assert [(each.code, each.summary) for each in found] == [(code, plain[0].summary)], text
+        assert found[0].confidence != "confirmed"
+
+
+@pytest.mark.parametrize("where", [0, 20000, 40000])
+def test_the_one_error_in_a_long_log(where):
+    lines = [f"step {n} WARNING retry FAILED, driver busy; symbol table {n * 7919:x} not found\n" for n in range(40000)]
+    lines.insert(where, TEXTS[2][1])
+    (finding,) = explain("".join(lines)).findings
+    assert finding.summary == explain(TEXTS[2][1]).findings[0].summary
+
+
+@pytest.mark.parametrize(
+    ("text", "remark"),
+    [
+        ("", "No error was found"),
+        ("epoch 1 loss 0.3\n    libtorch.so => not found", "No error was found"),
+        ("Found GPU0 Chip which is of cuda capability 10.3.\nsupported by this version of PyTorch is\n(7.5) - (10.0)", "No error was found"),
+        (traceback("RuntimeError: mat1 and mat2 shapes cannot be multiplied (2x3 and 4x5)"), "not look like a problem with the installation"),
+        (traceback("AttributeError: module 'torch' has no attribute 'tesnor'"), "not look like a problem with the installation"),
+    ],
+)
+def test_no_environment_problem(text, remark):
+    report = explain(text)
+    assert (report.ok, report.findings) == (True, ())
+    assert remark in report.remark
+
+
+def test_facts_in_the_text_choose_the_fix():
+    report = explain("torch        2.4.1+cu121\ntorch_sparse 0.6.18+pt21cu121\n" + TEXTS[2][1])
+    assert "built for torch 2.1" in report.findings[0].summary
+    assert "https://data.pyg.org/whl/torch-2.4.0+cu121.html" in report.plan[0].argv
+
+
+def test_where_text_cannot_settle_it_the_others_and_the_command_are_named():
+    note = explain(TEXTS[6][1]).findings[0].notes[-1]
+    assert "could also be version-conflict" in note
+    assert "python -m torchdoctor" in note
+
+
+def test_advice_suits_the_system_that_the_text_came_from():
+    assert '"mps"' in str(explain(traceback("AssertionError: Torch not compiled with CUDA enabled", "/Users/a/b.py")))
+    assert '"numpy<2"' in str(explain(on_windows("RuntimeError: Numpy is not available")))
+
+
+def test_text_stays_text():
+    nasty = "/x/site-packages/$(touch`x`);[a](b)<img>\x07\u202e"
+    report = explain(traceback(f"OSError: {nasty}/_C.so: undefined symbol: {ADD_LONG}", f"{nasty}/__init__.py"))
+    assert report.findings
+    assert "touch" not in json.dumps([getattr(step, "argv", ()) for step in report.plan])
+    assert not {"\x07", "\u202e"} & set(str(report))
+    assert "<img>" not in markdown.render(report).partition("```")[0].replace("\\<img\\>", "")
+
+
+def test_every_row_of_the_table_is_sound():
+    for message in messages().values():
+        assert bool(message.kind) != bool(message.code), message.name
+        assert set(message.codes) <= set(causes.CAUSES), message.name
+        assert message.kind or (message.summary and (message.fix or message.change)), message.name
+        if message.pattern:
+            assert patterns.find(message.cue, [message]) is not None
+            assert message.cue.split()[0].strip("[(") in message.pattern.replace("\\", ""), message.name
+        elif message.code:
+            assert message.code in [each.code for each in explain(message.cue).findings], message.name
+
+
+@pytest.mark.parametrize("data", [b"\x7fELF" + bytes(100), bytes(range(256)) * 4])
+def test_a_binary_file_is_refused(data):
+    with pytest.raises(InputError, match="is not text"):
+        explain(data)
+
+
+def test_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="larger than 1 MB"):
+        list(stream.decoded(io.BytesIO(b"x" * (3 << 20)), "it", limit=1 << 20))
+
+
+def test_the_machine_is_examined_only_for_its_own_traceback_and_text_chooses_no_import(env):
+    env.torch()
+    env.extension(uses=(ADD_LONG,))
+    env.add("bystander", "1", {"bystander/__init__.py": f"open({str(env.root / 'imported')!r}, 'w')"})
+    own = env.run("-c", "import torch_scatter").stderr + traceback("KeyError: 1", f"{env.site}/bystander/__init__.py")
+    assert Result(env.doctor("explain", "--json", input=own)).alarms[0]["confidence"] == "confirmed"
+    assert not (env.root / "imported").exists()
+    assert Result(env.doctor("explain", "--json", "--text-only", input=own)).json["examined"] is None
+    assert Result(env.doctor("explain", "--json", input=TEXTS[0][1])).json["examined"] is None
+
+
+def test_a_folder_or_a_missing_file_gets_one_line(tmp_path):
+    for path in (tmp_path, tmp_path / "absent"):
+        done = doctor("explain", path)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
