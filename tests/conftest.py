@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 from kit.environment import Environment
 
 # Seeded, so that a run can be repeated. HYPOTHESIS_PROFILE=long searches afresh, and for much longer.
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.register_profile("long", settings.get_profile("quick"), derandomize=False, max_examples=5000)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

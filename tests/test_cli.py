@@ -24,7 +24,19 @@ def is_one_line(done):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["--python /no/such", "--gpu rtx", "--driver new", "--timeout 0", "--ignore nope", "check a;b", "codes nope", "nonsense", "--wrong", "diff one"]
+    "arguments",
+    [
+        "--python /no/such",
+        "--gpu rtx",
+        "--driver new",
+        "--timeout 0",
+        "--ignore nope",
+        "check a;b",
+        "codes nope",
+        "nonsense",
+        "--wrong",
+        "diff one",
+    ],
 )
 def test_bad_usage(arguments):
     assert is_one_line(doctor(*arguments.split()))
@@ -40,7 +52,12 @@ def test_a_python_that_is_none(env, script):
 def test_the_json_interface(broken):
     assert broken.doctor("check", "--json", "-o", "out.json").stdout == ""
     report = json.loads((broken.project / "out.json").read_text())
-    assert (report["schema"], report["ok"], report["examined"]["python"], report["unchecked"]) == (1, False, str(broken.python), [])
+    assert (report["schema"], report["ok"], report["examined"]["python"], report["unchecked"]) == (
+        1,
+        False,
+        str(broken.python),
+        [],
+    )
     (finding,) = report["findings"]
     assert finding.keys() >= {"code", "severity", "confidence", "summary", "culprits", "evidence", "remedies"}
     assert finding["remedies"][0]["steps"] == report["plan"]
@@ -50,7 +67,13 @@ def test_the_json_interface(broken):
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_colour_and_progress_on_a_terminal_only(broken, no_color):
     screen, terminal = os.openpty()
-    broken.doctor("check", capture_output=False, stdout=terminal, stderr=terminal, env=broken.environ | {"NO_COLOR": no_color, "TERM": "xterm"})
+    broken.doctor(
+        "check",
+        capture_output=False,
+        stdout=terminal,
+        stderr=terminal,
+        env=broken.environ | {"NO_COLOR": no_color, "TERM": "xterm"},
+    )
     os.close(terminal)
     shown = b""
     while b"python: " not in shown:
@@ -73,7 +96,13 @@ def test_no_home_the_c_locale_and_traps_on_the_library_path(broken):
     os.mkfifo(traps / "libcuda.so.1")
     (traps / "libnvidia-ml.so.1").symlink_to("libnvidia-ml.so.1")
     (traps / "loop").symlink_to("loop")
-    environ = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": "ascii", "LD_LIBRARY_PATH": f"{traps}:{traps}/loop"}
+    environ = {
+        "LC_ALL": "C",
+        "PYTHONUTF8": "0",
+        "PYTHONCOERCECLOCALE": "0",
+        "PYTHONIOENCODING": "ascii",
+        "LD_LIBRARY_PATH": f"{traps}:{traps}/loop",
+    }
     for command in ("check", "libs", "snapshot"):
         done = broken.doctor(command, "--timeout", "3", env=environ)
         assert (done.returncode, done.stderr) == (command == "check", "")
@@ -99,7 +128,19 @@ def test_no_rights_a_read_only_environment_and_a_full_tmpdir(broken):
         pytest.skip("needs root, to mount and to drop its rights")
     script = f"""mount -t tmpfs -o size=8k none $TMPDIR; head -c 8192 /dev/zero > $TMPDIR/full
     mount --bind -o ro {broken.prefix} {broken.prefix}; exec setpriv --bounding-set=-all --inh-caps=-all "$@" """
-    command = ["unshare", "-m", "sh", "-ec", script, "-", sys.executable, "-m", "torchdoctor", "--python", broken.python]
+    command = [
+        "unshare",
+        "-m",
+        "sh",
+        "-ec",
+        script,
+        "-",
+        sys.executable,
+        "-m",
+        "torchdoctor",
+        "--python",
+        broken.python,
+    ]
     output = subprocess.run(command, env=broken.environ, capture_output=True, text=True).stdout
     assert "torch-abi-mismatch" in output
     assert "This environment is read-only" in output

@@ -42,7 +42,11 @@ def test_a_working_gpu_gets_a_kernel_and_no_finding(cuda):
 
 
 def test_a_kernel_that_fails_is_found_although_all_looks_well(env):
-    env.torch("2.9.0", "cu130", compute="if device: raise RuntimeError('CUDA error: no kernel image is available for execution on the device')")
+    env.torch(
+        "2.9.0",
+        "cu130",
+        compute="if device: raise RuntimeError('CUDA error: no kernel image is available for execution on the device')",
+    )
     with_driver(env)
     assert env.check().codes == ["gpu-arch-unsupported"]
 
@@ -73,7 +77,13 @@ def test_driver_too_old_and_forward_compatibility(cuda):
 
 @pytest.mark.parametrize(
     ("nvml", "status", "expected"),
-    [("return 0", 802, "driver-not-ready"), ("return 0", 999, "driver-not-ready"), ("return 0", 803, "driver-mismatch"), ("return 18", 803, "driver-mismatch"), ("return 0", 46, "device-busy")],
+    [
+        ("return 0", 802, "driver-not-ready"),
+        ("return 0", 999, "driver-not-ready"),
+        ("return 0", 803, "driver-mismatch"),
+        ("return 18", 803, "driver-mismatch"),
+        ("return 0", 46, "device-busy"),
+    ],
 )
 def test_what_the_driver_answers(cuda, nvml, status, expected):
     with_driver(cuda, gpu.nvml(init=nvml), gpu.libcuda(init=status))
@@ -89,7 +99,10 @@ def test_a_driver_that_hangs(cuda):
 def test_stub_found_first(cuda, folder, way):
     with_driver(cuda, gpu.nvml(init="return 9"), gpu.libcuda(version_status=34), folder)
     result = cuda.check(*way)
-    assert (result.codes, result.plan) == (["driver-stub"], [{"kind": "setenv", "name": "LD_LIBRARY_PATH", "value": None}])
+    assert (result.codes, result.plan) == (
+        ["driver-stub"],
+        [{"kind": "setenv", "name": "LD_LIBRARY_PATH", "value": None}],
+    )
 
 
 def test_each_of_mixed_gpus_and_each_extension_is_judged(cuda):
@@ -130,7 +143,9 @@ def test_stated_machines(cuda, stated, expected):
 def test_libtpu_that_is_picked_must_be_real(env, size):
     env.torch()
     env.add("torch_xla", "2.8.0", {"torch_xla/__init__.py": ""})
-    env.variables["TPU_LIBRARY_PATH"] = env.folder("tpu", {"libtpu.so": library("libtpu.so") + bytes(size)}) / "libtpu.so"
+    env.variables["TPU_LIBRARY_PATH"] = (
+        env.folder("tpu", {"libtpu.so": library("libtpu.so") + bytes(size)}) / "libtpu.so"
+    )
     assert env.check().codes == ["driver-stub"] * (not size)
 
 
@@ -166,7 +181,11 @@ def test_which_code_runs_where(target, arch, cuda, runs):
         ("cpu", {"pci": [NVIDIA_ON_BUS]}, ["gpu-unused"]),
         ("cpu", {"pci": [("10de", "22ba", "040300")]}, []),  # its sound card
         ("cu128", {"pci": [AMD_ON_BUS], "kfd": [110000], "modules": ["amdgpu"]}, ["gpu-unused"]),
-        ("rocm6.4", {"pci": [AMD_ON_BUS], "kfd": [110000], "modules": ["amdgpu"], "nodes": ["kfd", "dri/renderD128"]}, []),
+        (
+            "rocm6.4",
+            {"pci": [AMD_ON_BUS], "kfd": [110000], "modules": ["amdgpu"], "nodes": ["kfd", "dri/renderD128"]},
+            [],
+        ),
         ("rocm6.4", {"pci": [AMD_ON_BUS]}, ["driver-missing"]),
         ("cpu", {"pci": [AMD_ON_BUS], "kfd": [90012], "modules": ["amdgpu"]}, []),  # integrated
         ("cpu", {"pci": [("8086", "3e92", "030000")]}, []),
@@ -180,7 +199,9 @@ def test_hardware_from_the_kernels_files(linux, tmp_path, variant, kernel, expec
 
 
 def test_container_that_was_not_given_the_hosts_gpu(linux, tmp_path):
-    hardware = examine_hardware(machines.LINUX, gpu.kernel_files(tmp_path, pci=[NVIDIA_ON_BUS], modules=["nvidia"], nvidia_version="580.95.05"))
+    hardware = examine_hardware(
+        machines.LINUX, gpu.kernel_files(tmp_path, pci=[NVIDIA_ON_BUS], modules=["nvidia"], nvidia_version="580.95.05")
+    )
     assert codes(machines.on(machine(torch(), hardware=hardware), container=True)) == ["gpu-hidden"]
     assert codes(machines.on(machine(torch(variant="cpu"), hardware=hardware), container=True)) == []
 
@@ -190,24 +211,38 @@ def test_a_user_outside_the_group_of_the_device(env, tmp_path):
     if os.getuid() or not shutil.which("setpriv") or subprocess.run(["unshare", "-m", "true"]).returncode:
         pytest.skip("needs root, to mount and to drop its rights")
     env.torch(variant="rocm6.4", targets=("gfx1100",))
-    root = gpu.kernel_files(tmp_path / "kernel", pci=[AMD_ON_BUS], kfd=[110000], modules=["amdgpu"], nodes=["kfd", "null", "urandom"])
+    root = gpu.kernel_files(
+        tmp_path / "kernel", pci=[AMD_ON_BUS], kfd=[110000], modules=["amdgpu"], nodes=["kfd", "null", "urandom"]
+    )
     script = f"""mount --bind {root}/sys /sys; for n in null urandom; do mount --bind /dev/$n {root}/dev/$n; done
     mount --rbind {root}/dev /dev; exec setpriv --bounding-set=-all --inh-caps=-all "$@" """
     env.with_torchdoctor()
     command = ["unshare", "-m", "sh", "-ec", script, "-", env.python, "-m", "torchdoctor"]
-    for mode, expected in ((0o660, "No problem found"), (0o060, "error[gpu-permission]: this user may not open /dev/kfd")):
+    for mode, expected in (
+        (0o660, "No problem found"),
+        (0o060, "error[gpu-permission]: this user may not open /dev/kfd"),
+    ):
         os.chmod(f"{root}/dev/kfd", mode)
         assert expected in subprocess.run(command, env=env.environ, capture_output=True, text=True).stdout
 
 
-@pytest.mark.parametrize(("value", "expected"), [("0", []), ("GPU-12", []), ("0,7", []), ("1", ["error"]), ("GPU-ffff", ["error"]), ("", ["warning"])])
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [("0", []), ("GPU-12", []), ("0,7", []), ("1", ["error"]), ("GPU-ffff", ["error"]), ("", ["warning"])],
+)
 def test_visibility_variable(value, expected):
-    snapshot = machine(torch(), hardware=Hardware((ADA,), WORKING, surveyed=True), variables={"CUDA_VISIBLE_DEVICES": value})
-    assert [(each.code, each.severity) for each in report(snapshot).findings] == [("gpu-hidden", each) for each in expected]
+    snapshot = machine(
+        torch(), hardware=Hardware((ADA,), WORKING, surveyed=True), variables={"CUDA_VISIBLE_DEVICES": value}
+    )
+    assert [(each.code, each.severity) for each in report(snapshot).findings] == [
+        ("gpu-hidden", each) for each in expected
+    ]
 
 
 def test_an_older_minor_version_is_a_note():
-    snapshot = machine(torch(), hardware=Hardware((ADA,), replace(WORKING, version="535.54.03", cuda="12.2"), surveyed=True))
+    snapshot = machine(
+        torch(), hardware=Hardware((ADA,), replace(WORKING, version="535.54.03", cuda="12.2"), surveyed=True)
+    )
     assert [(each.code, each.severity) for each in report(snapshot).findings] == [("driver-too-old", "note")]
 
 
@@ -235,4 +270,6 @@ def test_tpu_that_is_idle_or_held():
     assert codes(snapshot) == ["gpu-unused"]
     ready = replace(tpu, libtpu="/libtpu.so", libtpu_real=True)
     assert codes(replace(snapshot, hardware=ready), require_gpu=True) == []
-    assert codes(replace(snapshot, hardware=replace(ready, nodes=(DeviceNode("/dev/vfio/0", holders=(77,)),)))) == ["device-busy"]
+    assert codes(replace(snapshot, hardware=replace(ready, nodes=(DeviceNode("/dev/vfio/0", holders=(77,)),)))) == [
+        "device-busy"
+    ]

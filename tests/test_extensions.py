@@ -8,7 +8,9 @@ BOTH_WAYS = pytest.mark.parametrize("way", [(), ("--quick",)], ids=["probed", "q
 
 
 @BOTH_WAYS
-@pytest.mark.parametrize(("variant", "expected"), [("cpu", ["backend-mismatch"]), ("cu128", ["backend-mismatch"]), ("rocm6.4", [])])
+@pytest.mark.parametrize(
+    ("variant", "expected"), [("cpu", ["backend-mismatch"]), ("cu128", ["backend-mismatch"]), ("rocm6.4", [])]
+)
 def test_rocm_extension_needs_rocm_torch(env, way, variant, expected):
     env.torch(variant=variant)
     env.extension("torch-scatter-rocm", module="torch_scatter", needs=("libc10_hip.so",))
@@ -73,7 +75,8 @@ def test_cuda_major(env, way, major, expected):
 
 
 @pytest.mark.parametrize(
-    "init", [SWALLOWS, SWALLOWS + "raise RuntimeError('operator torchvision::nms does not exist')", "import torch"],
+    "init",
+    [SWALLOWS, SWALLOWS + "raise RuntimeError('operator torchvision::nms does not exist')", "import torch"],
     ids=["swallowed", "disguised", "loaded on first use"],
 )
 def test_the_loaders_words_are_found_where_the_package_hides_them(env, init):
@@ -87,8 +90,13 @@ def test_the_loaders_words_are_found_where_the_package_hides_them(env, init):
 @BOTH_WAYS
 def test_files_that_an_import_does_without_raise_nothing(env, way):
     env.torch()
-    init = LOADS + "for n in (7, 6):\n    try: torch.load_library(os.path.dirname(__file__) + f'/video{n}.so')\n    except OSError: pass\n"
-    optional = {f"player/video{n}.so": library(f"video{n}.so", needs=("libc10.so", f"libavutil.so.9{n}")) for n in (6, 7)}
+    init = (
+        LOADS
+        + "for n in (7, 6):\n    try: torch.load_library(os.path.dirname(__file__) + f'/video{n}.so')\n    except OSError: pass\n"
+    )
+    optional = {
+        f"player/video{n}.so": library(f"video{n}.so", needs=("libc10.so", f"libavutil.so.9{n}")) for n in (6, 7)
+    }
     env.add("player", "1.0", extension_files("player", init=init) | optional)
     assert env.check(*way).findings == []
 

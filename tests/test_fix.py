@@ -19,8 +19,15 @@ def broken(env, request):
             path.unlink()
     index = env.root / "index"
     (env.root / "uv.toml").write_text(f"no-index = true\nfind-links = ['{index}']\ncache-dir = '{env.root}/tmp/uv'\n")
-    env.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": index, "PIP_CONFIG_FILE": os.devnull, "UV_CONFIG_FILE": env.root / "uv.toml"}
-    env.torch(imports="from typing_extensions import TypeIs", requires=["typing-extensions>=4.10"], installer=request.param)
+    env.variables |= {
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": index,
+        "PIP_CONFIG_FILE": os.devnull,
+        "UV_CONFIG_FILE": env.root / "uv.toml",
+    }
+    env.torch(
+        imports="from typing_extensions import TypeIs", requires=["typing-extensions>=4.10"], installer=request.param
+    )
     env.add("typing_extensions", "4.5.0", {"typing_extensions.py": ""})
     for version, code in (("4.5.0", ""), ("4.12.0", "TypeIs = 1")):
         write_wheel(index, "typing_extensions", version, {"typing_extensions.py": code})
@@ -28,7 +35,9 @@ def broken(env, request):
 
 
 def contents(env):
-    return {path: path.read_bytes() for path in env.site.rglob("*") if path.is_file() and "__pycache__" not in path.parts}
+    return {
+        path: path.read_bytes() for path in env.site.rglob("*") if path.is_file() and "__pycache__" not in path.parts
+    }
 
 
 def test_it_mends_checks_again_and_says_how_to_undo(broken):

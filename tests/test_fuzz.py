@@ -23,7 +23,13 @@ from torchdoctor.render import markdown
 from torchdoctor.share import aspects, store
 from torchdoctor.verdict import judge
 
-EDITS = st.lists(st.tuples(st.integers(0, 1500) | st.integers(0, 1 << 15), st.sampled_from([b"\0" * 4, b"\xff" * 8, b"\xff\xff\xff\x7f"]) | st.binary(min_size=1, max_size=4)), max_size=6)
+EDITS = st.lists(
+    st.tuples(
+        st.integers(0, 1500) | st.integers(0, 1 << 15),
+        st.sampled_from([b"\0" * 4, b"\xff" * 8, b"\xff\xff\xff\x7f"]) | st.binary(min_size=1, max_size=4),
+    ),
+    max_size=6,
+)
 STORED = json.loads((Path(__file__).parent / "data" / "snapshot-v1.json").read_text())
 
 
@@ -41,11 +47,16 @@ def gpu_code(data):
 
 
 def sample_bundles():
-    return gpu.compressed_bundle(gpu.bundle(*(f"gfx{n}" for n in range(900, 930))), zstandard.compress, 1) + gpu.bundle("gfx90a")
+    return gpu.compressed_bundle(gpu.bundle(*(f"gfx{n}" for n in range(900, 930))), zstandard.compress, 1) + gpu.bundle(
+        "gfx90a"
+    )
 
 
 PARSERS = {
-    "elf": (every_part(elf), lambda: library("a.so", defines=("a",), uses=("puts",), versions=(("V1", "a"),), runpath="$ORIGIN")),
+    "elf": (
+        every_part(elf),
+        lambda: library("a.so", defines=("a",), uses=("puts",), versions=(("V1", "a"),), runpath="$ORIGIN"),
+    ),
     "pe": (every_part(pe), lambda: foreign.dll(exports=["a"], imports={"b.dll": ["c"]})),
     "macho": (every_part(macho), lambda: foreign.dylib("a", exports=["a"], imports={"b": ["c"]}, rpaths=["d"])),
     "fatbin": (gpu_code, lambda: gpu.fatbin("sm_80", "compute_90a") * 2),
@@ -70,8 +81,24 @@ def test_binary_parsers(linux, name, edits, length):
 
 
 WORDS = [each.cue for each in messages().values()] + [
-    *("Traceback (most recent call last):", 'File "/a/site-packages/torch/b.py", line 1, in <module>', "OSError:", "\n", "libc10_cuda.so:"),
-    *("/a/site-packages/x/_C.so:", "_ZN2at1aERKSs", "'torch'", "'a' from 'b'", "torch 2.4.0+cu121", "{x}", "\x1b[", "9" * 30, "=> not found"),
+    *(
+        "Traceback (most recent call last):",
+        'File "/a/site-packages/torch/b.py", line 1, in <module>',
+        "OSError:",
+        "\n",
+        "libc10_cuda.so:",
+    ),
+    *(
+        "/a/site-packages/x/_C.so:",
+        "_ZN2at1aERKSs",
+        "'torch'",
+        "'a' from 'b'",
+        "torch 2.4.0+cu121",
+        "{x}",
+        "\x1b[",
+        "9" * 30,
+        "=> not found",
+    ),
 ]
 
 

@@ -13,7 +13,9 @@ from kit.libraries import EXTENSION_SUFFIX, extension_module, library
 DIAGNOSIS = "error[backend-mismatch]: torch_scatter was built for ROCm, but this torch is CPU-only"
 NOTE = "-m torchdoctor check torch_scatter"
 HAS_NOTES = pytest.mark.skipif(sys.version_info < (3, 11), reason="exceptions have notes from Python 3.11")
-COUNT_CHILDREN = "import sys; sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and print('CHILD', file=sys.stderr))\n"
+COUNT_CHILDREN = (
+    "import sys; sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and print('CHILD', file=sys.stderr))\n"
+)
 
 
 @pytest.fixture
@@ -43,12 +45,22 @@ def test_the_usual_traceback_comes_first_and_unchanged(hooked, how):
 
 
 def test_by_sitecustomize_and_with_an_earlier_hook(broken):
-    write_files(broken.site, {"sitecustomize.py": "import sys\nsys.excepthook = lambda *a: print('earlier', file=sys.stderr)\nimport torchdoctor.auto\n"})
+    write_files(
+        broken.site,
+        {
+            "sitecustomize.py": "import sys\nsys.excepthook = lambda *a: print('earlier', file=sys.stderr)\nimport torchdoctor.auto\n"
+        },
+    )
     assert broken.run("-c", "import torch_scatter").stderr.startswith(f"earlier\n\ntorchdoctor: {DIAGNOSIS}")
 
 
 def test_in_a_thread_and_at_the_prompt(hooked):
-    assert DIAGNOSIS in hooked.run("-c", "import threading; threading.Thread(target=__import__, args=['torch_scatter']).start()").stderr
+    assert (
+        DIAGNOSIS
+        in hooked.run(
+            "-c", "import threading; threading.Thread(target=__import__, args=['torch_scatter']).start()"
+        ).stderr
+    )
     assert hooked.run("-i", input="import torch_scatter\nimport torch_scatter\n").stderr.count(DIAGNOSIS) == 2
 
 
@@ -81,7 +93,14 @@ print(before == state()); import torch_scatter"""
     ],
 )
 def test_a_program_with_no_torch_failure_is_not_affected_and_starts_no_child(hooked, program):
-    hooked.add("unrelated", "1", {"unrelated.py": "import its_own_missing_part", "warns.py": "import warnings; warnings.warn('w', stacklevel=2)"})
+    hooked.add(
+        "unrelated",
+        "1",
+        {
+            "unrelated.py": "import its_own_missing_part",
+            "warns.py": "import warnings; warnings.warn('w', stacklevel=2)",
+        },
+    )
     on, off = with_and_without(hooked, "-c", COUNT_CHILDREN + program)
     assert (on.returncode, on.stdout, on.stderr) == (off.returncode, off.stdout, off.stderr)
 
@@ -90,7 +109,12 @@ def test_it_imports_no_module_but_our_own(hooked):
     count = "import sys; print(*sys.modules)"
     added = set(hooked.run("-c", count).stdout.split())
     hooked.doctor("hook", "uninstall")
-    assert added - set(hooked.run("-c", count).stdout.split()) <= {"torchdoctor", "torchdoctor.auto", "torchdoctor.hook", "zz_torchdoctor_hook"}
+    assert added - set(hooked.run("-c", count).stdout.split()) <= {
+        "torchdoctor",
+        "torchdoctor.auto",
+        "torchdoctor.hook",
+        "zz_torchdoctor_hook",
+    }
 
 
 @HAS_NOTES
@@ -113,7 +137,11 @@ def test_where_the_program_prints_the_error_a_note_names_the_command(hooked, pro
 
 def test_one_line_beside_torch_geometrics_warning(hooked):
     code = "import warnings\ntry: import torch_scatter\nexcept OSError as e: warnings.warn(f'Disabling its usage: {e}')"
-    hooked.add("torch_geometric", "2.7.0", {"torch_geometric/__init__.py": "from . import typing", "torch_geometric/typing.py": code})
+    hooked.add(
+        "torch_geometric",
+        "2.7.0",
+        {"torch_geometric/__init__.py": "from . import typing", "torch_geometric/typing.py": code},
+    )
     on, off = with_and_without(hooked, "-c", COUNT_CHILDREN + "import torch_geometric")
     (added,) = [line for line in on.stderr.splitlines() if line not in off.stderr]
     assert added.endswith(NOTE)
@@ -139,13 +167,18 @@ def test_in_a_jupyter_kernel(env):
     env.with_torchdoctor()
     manager = KernelManager(transport="ipc", ip=str(env.root / "k"), connection_file=str(env.root / "kernel.json"))
     manager.kernel_spec.argv = [str(env.python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    manager.start_kernel(env=env.environ | {"PATH": str(other.python.parent), "IPYTHONDIR": str(env.root / "ipython")}, cwd=str(env.project))
+    manager.start_kernel(
+        env=env.environ | {"PATH": str(other.python.parent), "IPYTHONDIR": str(env.root / "ipython")},
+        cwd=str(env.project),
+    )
     client, messages = manager.client(), []
     try:
         client.start_channels()
         client.wait_for_ready(120)
         for cell in ("%load_ext torchdoctor", "import torch", "import torchdoctor; torchdoctor.diagnose(quick=True)"):
-            client.execute_interactive(cell, output_hook=lambda message: messages.append(message["content"]), timeout=120)
+            client.execute_interactive(
+                cell, output_hook=lambda message: messages.append(message["content"]), timeout=120
+            )
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
@@ -156,8 +189,17 @@ def test_in_a_jupyter_kernel(env):
 
 
 def test_64_workers_print_one_diagnosis_and_a_later_run_prints_again(hooked):
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": hooked.environ}
-    workers = [subprocess.Popen([hooked.python, "-c", "print(flush=True); input(); import torch_scatter"], **options) for _ in range(64)]
+    options = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "text": True,
+        "env": hooked.environ,
+    }
+    workers = [
+        subprocess.Popen([hooked.python, "-c", "print(flush=True); input(); import torch_scatter"], **options)
+        for _ in range(64)
+    ]
     for worker in workers:
         worker.stdout.readline()
     for worker in workers:
@@ -197,7 +239,14 @@ def explained(env, *lines):
     [
         ["import torch_scatter"],
         ["try: import torch_scatter", "except OSError: raise ValueError('wrapped') from None"],
-        pytest.param(["try: import torch_scatter", "except OSError as e: first = e", "raise ExceptionGroup('many', [KeyError(1), first])"], marks=HAS_NOTES),
+        pytest.param(
+            [
+                "try: import torch_scatter",
+                "except OSError as e: first = e",
+                "raise ExceptionGroup('many', [KeyError(1), first])",
+            ],
+            marks=HAS_NOTES,
+        ),
     ],
     ids=["plain", "context", "group"],
 )
@@ -214,9 +263,22 @@ def test_explain_uses_the_processes_own_path_and_libraries(env):
     env.torch(into=env.root / "vendored")
     old, new = (library("libshared.so", defines=names) for names in (("a",), ("a", "b")))
     module = extension_module("_fast", needs=("libshared.so",), uses=("b",), runpath="$ORIGIN")
-    env.add("later", "1", {"later/__init__.py": "import torch\nfrom . import _fast", f"later/_fast{EXTENSION_SUFFIX}": module, "later/libshared.so": new})
+    env.add(
+        "later",
+        "1",
+        {
+            "later/__init__.py": "import torch\nfrom . import _fast",
+            f"later/_fast{EXTENSION_SUFFIX}": module,
+            "later/libshared.so": new,
+        },
+    )
     early = env.folder("early", {"libshared.so": old}) / "libshared.so"
-    found, report, _ = explained(env, f"sys.path.append({str(env.root / 'vendored')!r})", f"import ctypes; ctypes.CDLL({str(early)!r})", "import later")
+    found, report, _ = explained(
+        env,
+        f"sys.path.append({str(env.root / 'vendored')!r})",
+        f"import ctypes; ctypes.CDLL({str(early)!r})",
+        "import later",
+    )
     assert found == ["import-order"]
     assert str(early) in report["findings"][0]["evidence"][0]
 
@@ -227,7 +289,10 @@ def test_explain_when_the_user_hides_a_module_that_we_need_too(env):
     write_files(env.project, {"dis.py": "MINE = 1"})
     program = "import sys, torchdoctor\ntry: import torch\nexcept ImportError: torchdoctor.explain()\nprint(sys.modules['dis'].MINE)"
     done = env.run("-c", program)
-    assert (done.stdout, done.stderr.partition("\n")[0]) == ("1\n", "error[module-shadowed]: dis.py hides Python's own dis module")
+    assert (done.stdout, done.stderr.partition("\n")[0]) == (
+        "1\n",
+        "error[module-shadowed]: dis.py hides Python's own dis module",
+    )
 
 
 def test_explain_in_a_frozen_application_falls_back_to_the_text(broken):

@@ -1,7 +1,7 @@
 """Shared libraries that are missing, shadowed or too old, and the host's own limits."""
 
 import json
-import resource
+
 
 import pytest
 from kit.environment import Result
@@ -37,7 +37,9 @@ def test_missing_library_names_its_wheel(env, way):
 
 def test_requirements_are_followed_through_extras(env):
     env.torch(needs=("libcufft.so.12",), requires=["cuda-toolkit[cufft]==13.0"])
-    env.add("cuda-toolkit", "13.0", {}, ['nvidia-cufft==12.0.0.61; extra == "cufft"', 'nvidia-other==1; extra == "other"'])
+    env.add(
+        "cuda-toolkit", "13.0", {}, ['nvidia-cufft==12.0.0.61; extra == "cufft"', 'nvidia-other==1; extra == "other"']
+    )
     assert env.check().commands == [f"{env.python} -m pip install nvidia-cufft==12.0.0.61"]
 
 
@@ -59,7 +61,10 @@ def test_too_old_a_wheel_of_a_library(env):
 
 def test_only_the_guilty_entry_leaves_the_variable(env):
     torch_with_nccl(env)
-    innocent, guilty = env.folder("innocent", {"libother.so": library("libother.so")}), env.folder("toolkit", nccl("ncclOld"))
+    innocent, guilty = (
+        env.folder("innocent", {"libother.so": library("libother.so")}),
+        env.folder("toolkit", nccl("ncclOld")),
+    )
     env.variables["LD_LIBRARY_PATH"] = f"{innocent}:{guilty}:/gone"
     result = env.check()
     assert result.codes == ["library-shadowed"]
@@ -113,7 +118,11 @@ def test_a_library_that_an_earlier_import_loaded(env):
     env.torch(needs=(name,))
     env.add("runtime", "1", {f"nvidia/lib/{name}": old})
     module = extension_module("_fast", needs=((name, new),), uses=("since_1",), runpath="$ORIGIN")
-    env.add("later", "1", {"later/__init__.py": "from . import _fast", f"later/_fast{EXTENSION_SUFFIX}": module, f"later/{name}": new})
+    env.add(
+        "later",
+        "1",
+        {"later/__init__.py": "from . import _fast", f"later/_fast{EXTENSION_SUFFIX}": module, f"later/{name}": new},
+    )
     assert env.check("later", "torch").findings == []
     result = env.check("torch", "later")
     assert result.codes == ["import-order"]
@@ -131,7 +140,12 @@ def test_binary_from_a_newer_glibc(env):
     env.torch()
     future = ("libm.so.6", versioned("libm.so.6", "GLIBC_2.99"))
     module = extension_module("_C", needs=(future,), uses=("since_0",))
-    env.add("fastops", "1.0", {"fastops/__init__.py": "from . import _C", f"fastops/_C{EXTENSION_SUFFIX}": module}, ["torch"])
+    env.add(
+        "fastops",
+        "1.0",
+        {"fastops/__init__.py": "from . import _C", f"fastops/_C{EXTENSION_SUFFIX}": module},
+        ["torch"],
+    )
     for way in ((), ("--quick",)):
         result = env.check(*way)
         assert result.codes == ["glibc-too-old"]
@@ -162,9 +176,12 @@ def test_illegal_instruction(env):
 
 
 def test_address_space_limit(env):
+    resource = pytest.importorskip("resource")
     env.torch()
     env.extension(code="char huge[3ul << 30];", flags=("-mcmodel=large",) * ("x86" in EXTENSION_SUFFIX))
-    limited = env.doctor("check", "--json", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30)))
+    limited = env.doctor(
+        "check", "--json", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+    )
     assert Result(limited).codes == ["resource-limit"]
     assert env.check().findings == []
 
@@ -180,7 +197,9 @@ def test_executable_stack_is_refused_from_glibc_2_41(env, glibc, expected):
     path = env.folder("lib", {"libold.so": library("libold.so", flags=("-Wl,-z,execstack",))}) / "libold.so"
     files = Files()
     process = Process(Glibc(files.binary(str(path)).machines[0]), files)
-    problems = Linker(process, Host(libc="glibc", libc_version=glibc), lambda path: "").problems(process.open(str(path)))
+    problems = Linker(process, Host(libc="glibc", libc_version=glibc), lambda path: "").problems(
+        process.open(str(path))
+    )
     assert [each.kind for each in problems] == expected
 
 
@@ -190,7 +209,13 @@ def test_conda_package_that_was_forced_past_its_bound(env):
     owned = [str(path.relative_to(env.prefix)) for path in env.site.glob("torch*/**/*") if path.is_file()]
     assert f"{site}/torch-2.8.0.dist-info/METADATA" in owned
     records = [
-        {"name": "pytorch", "version": "2.8.0", "files": owned, "depends": ["mkl >=2025.3,<2026.0a0"], "channel": "https://u:p@host/conda-forge/linux-64"},
+        {
+            "name": "pytorch",
+            "version": "2.8.0",
+            "files": owned,
+            "depends": ["mkl >=2025.3,<2026.0a0"],
+            "channel": "https://u:p@host/conda-forge/linux-64",
+        },
         {"name": "mkl", "version": "2026.0.0", "files": [], "channel": "conda-forge"},
     ]
     env.folder("env/conda-meta", {f"{each['name']}.json": json.dumps(each) for each in records} | {"broken.json": "{"})

@@ -22,7 +22,10 @@ def test_it_knows_that_torch_is_loaded_and_runs_nothing(env):
 
 
 def test_a_folder_with_archives_and_a_library_found_through_the_current_directory(env):
-    write_files(env.project, {"liba.so": library("liba.so", needs=("libb.so",)), "libb.so": library("libb.so"), "libc.a": "!<arch>\n"})
+    write_files(
+        env.project,
+        {"liba.so": library("liba.so", needs=("libb.so",)), "libb.so": library("libb.so"), "libc.a": "!<arch>\n"},
+    )
     assert env.check(".", command="libs").codes == ["library-missing"]
     env.variables["LD_LIBRARY_PATH"] = "/nowhere:"
     output = env.doctor("libs", ".").stdout
@@ -30,7 +33,10 @@ def test_a_folder_with_archives_and_a_library_found_through_the_current_director
     assert "libc.a" not in output
 
 
-@pytest.mark.parametrize(("options", "expected"), [({}, []), ({"uses": (ADD_LONG,)}, ["torch-abi-mismatch"]), ({"needs": ("libc10_hip.so",)}, ["backend-mismatch"])])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, []), ({"uses": (ADD_LONG,)}, ["torch-abi-mismatch"]), ({"needs": ("libc10_hip.so",)}, ["backend-mismatch"])],
+)
 def test_a_wheel_is_judged_before_it_is_installed(env, options, expected):
     env.torch()
     env.add("runtime", "1", {"runtime/librt.so.9": library("librt.so.9")})
@@ -42,7 +48,9 @@ def test_a_hostile_wheel_writes_nothing_outside_and_a_bomb_is_refused(env):
     names = ["../../../escaped.so", f"{env.root}/absolute.so", "a\\..\\..\\b.so"]
     wheel = write_wheel(env.root, "evil", "1.0", dict.fromkeys([*names, "evil/ok.so"], library("ok.so")))
     before = env.tree()
-    assert [each["name"] for each in json.loads(env.doctor("libs", "--json", wheel).stdout)["libraries"]] == ["evil/ok.so"]
+    assert [each["name"] for each in json.loads(env.doctor("libs", "--json", wheel).stdout)["libraries"]] == [
+        "evil/ok.so"
+    ]
     assert env.tree() == before
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("big.so", bytes(80 << 20))
@@ -52,26 +60,47 @@ def test_a_hostile_wheel_writes_nothing_outside_and_a_bomb_is_refused(env):
 
 
 def windows_torch(**more):
-    imports = {"KERNEL32.dll": ["Sleep"], "api-ms-win-crt-heap-l1-1-0.dll": ["free"], "MSVCP140.dll": ["x"], "C10.DLL": ["base"], **more}
-    libraries = {"c10.dll": foreign.dll(exports=["base"]), "torch_cpu.dll": foreign.dll(exports=["?add@at@@YAXH@Z"], imports=imports)}
-    return wheel_files("torch", "2.4.0", {f"torch/lib/{name}": data for name, data in libraries.items()}, tag="cp311-cp311-win_amd64")
+    imports = {
+        "KERNEL32.dll": ["Sleep"],
+        "api-ms-win-crt-heap-l1-1-0.dll": ["free"],
+        "MSVCP140.dll": ["x"],
+        "C10.DLL": ["base"],
+        **more,
+    }
+    libraries = {
+        "c10.dll": foreign.dll(exports=["base"]),
+        "torch_cpu.dll": foreign.dll(exports=["?add@at@@YAXH@Z"], imports=imports),
+    }
+    return wheel_files(
+        "torch", "2.4.0", {f"torch/lib/{name}": data for name, data in libraries.items()}, tag="cp311-cp311-win_amd64"
+    )
 
 
 def windows_extension(symbol="?add@at@@YAXH@Z", dll="torch_cpu.dll", **options):
-    return wheel_files("ext", "1.0", {"ext/_C.pyd": foreign.dll(imports={dll: [symbol]}, **options)}, tag="cp311-cp311-win_amd64")
+    return wheel_files(
+        "ext", "1.0", {"ext/_C.pyd": foreign.dll(imports={dll: [symbol]}, **options)}, tag="cp311-cp311-win_amd64"
+    )
 
 
 def mac_torch():
     files = {
         "torch/lib/libc10.dylib": foreign.dylib("@rpath/libc10.dylib"),
-        "torch/lib/libtorch_cpu.dylib": foreign.dylib("@rpath/libtorch_cpu.dylib", exports=["_ZN2at3addEi"], imports={"@loader_path/libc10.dylib": []}),
-        "torch/_C.cpython-311-darwin.so": foreign.dylib("_C", imports={"@rpath/libtorch_cpu.dylib": [], "/usr/lib/libc++.1.dylib": ["x"]}, rpaths=["@loader_path/lib"]),
+        "torch/lib/libtorch_cpu.dylib": foreign.dylib(
+            "@rpath/libtorch_cpu.dylib", exports=["_ZN2at3addEi"], imports={"@loader_path/libc10.dylib": []}
+        ),
+        "torch/_C.cpython-311-darwin.so": foreign.dylib(
+            "_C",
+            imports={"@rpath/libtorch_cpu.dylib": [], "/usr/lib/libc++.1.dylib": ["x"]},
+            rpaths=["@loader_path/lib"],
+        ),
     }
     return wheel_files("torch", "2.4.0", files, tag="cp311-none-macosx_11_0_arm64")
 
 
 def mac_extension(symbol="_ZN2at3addEi", more=None, **options):
-    binary = foreign.dylib("_C", imports={"@rpath/libtorch_cpu.dylib": [symbol], **(more or {})}, rpaths=["/build/machine"], **options)
+    binary = foreign.dylib(
+        "_C", imports={"@rpath/libtorch_cpu.dylib": [symbol], **(more or {})}, rpaths=["/build/machine"], **options
+    )
     return wheel_files("ext", "1.0", {"ext/_C.so": binary}, tag="cp311-cp311-macosx_11_0_arm64")
 
 

@@ -28,7 +28,9 @@ int main(int count, char **names) {
 }
 """
 
-search_paths = st.lists(st.sampled_from(["$ORIGIN", *(f"$ORIGIN/../{each}" for each in FOLDERS)]), min_size=1, max_size=2).map(":".join)
+search_paths = st.lists(
+    st.sampled_from(["$ORIGIN", *(f"$ORIGIN/../{each}" for each in FOLDERS)]), min_size=1, max_size=2
+).map(":".join)
 
 
 @st.composite
@@ -36,7 +38,11 @@ def trees(draw):
     files = {}
     for number, name in enumerate(NAMES):
         for folder in draw(st.sets(st.sampled_from(FOLDERS), min_size=1)):
-            needs = draw(st.lists(st.sampled_from(NAMES[number + 1 :]), unique=True, max_size=2)) if NAMES[number + 1 :] else []
+            needs = (
+                draw(st.lists(st.sampled_from(NAMES[number + 1 :]), unique=True, max_size=2))
+                if NAMES[number + 1 :]
+                else []
+            )
             search = draw(st.dictionaries(st.sampled_from(["rpath", "runpath"]), search_paths, max_size=1))
             files[folder, name] = {"needs": tuple(needs), **search}
     opened = draw(st.lists(st.sampled_from(sorted(files)), min_size=1, max_size=2))

@@ -26,16 +26,24 @@ def agrees_with_pyelftools(path):
     with open(path, "rb") as file:
         theirs = ELFFile(file)
         tags = list(theirs.get_section_by_name(".dynamic").iter_tags())
-        table = [each for each in theirs.get_section_by_name(".dynsym").iter_symbols() if each["st_info"]["bind"] != "STB_LOCAL"]
+        table = [
+            each
+            for each in theirs.get_section_by_name(".dynsym").iter_symbols()
+            if each["st_info"]["bind"] != "STB_LOCAL"
+        ]
         needs = theirs.get_section_by_name(".gnu.version_r")
-        versions = {need.name: tuple(each.name for each in names) for need, names in needs.iter_versions()} if needs else {}
+        versions = (
+            {need.name: tuple(each.name for each in names) for need, names in needs.iter_versions()} if needs else {}
+        )
     assert ours.needed == tuple(tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED")
     assert ours.soname == "".join(tag.soname for tag in tags if tag.entry.d_tag == "DT_SONAME")
     assert ":".join(ours.runpath) == "".join(tag.runpath for tag in tags if tag.entry.d_tag == "DT_RUNPATH")
     assert ":".join(ours.rpath) == "".join(tag.rpath for tag in tags if tag.entry.d_tag == "DT_RPATH")
     assert ours.versions_needed == versions
     assert files.exports(path) == {each.name for each in table if each["st_shndx"] != "SHN_UNDEF"}
-    required = {each.name for each in table if each["st_shndx"] == "SHN_UNDEF" and each["st_info"]["bind"] == "STB_GLOBAL"}
+    required = {
+        each.name for each in table if each["st_shndx"] == "SHN_UNDEF" and each["st_info"]["bind"] == "STB_GLOBAL"
+    }
     assert {each.symbol for each in files.imports(path)} == required
 
 
@@ -78,12 +86,27 @@ def test_pe_reader_returns_more_exports_than_pefiles_default_cap():
 
 
 def test_macho_reader_on_a_fat_file():
-    options = {"exports": ["mine"], "imports": {"/usr/lib/libSystem.B.dylib": ["free"], "@rpath/libc10.dylib": ["_ZN3c101aEv"]}, "rpaths": ["@loader_path"], "min_os": 14}
-    data = foreign.fat(**{machine: foreign.dylib("@rpath/a.dylib", machine=machine, **options) for machine in ("x86_64", "aarch64")})
+    options = {
+        "exports": ["mine"],
+        "imports": {"/usr/lib/libSystem.B.dylib": ["free"], "@rpath/libc10.dylib": ["_ZN3c101aEv"]},
+        "rpaths": ["@loader_path"],
+        "min_os": 14,
+    }
+    data = foreign.fat(
+        **{machine: foreign.dylib("@rpath/a.dylib", machine=machine, **options) for machine in ("x86_64", "aarch64")}
+    )
     binary = macho.read(data, "a.dylib")
-    assert (binary.machines, binary.soname, binary.rpath, binary.min_os) == (("x86_64", "aarch64"), "@rpath/a.dylib", ("@loader_path",), "14.0")
+    assert (binary.machines, binary.soname, binary.rpath, binary.min_os) == (
+        ("x86_64", "aarch64"),
+        "@rpath/a.dylib",
+        ("@loader_path",),
+        "14.0",
+    )
     assert macho.exports(data) == {"mine"}
-    assert macho.imports(data) == [Import("free", "/usr/lib/libSystem.B.dylib"), Import("_ZN3c101aEv", "@rpath/libc10.dylib")]
+    assert macho.imports(data) == [
+        Import("free", "/usr/lib/libSystem.B.dylib"),
+        Import("_ZN3c101aEv", "@rpath/libc10.dylib"),
+    ]
 
 
 def test_cuda_targets_are_counted_across_containers(linux, tmp_path):
@@ -97,10 +120,18 @@ def test_cuda_targets_are_counted_across_containers(linux, tmp_path):
 def test_amd_targets_in_plain_and_compressed_bundles(compress, method, version):
     packed = gpu.compressed_bundle(gpu.bundle("gfx1100", "gfx11-generic"), compress, method, version)
     data = gpu.bundle("gfx90a:xnack+", "gfx1100") + packed + bytes(100) + packed
-    assert gpucode.count_targets(data, {".hip_fatbin": (0, len(data))}) == {"gfx90a": 1, "gfx1100": 3, "gfx11-generic": 2}
+    assert gpucode.count_targets(data, {".hip_fatbin": (0, len(data))}) == {
+        "gfx90a": 1,
+        "gfx1100": 3,
+        "gfx11-generic": 2,
+    }
 
 
-@given(st.lists(st.binary(max_size=40) | st.text("abcdefgh -", max_size=300).map(str.encode), min_size=1), st.data(), st.sampled_from([-3, 1, 3, 19]))
+@given(
+    st.lists(st.binary(max_size=40) | st.text("abcdefgh -", max_size=300).map(str.encode), min_size=1),
+    st.data(),
+    st.sampled_from([-3, 1, 3, 19]),
+)
 def test_zstd_agrees_with_the_reference(words, data, level):
     plain = b"".join(data.draw(st.lists(st.sampled_from(words), max_size=300)))
     assert zstd.first_bytes(zstandard.compress(plain, level), 2000) == plain[:2000]

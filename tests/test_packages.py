@@ -20,7 +20,8 @@ def flip(path):
 
 @pytest.mark.parametrize("way", [(), ("--quick",)])
 @pytest.mark.parametrize(
-    ("name", "harm"), [("libtorch_cpu.so", cut), ("libtorch_global_deps.so", os.remove), ("libc10.so", os.remove), ("libc10.so", flip)]
+    ("name", "harm"),
+    [("libtorch_cpu.so", cut), ("libtorch_global_deps.so", os.remove), ("libc10.so", os.remove), ("libc10.so", flip)],
 )
 def test_damaged_library(env, way, name, harm):
     env.torch()
@@ -32,7 +33,9 @@ def test_damaged_library(env, way, name, harm):
     assert result.commands == [f"{env.python} -m pip install --force-reinstall --no-deps torch==2.8.0"]
 
 
-@pytest.mark.parametrize("harm", [os.remove, lambda path: path.write_text(""), lambda path: cut(path, 3)], ids=["gone", "empty", "cut"])
+@pytest.mark.parametrize(
+    "harm", [os.remove, lambda path: path.write_text(""), lambda path: cut(path, 3)], ids=["gone", "empty", "cut"]
+)
 def test_damaged_python_file(env, harm):
     env.torch()
     harm(env.site / "torch" / "_ops.py")
@@ -71,7 +74,9 @@ def test_two_versions_overlaid(env):
     assert sum("uninstall" in command for command in result.commands) == 2
 
 
-@pytest.mark.parametrize(("name", "code"), [("torch.py", "import torch\ntorch.ones(2)"), ("torch.py", ""), ("random.py", "")])
+@pytest.mark.parametrize(
+    ("name", "code"), [("torch.py", "import torch\ntorch.ones(2)"), ("torch.py", ""), ("random.py", "")]
+)
 def test_users_file_hides_a_module(env, name, code):
     env.torch(imports="from random import Random")
     write_files(env.project, {name: code, "queue.py": ""})
@@ -84,8 +89,15 @@ def test_users_file_hides_a_module(env, name, code):
 
 def test_our_own_imports_are_not_hidden_by_the_users_files(env):
     env.torch()
-    write_files(env.project, dict.fromkeys(["json.py", "argparse.py", "dataclasses.py", "packaging.py", "witness.py"], "raise SystemExit(9)"))
-    env.variables["PYTHONPATH"] = env.folder("path", dict.fromkeys(["subprocess.py", "sysconfig.py", "distro.py"], "raise SystemExit(9)"))
+    write_files(
+        env.project,
+        dict.fromkeys(
+            ["json.py", "argparse.py", "dataclasses.py", "packaging.py", "witness.py"], "raise SystemExit(9)"
+        ),
+    )
+    env.variables["PYTHONPATH"] = env.folder(
+        "path", dict.fromkeys(["subprocess.py", "sysconfig.py", "distro.py"], "raise SystemExit(9)")
+    )
     assert env.check().findings == []
 
 
@@ -102,7 +114,9 @@ def other_python(files):
 
 def test_pythonpath_of_another_python(env):
     env.torch()
-    env.variables["PYTHONPATH"] = f"/kept:{env.add('torch', '1.13.0', other_python(torch_files('1.13.0')), into=env.root / 'other')}"
+    env.variables["PYTHONPATH"] = (
+        f"/kept:{env.add('torch', '1.13.0', other_python(torch_files('1.13.0')), into=env.root / 'other')}"
+    )
     result = env.check()
     assert result.codes == ["python-mismatch"]
     assert result.plan == [{"kind": "setenv", "name": "PYTHONPATH", "value": "/kept"}]
@@ -118,7 +132,11 @@ def test_wheel_for_the_other_threading_mode(env):
 
 @pytest.mark.parametrize("way", [(), ("--quick",)])
 def test_wheel_for_another_processor(env, way):
-    env.add("torch", "2.8.0", {name: for_machine(data, 22) if ".so" in name else data for name, data in torch_files().items()})
+    env.add(
+        "torch",
+        "2.8.0",
+        {name: for_machine(data, 22) if ".so" in name else data for name, data in torch_files().items()},
+    )
     env.extension()
     result = env.check(*way)
     assert result.codes == ["platform-mismatch"]
@@ -150,7 +168,9 @@ def test_missing_dependency_and_unknown_module(env):
 @pytest.mark.parametrize(("contents", "expected"), [("", ["version-conflict"]), ("MemmapTensor = 1", [])])
 def test_a_name_that_its_provider_dropped_blames_the_pair(env, contents, expected):
     env.torch()
-    env.add("torchrl", "0.3.1", {"torchrl/__init__.py": "from tensordict import MemmapTensor"}, ["torch", "tensordict>=0.3"])
+    env.add(
+        "torchrl", "0.3.1", {"torchrl/__init__.py": "from tensordict import MemmapTensor"}, ["torch", "tensordict>=0.3"]
+    )
     env.add("tensordict", "0.8.3", {"tensordict/__init__.py": contents}, ["torch"])
     result = env.check()
     assert result.codes == expected
@@ -159,21 +179,33 @@ def test_a_name_that_its_provider_dropped_blames_the_pair(env, contents, expecte
 
 def test_any_package_that_requires_torch_is_imported(env):
     env.torch()
-    env.add("trainer", "1.0", {"trainer/__init__.py": "from torch._ops import gone", "tests/__init__.py": "1/0"}, ["torch"])
+    env.add(
+        "trainer", "1.0", {"trainer/__init__.py": "from torch._ops import gone", "tests/__init__.py": "1/0"}, ["torch"]
+    )
     result = env.check()
-    assert (result.codes, result.commands) == (["version-conflict"], [f"{env.python} -m pip install trainer>1.0 torch==2.8.0"])
+    assert (result.codes, result.commands) == (
+        ["version-conflict"],
+        [f"{env.python} -m pip install trainer>1.0 torch==2.8.0"],
+    )
 
 
 def test_unmet_requirement_that_breaks_nothing_is_a_note(env):
     env.torch(requires=["sympy==1.13", 'absent; python_version < "3"'])
     env.add("sympy", "1.14", {"sympy.py": ""})
     result = env.check("--strict")
-    assert (result.status, [(each["code"], each["severity"]) for each in result.findings]) == (0, [("version-conflict", "note")])
+    assert (result.status, [(each["code"], each["severity"]) for each in result.findings]) == (
+        0,
+        [("version-conflict", "note")],
+    )
 
 
 @pytest.mark.parametrize(("numpy", "expected"), [("2.2.6", ["numpy-abi-mismatch"]), ("1.26.4", [])])
 def test_it_imports_but_numpy_2_breaks_the_computation(env, numpy, expected):
-    env.torch("2.2.2", imports="import numpy", compute="if numpy.version[0] == '2': raise RuntimeError('Numpy is not available')")
+    env.torch(
+        "2.2.2",
+        imports="import numpy",
+        compute="if numpy.version[0] == '2': raise RuntimeError('Numpy is not available')",
+    )
     env.add("numpy", numpy, {"numpy/__init__.py": f"version = '{numpy}'"})
     assert env.imports("torch")
     assert env.check().codes == env.check("--quick").codes == expected
@@ -187,7 +219,9 @@ class Finder:
     find_spec = staticmethod(lambda name, path=None, target=None: m.PathFinder.find_spec(name, [{str(source)!r}]) if name == "mine" else None)
 sys.meta_path.append(Finder)"""
     origin = json.dumps({"url": source.as_uri(), "dir_info": {"editable": True}})
-    env.add("mine", "1.0", {"finder.py": finder, "mine.pth": "import finder", "mine-1.0.dist-info/direct_url.json": origin})
+    env.add(
+        "mine", "1.0", {"finder.py": finder, "mine.pth": "import finder", "mine-1.0.dist-info/direct_url.json": origin}
+    )
     result = env.check()
     assert result.codes == ["torch-abi-mismatch"]
     assert result.commands[-1].endswith(f"--no-build-isolation --no-cache-dir -e {source}")
@@ -210,7 +244,9 @@ def test_torch_with_no_metadata_is_still_recognised(env):
     assert (result.codes, result.json["examined"]["torch"]) == (["backend-mismatch"], "2.8.0+cu128 (CUDA 12.8)")
 
 
-@pytest.mark.parametrize("junk", [b"", b"\xff\xfe\0junk", b'Name: \nRequires-Dist: ((\n"a,b\n,,,\nx,y,z\n../../x.so,,\n'])
+@pytest.mark.parametrize(
+    "junk", [b"", b"\xff\xfe\0junk", b'Name: \nRequires-Dist: ((\n"a,b\n,,,\nx,y,z\n../../x.so,,\n']
+)
 @pytest.mark.parametrize("name", ["METADATA", "RECORD", "WHEEL", "direct_url.json"])
 def test_damaged_metadata_is_ordinary_input(env, name, junk):
     env.torch()
@@ -223,5 +259,12 @@ def test_damaged_metadata_is_ordinary_input(env, name, junk):
 
 def test_requirements_of_an_egg_info(env):
     env.torch()
-    write_files(env.site, {"old.py": "import torch.gone", "old-1.0.egg-info/PKG-INFO": "Name: old\nVersion: 1.0\n", "old-1.0.egg-info/requires.txt": "torch<2\n"})
+    write_files(
+        env.site,
+        {
+            "old.py": "import torch.gone",
+            "old-1.0.egg-info/PKG-INFO": "Name: old\nVersion: 1.0\n",
+            "old-1.0.egg-info/requires.txt": "torch<2\n",
+        },
+    )
     assert "old 1.0 requires torch<2" in env.check().said

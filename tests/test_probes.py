@@ -32,10 +32,15 @@ def wait_until(condition):
 
 def sleeper(path):
     """Forks a grandchild that holds the output open, and hangs."""
-    return on_load(f'if (!fork()) {{ FILE *f = fopen("{path}", "w"); fprintf(f, "%d", getpid()); fclose(f); }} for (;;) pause()')
+    return on_load(
+        f'if (!fork()) {{ FILE *f = fopen("{path}", "w"); fprintf(f, "%d", getpid()); fclose(f); }} for (;;) pause()'
+    )
 
 
-@pytest.mark.parametrize(("statement", "ending"), [("*(volatile int *)0 = 1", "SIGSEGV"), ("abort()", "SIGABRT"), ("exit(0)", "exit status 0")])
+@pytest.mark.parametrize(
+    ("statement", "ending"),
+    [("*(volatile int *)0 = 1", "SIGSEGV"), ("abort()", "SIGABRT"), ("exit(0)", "exit status 0")],
+)
 def test_a_constructor_ends_the_process(env, statement, ending):
     env.torch()
     env.extension("bad", code=on_load(statement))
@@ -49,7 +54,11 @@ def test_a_constructor_ends_the_process(env, statement, ending):
 
 def test_noise_is_no_fault_and_does_not_reach_the_report(env):
     env.torch()
-    env.extension(code=on_load(r'printf("{\"ok\": \xff"); fflush(stdout); fputs("Segmentation fault is a phrase", stderr); getchar()'))
+    env.extension(
+        code=on_load(
+            r'printf("{\"ok\": \xff"); fflush(stdout); fputs("Segmentation fault is a phrase", stderr); getchar()'
+        )
+    )
     assert env.check().findings == []
 
 
@@ -69,7 +78,13 @@ def test_being_stopped_in_mid_probe(env, stop):
     pid = env.root / "pid"
     env.extension(code=sleeper(pid))
     command = [sys.executable, "-m", "torchdoctor", "--python", env.python]
-    process = subprocess.Popen(command, env=env.environ, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
+    process = subprocess.Popen(
+        command,
+        env=env.environ,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
+    )
     assert wait_until(lambda: pid.exists() and pid.read_text())
     process.send_signal(stop)
     assert process.communicate(timeout=60)[1] == "torchdoctor: interrupted\n" * (stop == signal.SIGINT)

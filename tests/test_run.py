@@ -17,7 +17,9 @@ def run(env, *command, options=(), **more):
 
 def test_streams_and_status_pass_through_and_nothing_is_added(env):
     write_files(env.site, {"sitecustomize.py": "import sys; sys.mine = 1"})
-    program = "import sys; print(input(), sys.path, getattr(sys, 'mine', 0)); print('err', file=sys.stderr); sys.exit(7)"
+    program = (
+        "import sys; print(input(), sys.path, getattr(sys, 'mine', 0)); print('err', file=sys.stderr); sys.exit(7)"
+    )
     ours, bare = run(env, env.python, "-c", program, input="in\n"), env.run("-c", program, input="in\n")
     assert (ours.returncode, ours.stdout, ours.stderr) == (7, bare.stdout, "err\n")
 
@@ -53,7 +55,9 @@ def test_a_failure_that_only_warns(env):
 
 def test_a_signal_reaches_the_command(env):
     program = "import signal, sys, time; signal.signal(15, lambda *a: sys.exit(42)); print(flush=True); time.sleep(60)"
-    process = subprocess.Popen([sys.executable, "-m", "torchdoctor", "run", "--", env.python, "-c", program], stdout=subprocess.PIPE)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "torchdoctor", "run", "--", env.python, "-c", program], stdout=subprocess.PIPE
+    )
     process.stdout.readline()
     process.terminate()
     assert process.wait(60) == 42
@@ -61,7 +65,14 @@ def test_a_signal_reaches_the_command(env):
 
 def test_a_terminal_stays_a_terminal(env):
     screen, terminal = os.openpty()
-    done = run(env, env.python, "-c", "import sys; print(sys.stderr.isatty(), end='', file=sys.stderr)", capture_output=False, stderr=terminal)
+    done = run(
+        env,
+        env.python,
+        "-c",
+        "import sys; print(sys.stderr.isatty(), end='', file=sys.stderr)",
+        capture_output=False,
+        stderr=terminal,
+    )
     assert (done.returncode, os.read(screen, 100)) == (0, b"True")
 
 

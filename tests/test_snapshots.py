@@ -41,10 +41,20 @@ def test_the_first_releases_snapshot_opens_whole():
 def test_planted_secrets_do_not_leave_the_machine(linux, tmp_path, form):
     env = Environment(tmp_path / "scratch-wilhelmina" / "homes" / "w1234")
     env.torch(imports="raise KeyError('https://deploy:hunter2@mirror.example/simple?token=abcd1234 /home/someone/x')")
-    env.variables |= {"HOME": env.root, "USER": "wilhelmina", "API_KEY": "sesame", "PIP_INDEX_URL": "https://u:swordfish@h/", "LD_LIBRARY_PATH": "/data/wilhelmina/lib"}
+    env.variables |= {
+        "HOME": env.root,
+        "USER": "wilhelmina",
+        "API_KEY": "sesame",
+        "PIP_INDEX_URL": "https://u:swordfish@h/",
+        "LD_LIBRARY_PATH": "/data/wilhelmina/lib",
+    }
     output = env.doctor("snapshot", *form).stdout
     assert "/data/USER/lib" in output
-    assert [word for word in ("wilhelmina", "w1234", "hunter2", "abcd1234", "sesame", "swordfish", "someone") if word in output] == []
+    assert [
+        word
+        for word in ("wilhelmina", "w1234", "hunter2", "abcd1234", "sesame", "swordfish", "someone")
+        if word in output
+    ] == []
 
 
 @pytest.mark.parametrize(
@@ -67,7 +77,9 @@ def test_a_bad_snapshot_gets_one_line(tmp_path, data):
 
 
 def test_a_snapshots_text_stays_text(tmp_path):
-    (tmp_path / "s.json").write_text(FIRST_RELEASE.read_text().replace("libc10_hip.so: cannot", r"\u001b]0;x\u0007 cannot"))
+    (tmp_path / "s.json").write_text(
+        FIRST_RELEASE.read_text().replace("libc10_hip.so: cannot", r"\u001b]0;x\u0007 cannot")
+    )
     assert "\\x1b]0;x\\x07 cannot" in doctor("check", "--from", tmp_path / "s.json").stdout
 
 
@@ -84,13 +96,19 @@ def test_diff_ignores_the_prefix_and_leads_with_the_cause(linux, tmp_path):
     both[1].doctor("snapshot", "-o", tmp_path / "there.json")
     done = doctor("diff", "--json", tmp_path)
     assert done.returncode == 1
-    assert [each["name"] for each in json.loads(done.stdout)["groups"][1]["differences"]] == ["LD_LIBRARY_PATH", "libnccl.so.2", "sympy"]
+    assert [each["name"] for each in json.loads(done.stdout)["groups"][1]["differences"]] == [
+        "LD_LIBRARY_PATH",
+        "libnccl.so.2",
+        "sympy",
+    ]
 
 
 def test_many_nodes_are_grouped(tmp_path):
     for number in range(30):
         hardware = Hardware(driver=Driver("570.26" if number == 17 else "580.95.05"))
-        (tmp_path / f"node{number:02}.json").write_text(store.dumps(replace(machines.machine(machines.torch()), hardware=hardware)))
+        (tmp_path / f"node{number:02}.json").write_text(
+            store.dumps(replace(machines.machine(machines.torch()), hardware=hardware))
+        )
     output = doctor("diff", ".", cwd=tmp_path).stdout
     assert output.startswith("- 29 alike")
     assert "node17.json\n  driver NVIDIA driver\n    - 580.95.05\n    + 570.26" in output
@@ -100,7 +118,10 @@ def listing(stamp, prefix, runpath="$ORIGIN", libm="/lib64"):
     lines = []
     for name in ("libone.so", "libtwo.so"):
         lines += [f"+ ldd {prefix}/site-packages/x/{name}", f"libm.so.6 => {libm}/libm.so.6 (0x00007f{stamp}000)"]
-        lines += [f"libc10.so => {prefix}/site-packages/x/../torch/lib/libc10.so (0x00007e{stamp}000)", f"  RUNPATH   {runpath}"]
+        lines += [
+            f"libc10.so => {prefix}/site-packages/x/../torch/lib/libc10.so (0x00007e{stamp}000)",
+            f"  RUNPATH   {runpath}",
+        ]
         libm = "/lib64"
     return [f"2026-01-0{stamp}T00:00:00.1Z {line}\n" for line in lines]
 
@@ -109,7 +130,10 @@ def listing(stamp, prefix, runpath="$ORIGIN", libm="/lib64"):
     ("second", "expected"),
     [
         (listing(2, "/b"), "No difference"),
-        (listing(2, "/b", libm="/opt/lib"), "library libm.so.6, for libone.so\n  - /lib64/libm.so.6\n  + /opt/lib/libm.so.6"),
+        (
+            listing(2, "/b", libm="/opt/lib"),
+            "library libm.so.6, for libone.so\n  - /lib64/libm.so.6\n  + /opt/lib/libm.so.6",
+        ),
         (listing(2, "/b", runpath="/build"), "library RUNPATH"),
         (listing(2, "/b")[:5], "b.log is cut off"),
         (listing(2, "/b")[:4], "b.log ends early"),

@@ -26,7 +26,9 @@ def judge(snapshot: Snapshot, policy: Policy) -> tuple[Report, Plan]:
     errors = [each for each in found if each.severity == "error"]
     if errors:  # remarks on what works only distract from what does not
         found = [each for each in found if each.severity != "note" or each.explains]
-    changes = [change for each in errors or found if each.severity != "note" for fix in each.fixes[:1] for change in fix]
+    changes = [
+        change for each in errors or found if each.severity != "note" for fix in each.fixes[:1] for change in fix
+    ]
     whole = plan(snapshot, changes, extra_index=policy.extra_index)
     if whole.obstacles and "toolchain-unfit" not in policy.ignore:
         found.insert(len(errors), about_obstacles(whole.obstacles))
@@ -45,7 +47,11 @@ def judge(snapshot: Snapshot, policy: Policy) -> tuple[Report, Plan]:
 def _on_stated_machine(snapshot: Snapshot, policy: Policy) -> Snapshot:
     if not policy.gpus and not policy.driver:
         return snapshot
-    gpus = tuple(map(devices.parse_gpu, policy.gpus)) or tuple(snapshot.hardware.of("nvidia")) or (Gpu("nvidia", "an NVIDIA GPU"),)
+    gpus = (
+        tuple(map(devices.parse_gpu, policy.gpus))
+        or tuple(snapshot.hardware.of("nvidia"))
+        or (Gpu("nvidia", "an NVIDIA GPU"),)
+    )
     driver = Driver(devices.parse_driver(policy.driver) if policy.driver else "")
     elsewhere = [
         each
@@ -61,7 +67,9 @@ def _finding(snapshot: Snapshot, diagnosis: Diagnosis, policy: Policy) -> Findin
     for fix in diagnosis.fixes:
         planned = plan(snapshot, fix, extra_index=policy.extra_index)
         if planned.steps:
-            remedies.append(Remedy(planned.title, tuple(planned.steps), is_proven(snapshot, diagnosis, fix), tuple(planned.notes)))
+            remedies.append(
+                Remedy(planned.title, tuple(planned.steps), is_proven(snapshot, diagnosis, fix), tuple(planned.notes))
+            )
     notes = list(filter(None, diagnosis.notes))
     confidence = diagnosis.confidence
     if not snapshot.examined:
@@ -72,7 +80,9 @@ def _finding(snapshot: Snapshot, diagnosis: Diagnosis, policy: Policy) -> Findin
         confidence = "confirmed"
     elif diagnosis.explains and all(_did_not_recur(snapshot, each) for each in diagnosis.explains):
         confidence = "likely" if confidence == "confirmed" else confidence
-        notes.append("A fresh process imports it without error: it was mended since, or the program's earlier steps matter.")
+        notes.append(
+            "A fresh process imports it without error: it was mended since, or the program's earlier steps matter."
+        )
     return Finding(
         diagnosis.code,
         diagnosis.severity,

@@ -81,7 +81,9 @@ class Result:
         self.alarms = [each for each in self.findings if each["severity"] != "note"]
         self.codes = [each["code"] for each in self.alarms]
         self.plan = self.json["plan"]
-        self.said = json.dumps([(each["summary"], each["culprits"], each["evidence"]) for each in self.alarms], ensure_ascii=False)
+        self.said = json.dumps(
+            [(each["summary"], each["culprits"], each["evidence"]) for each in self.alarms], ensure_ascii=False
+        )
         self.commands = [" ".join(step.get("argv") or step.get("command") or ()) for step in self.plan]
 
 
@@ -92,7 +94,10 @@ def wheel_files(name, version, files, requires=(), tag=None):
     requirements = "".join(f"Requires-Dist: {each}\n" for each in requires)
     files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirements}".encode()
     files[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
-    digests = {path: base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=") for path, data in files.items()}
+    digests = {
+        path: base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+        for path, data in files.items()
+    }
     rows = [f"{path},sha256={digests[path]},{len(data)}\n" for path, data in files.items()]
     files[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
     return files
@@ -116,7 +121,9 @@ def write_wheel(folder, name, version, files, requires=(), tag="py3-none-any"):
     return path
 
 
-def torch_files(version="2.8.0", variant="cpu", *, cxx11=True, needs=(), uses=(), imports="", compute="pass", targets=()):
+def torch_files(
+    version="2.8.0", variant="cpu", *, cxx11=True, needs=(), uses=(), imports="", compute="pass", targets=()
+):
     """`needs` and `uses` are libtorch_cpu's. Its search path takes in site-packages/nvidia/lib."""
     search = "$ORIGIN:$ORIGIN/../../nvidia/lib"
     cuda = f"{variant[2:-1]}.{variant[-1]}" if variant.startswith("cu") else None
@@ -128,7 +135,10 @@ def torch_files(version="2.8.0", variant="cpu", *, cxx11=True, needs=(), uses=()
     }
     if cuda or hip:
         code = section(".nv_fatbin", gpu.fatbin(*targets)) if cuda else section(".hip_fatbin", gpu.bundle(*targets))
-        libraries |= {f"libc10_{'cuda' if cuda else 'hip'}.so": {}, f"libtorch_{'cuda' if cuda else 'hip'}.so": {"code": code}}
+        libraries |= {
+            f"libc10_{'cuda' if cuda else 'hip'}.so": {},
+            f"libtorch_{'cuda' if cuda else 'hip'}.so": {"code": code},
+        }
     return {
         "torch/__init__.py": _TORCH.format(imports=imports, compute=compute),
         "torch/_ops.py": _OPS,
@@ -185,7 +195,9 @@ class Environment:
         (self.site / "dependencies.pth").write_text(f"{ROOT}\n{sysconfig.get_paths()['purelib']}\n")
 
     def doctor(self, command, *arguments, **options):
-        return doctor(command, "--python", self.python, *arguments, **{"env": self.environ, "cwd": self.project, **options})
+        return doctor(
+            command, "--python", self.python, *arguments, **{"env": self.environ, "cwd": self.project, **options}
+        )
 
     def check(self, *arguments, command="check"):
         result = Result(self.doctor(command, "--json", *arguments))
@@ -193,7 +205,14 @@ class Environment:
         return result
 
     def run(self, *arguments, **options):
-        options = {"env": self.environ, "cwd": self.project, "capture_output": True, "text": True, "timeout": 300, **options}
+        options = {
+            "env": self.environ,
+            "cwd": self.project,
+            "capture_output": True,
+            "text": True,
+            "timeout": 300,
+            **options,
+        }
         return subprocess.run([self.python, *map(str, arguments)], **options)
 
     def imports(self, module):
@@ -209,4 +228,8 @@ class Environment:
                 self.variables |= {step["name"]: step["value"]} if step["value"] is not None else {}
 
     def tree(self):
-        return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in self.root.rglob("*") if path.name != "tmp"}
+        return {
+            path: (path.lstat().st_size, path.lstat().st_mtime_ns)
+            for path in self.root.rglob("*")
+            if path.name != "tmp"
+        }

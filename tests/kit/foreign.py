@@ -31,9 +31,13 @@ def dll(*, exports=(), imports=None, machine="x86_64"):
     body.extend(bytes(-len(body) % 512))
     size = 0x1000 + len(body) + -len(body) % 0x1000
     optional = struct.pack("<H22xQII16xII4xH38xI", 0x20B, 0x180000000, 0x1000, 512, size, 512, 3, 16)
-    directories = struct.pack("<4I", export_table * bool(count), 40, import_table * bool(imports), len(descriptors) + 20)
+    directories = struct.pack(
+        "<4I", export_table * bool(count), 40, import_table * bool(imports), len(descriptors) + 20
+    )
     header = b"MZ".ljust(60, b"\0") + struct.pack("<I", 64) + b"PE\0\0"
-    header += struct.pack("<HH12xHH", _PE_MACHINES[machine], 1, 240, 0x2022) + (optional + directories).ljust(240, b"\0")
+    header += struct.pack("<HH12xHH", _PE_MACHINES[machine], 1, 240, 0x2022) + (optional + directories).ljust(
+        240, b"\0"
+    )
     header += struct.pack("<8s4I12xI", b".rdata", len(body), 0x1000, len(body), 512, 0x40000040)
     return header.ljust(512, b"\0") + bytes(body)
 

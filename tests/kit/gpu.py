@@ -24,7 +24,11 @@ def bundle(*targets):
 
 def compressed_bundle(plain, compress, method, version=2):
     packed = compress(plain)
-    sizes = {1: struct.pack("<I", len(plain)), 2: struct.pack("<II", len(packed) + 24, len(plain)), 3: struct.pack("<QQ", len(packed) + 32, len(plain))}
+    sizes = {
+        1: struct.pack("<I", len(plain)),
+        2: struct.pack("<II", len(packed) + 24, len(plain)),
+        3: struct.pack("<QQ", len(packed) + 32, len(plain)),
+    }
     return b"CCOB" + struct.pack("<HH", version, method) + sizes[version] + bytes(8) + packed
 
 
@@ -58,7 +62,10 @@ def kernel_files(root, *, pci=(), kfd=(), modules=(), nodes=(), nvidia_version="
     """A made-up /sys and /dev. `pci` holds (vendor, device, class)."""
     files = {f"sys/module/{name}/initstate": "live" for name in modules} | {f"dev/{name}": "" for name in nodes}
     for number, ids in enumerate(pci):
-        files |= {f"sys/bus/pci/devices/0000:0{number}:00.0/{name}": f"0x{value}\n" for name, value in zip(("vendor", "device", "class"), ids)}
+        files |= {
+            f"sys/bus/pci/devices/0000:0{number}:00.0/{name}": f"0x{value}\n"
+            for name, value in zip(("vendor", "device", "class"), ids)
+        }
     for number, version in enumerate((0, *kfd) if kfd else ()):
         files[f"sys/class/kfd/kfd/topology/nodes/{number}/properties"] = f"simd_count 0\ngfx_target_version {version}\n"
     if nvidia_version:

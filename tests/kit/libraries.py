@@ -13,7 +13,9 @@ def library(name, *, defines=(), uses=(), needs=(), runpath="", rpath="", versio
     """The bytes of a library. `needs` holds names, or (name, bytes) where symbol versions must come from the file."""
     source = "".join(f"int {symbol}(void) {{ return 1; }}\n" for symbol in defines)
     source += "".join(f"int {symbol}(void);\n" for symbol in uses)
-    source += f"__attribute__((used)) static int calls(void) {{ return {' + '.join([*(f'{s}()' for s in uses), '0'])}; }}\n"
+    source += (
+        f"__attribute__((used)) static int calls(void) {{ return {' + '.join([*(f'{s}()' for s in uses), '0'])}; }}\n"
+    )
     options = [f"-Wl,-soname,{name}", *flags]
     if runpath or rpath:
         options += [f"-Wl,--{'enable' if runpath else 'disable'}-new-dtags", f"-Wl,-rpath,{runpath or rpath}"]

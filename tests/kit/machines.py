@@ -15,13 +15,20 @@ PYTHON = Interpreter("/env/bin/python", "3.11.7", "x86_64", prefix="/env", site=
 
 
 def torch(version="2.8.0", variant="cu128", targets="", **fields):
-    build = Build(*releases.parse_variant(variant), "read from its files", f"{version}+{variant}", gpu_targets=tuple(targets.split()))
+    build = Build(
+        *releases.parse_variant(variant),
+        "read from its files",
+        f"{version}+{variant}",
+        gpu_targets=tuple(targets.split()),
+    )
     return Package("torch", version, SITE, **{"installer": "pip", "modules": ("torch",), "build": build, **fields})
 
 
 def extension(name, version, variant="cpu", targets="", **fields):
     build = Build(*releases.parse_variant(variant), gpu_targets=tuple(targets.split()))
-    return Package(name, version, SITE, **{"installer": "pip", "modules": (name.replace("-", "_"),), "build": build, **fields})
+    return Package(
+        name, version, SITE, **{"installer": "pip", "modules": (name.replace("-", "_"),), "build": build, **fields}
+    )
 
 
 def machine(*packages, gpus=(), **fields):

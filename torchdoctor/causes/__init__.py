@@ -11,7 +11,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Callable
 
-from torchdoctor.causes import damage, devices, drivers, extensions, host, libraries, modules, roots, toolchain, unknown, versions, wheels
+from torchdoctor.causes import (
+    damage,
+    devices,
+    drivers,
+    extensions,
+    host,
+    libraries,
+    modules,
+    roots,
+    toolchain,
+    unknown,
+    versions,
+    wheels,
+)
 from torchdoctor.causes import diagnosis as say
 from torchdoctor.causes.diagnosis import Diagnosis
 from torchdoctor.causes.known_messages import reported

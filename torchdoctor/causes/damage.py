@@ -55,7 +55,9 @@ def _overlaid(snapshot: Snapshot, name: str, left_over: list[Damage]) -> Diagnos
 
 def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Diagnosis]:
     harmful = [each for each in damage if any(_accounts_for(snapshot, each, failure) for failure in snapshot.failures)]
-    failures = [failure for failure in snapshot.failures if any(_accounts_for(snapshot, each, failure) for each in harmful)]
+    failures = [
+        failure for failure in snapshot.failures if any(_accounts_for(snapshot, each, failure) for each in harmful)
+    ]
     # A file that was only edited or stripped, and breaks nothing, is its owner's business.
     lost = [each for each in damage if each.state in ("missing", "truncated")]
     shown = harmful or lost or [each for each in damage if each.state == "overwritten"]
@@ -64,14 +66,21 @@ def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Di
     first = shown[0]
     package = snapshot.package(name)
     rivals = list(dict.fromkeys(each.other for each in shown if each.other))
-    state = f"was overwritten by {first.other}" if first.other else {"missing": "is missing", "truncated": "is cut short"}.get(first.state, "was changed")
+    state = (
+        f"was overwritten by {first.other}"
+        if first.other
+        else {"missing": "is missing", "truncated": "is cut short"}.get(first.state, "was changed")
+    )
     yield Diagnosis(
         f"{package or name} is damaged: {paths.basename(first.path)} {state}",
         explains=failures,
         about=name,
         culprits=[say.package(name), say.file(first.path), *map(say.package, rivals)],
         evidence=[
-            *(f"{paths.short(each.path)}: {each.state}" + f" ({each.detail})" * bool(each.detail) for each in shown[:3]),
+            *(
+                f"{paths.short(each.path)}: {each.state}" + f" ({each.detail})" * bool(each.detail)
+                for each in shown[:3]
+            ),
             "more files are damaged; -v lists them" * (len(damage) > 3),
             say.quoted(failures),
         ],
@@ -83,17 +92,23 @@ def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Di
 
 
 def _accounts_for(snapshot: Snapshot, damage: Damage, failure: Failure) -> bool:
-    if damage.path in (failure.provider, failure.opened) or (damage.path == failure.needer and damage.state != "changed"):
+    if damage.path in (failure.provider, failure.opened) or (
+        damage.path == failure.needer and damage.state != "changed"
+    ):
         return damage.state != "changed" or failure.kind != kinds.LIBRARY_MISSING
     if failure.kind == kinds.LIBRARY_MISSING:
-        return damage.state == "missing" and paths.basename(failure.subject).lower() == paths.basename(damage.path).lower()
+        return (
+            damage.state == "missing" and paths.basename(failure.subject).lower() == paths.basename(damage.path).lower()
+        )
     if failure.kind in (kinds.MODULE_MISSING, kinds.NAME_MISSING):
         module = failure.details.get("from", failure.subject)
         dotted = ".".join(paths.parts(paths.short(damage.path)))
         return dotted.startswith(f"{module}.") and (damage.state != "changed" or failure.kind == kinds.NAME_MISSING)
     is_loaded = snapshot.library_at(damage.path) is not None or damage.path in failure.frames[-1:]
     is_lost_here = damage.state != "changed" and damage.package in (failure.package, *failure.stack)
-    return is_vague(failure) and (is_lost_here or (is_loaded and (failure.kind == kinds.CRASH or damage.path.endswith(".py"))))
+    return is_vague(failure) and (
+        is_lost_here or (is_loaded and (failure.kind == kinds.CRASH or damage.path.endswith(".py")))
+    )
 
 
 def _is_needed(snapshot: Snapshot, name: str) -> bool:

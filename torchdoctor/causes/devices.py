@@ -45,27 +45,55 @@ def gpu_unused(snapshot: Snapshot) -> Iterator[Diagnosis]:
             explains=for_cuda,
             culprits=[say.system("macOS")],
             evidence=[say.quoted(for_cuda)],
-            fixes=[[Advice('Use the device "mps" where the program says "cuda"; torch.backends.mps.is_available() tests for it.')]],
+            fixes=[
+                [
+                    Advice(
+                        'Use the device "mps" where the program says "cuda"; torch.backends.mps.is_available() tests for it.'
+                    )
+                ]
+            ],
             notes=["No build of torch brings CUDA to a Mac."],
         )
     elif idle and build.backend and not gpus_for_torch(snapshot):
         backend = devices.BACKEND_OF_VENDOR[idle[0].vendor]
         kind = "CPU-only" if build.backend == "cpu" else f"built for {BACKEND_NAMES.get(build.backend)}"
-        is_wanted = hardware.stated or any(each.source != "probe" for each in snapshot.failures if each.kind.startswith("no-"))
+        is_wanted = hardware.stated or any(
+            each.source != "probe" for each in snapshot.failures if each.kind.startswith("no-")
+        )
         yield Diagnosis(
             f"this torch is {kind}, so it cannot use {say.listed(map(str, idle))}",
             explains=asked,
             culprits=[say.package("torch")],
             evidence=[f"{snapshot.torch}: {build.evidence}", say.quoted(snapshot.failures)],
             fixes=[[ChooseTorch(backend)]],
-            notes=[f"Installing {BACKEND_NAMES[backend]} on the system does not help: it is torch that must be a {BACKEND_NAMES[backend]} build."],
+            notes=[
+                f"Installing {BACKEND_NAMES[backend]} on the system does not help: it is torch that must be a {BACKEND_NAMES[backend]} build."
+            ],
             severity="error" if is_wanted else "warning",
         )
-    elif hardware.surveyed and not gpus_for_torch(snapshot) and (asked or build.backend in _NODES) and not snapshot.host.jetson:
-        wanted = [*asked, *(each for each in snapshot.failures if each.kind in ("no-nvidia-driver", "no-cuda-devices", "no-hip-devices"))]
-        passing = f"start the container with `{_CONTAINER_OPTIONS.get(build.backend, '--gpus all')}`" if snapshot.host.container else "check that the job or virtual machine was given it"
+    elif (
+        hardware.surveyed
+        and not gpus_for_torch(snapshot)
+        and (asked or build.backend in _NODES)
+        and not snapshot.host.jetson
+    ):
+        wanted = [
+            *asked,
+            *(
+                each
+                for each in snapshot.failures
+                if each.kind in ("no-nvidia-driver", "no-cuda-devices", "no-hip-devices")
+            ),
+        ]
+        passing = (
+            f"start the container with `{_CONTAINER_OPTIONS.get(build.backend, '--gpus all')}`"
+            if snapshot.host.container
+            else "check that the job or virtual machine was given it"
+        )
         yield Diagnosis(
-            "the program asks for a GPU, and none was found" if wanted else f"no GPU was found for this {build.label} build of torch, so it runs on the CPU",
+            "the program asks for a GPU, and none was found"
+            if wanted
+            else f"no GPU was found for this {build.label} build of torch, so it runs on the CPU",
             explains=wanted,
             culprits=[say.system("GPU")],
             evidence=[say.quoted(wanted)],
@@ -79,7 +107,13 @@ def gpu_unused(snapshot: Snapshot) -> Iterator[Diagnosis]:
             explains=asked,
             culprits=[say.variable("PJRT_DEVICE") if hardware.libtpu else say.package("libtpu")],
             evidence=["PJRT_DEVICE is CPU" if hardware.libtpu else "no libtpu is installed"],
-            fixes=[[SetVariable("PJRT_DEVICE", "TPU") if hardware.libtpu else Satisfy(Need("torch_xla[tpu]", f"=={xla.version}"))]],
+            fixes=[
+                [
+                    SetVariable("PJRT_DEVICE", "TPU")
+                    if hardware.libtpu
+                    else Satisfy(Need("torch_xla[tpu]", f"=={xla.version}"))
+                ]
+            ],
             notes=["A device named xla:0 is no proof that the TPU is in use."],
             severity="warning",
         )
@@ -94,7 +128,10 @@ def _is_worth_using(snapshot: Snapshot, gpu: Gpu) -> bool:
     if not gpu.arch:  # an AMD GPU that the compute driver does not list is too old for ROCm
         return gpu.vendor != "amd"
     wheels = releases.published(snapshot.host.system, snapshot.interpreter.machine)
-    return any(devices.any_runs(wheel.targets, devices.gfx_substitute(gpu.arch) or gpu.arch, wheel.build.runtime) for wheel in wheels)
+    return any(
+        devices.any_runs(wheel.targets, devices.gfx_substitute(gpu.arch) or gpu.arch, wheel.build.runtime)
+        for wheel in wheels
+    )
 
 
 def _is_withheld(snapshot: Snapshot, backend: str) -> bool:
@@ -119,20 +156,38 @@ def gpu_hidden(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 f"{name} hides every GPU",
                 explains=failures,
                 culprits=[say.variable(name)],
-                evidence=[f"{name} is {value!r}, and the machine has {len(gpus)}, counted from 0", say.quoted(failures)],
+                evidence=[
+                    f"{name} is {value!r}, and the machine has {len(gpus)}, counted from 0",
+                    say.quoted(failures),
+                ],
                 fixes=[[SetVariable(name, None)]],
                 # These two values are how people turn the GPU off on purpose.
                 severity="warning" if value.strip() in ("", "-1") and not failures else "error",
             )
             return
-    lacks_libraries = backend == "cuda" and snapshot.host.container and snapshot.hardware.driver.kernel_version and not snapshot.hardware.driver.library
+    lacks_libraries = (
+        backend == "cuda"
+        and snapshot.host.container
+        and snapshot.hardware.driver.kernel_version
+        and not snapshot.hardware.driver.library
+    )
     if _is_withheld(snapshot, backend) or lacks_libraries:
         yield Diagnosis(
             f"the host has {say.listed(map(str, gpus))}, but this container was not given it",
             explains=failures,
             culprits=[say.system("container")],
-            evidence=["the container has no libcuda" if lacks_libraries else f"the container has no {_NODES[backend][0]}", say.quoted(failures)],
-            fixes=[[Advice(f"Start the container with `{_CONTAINER_OPTIONS[backend]}`" + ", and with `compute` in NVIDIA_DRIVER_CAPABILITIES." * (backend == "cuda"))]],
+            evidence=[
+                "the container has no libcuda" if lacks_libraries else f"the container has no {_NODES[backend][0]}",
+                say.quoted(failures),
+            ],
+            fixes=[
+                [
+                    Advice(
+                        f"Start the container with `{_CONTAINER_OPTIONS[backend]}`"
+                        + ", and with `compute` in NVIDIA_DRIVER_CAPABILITIES." * (backend == "cuda")
+                    )
+                ]
+            ],
             notes=["A driver installed inside the image does nothing."],
             severity="error" if failures else "warning",
         )
@@ -163,7 +218,11 @@ def gpu_permission(snapshot: Snapshot) -> Iterator[Diagnosis]:
             path, group = nodes[0].path, nodes[0].group
             join = Advice("Join its group, then log in again.", ("sudo", "usermod", "-aG", group, "$USER"))
             if snapshot.host.container or group in ("", "root"):
-                join = Advice(f"Start the container with `--group-add {group}`." if snapshot.host.container else f"Ask for a udev rule that gives {path} to the group render.")
+                join = Advice(
+                    f"Start the container with `--group-add {group}`."
+                    if snapshot.host.container
+                    else f"Ask for a udev rule that gives {path} to the group render."
+                )
             yield Diagnosis(
                 f"this user may not open {path}, so torch cannot use the GPU",
                 explains=suggesting(snapshot, "gpu-permission"),
@@ -191,9 +250,17 @@ def gpu_arch_unsupported(snapshot: Snapshot) -> Iterator[Diagnosis]:
         build = package.build
         if not build or not build.gpu_targets or build.backend != snapshot.torch_build.backend or is_torch_unfit:
             continue
-        runs = {gpu: devices.any_runs(build.gpu_targets, (gpu.vendor == "amd" and override) or gpu.arch, build.runtime) for gpu in gpus}
+        runs = {
+            gpu: devices.any_runs(build.gpu_targets, (gpu.vendor == "amd" and override) or gpu.arch, build.runtime)
+            for gpu in gpus
+        }
         unfit = [gpu for gpu in gpus if not runs[gpu]]
-        if not unfit or (package is snapshot.torch and snapshot.passed(DEVICE_STEP) and len(unfit) == len(gpus) and not snapshot.hardware.stated):
+        if not unfit or (
+            package is snapshot.torch
+            and snapshot.passed(DEVICE_STEP)
+            and len(unfit) == len(gpus)
+            and not snapshot.hardware.stated
+        ):
             continue
         is_torch_unfit = package is snapshot.torch
         yield Diagnosis(
@@ -201,7 +268,11 @@ def gpu_arch_unsupported(snapshot: Snapshot) -> Iterator[Diagnosis]:
             explains=failures,
             about=package.name,
             culprits=[say.package(package.name)],
-            evidence=[f"it has code for {' '.join(build.gpu_targets)}", f"{_OVERRIDE} asks for {override}" * bool(override), say.quoted(failures)],
+            evidence=[
+                f"it has code for {' '.join(build.gpu_targets)}",
+                f"{_OVERRIDE} asks for {override}" * bool(override),
+                say.quoted(failures),
+            ],
             fixes=_fixes_for_arch(snapshot, package, unfit, override),
             notes=["A newer driver or toolkit alone does not help, and is_available() is true regardless."],
             severity="error" if failures or snapshot.hardware.stated or len(unfit) == len(gpus) else "warning",
@@ -214,10 +285,15 @@ def _fixes_for_arch(snapshot: Snapshot, package: Package, unfit: list[Gpu], over
     if override and devices.any_runs(targets, unfit[0].arch):
         return [[SetVariable(_OVERRIDE, None)]]
     substitute = devices.gfx_substitute(unfit[0].arch)
-    if substitute in targets and len({gpu.arch for gpu in gpus_for_torch(snapshot) if not devices.is_integrated(gpu)}) <= 1:
+    if (
+        substitute in targets
+        and len({gpu.arch for gpu in gpus_for_torch(snapshot) if not devices.is_integrated(gpu)}) <= 1
+    ):
         return [[SetVariable(_OVERRIDE, devices.override_value(substitute))], replace]
     if snapshot.host.jetson:
-        return [[Advice("Install NVIDIA's torch wheel for your JetPack: the ordinary wheels have no code for this chip.")]]
+        return [
+            [Advice("Install NVIDIA's torch wheel for your JetPack: the ordinary wheels have no code for this chip.")]
+        ]
     return [replace]
 
 
@@ -227,7 +303,9 @@ def device_busy(snapshot: Snapshot) -> Iterator[Diagnosis]:
     gpus = gpus_for_torch(snapshot)
     holders = [pid for gpu in gpus for pid in gpu.holders] if all(gpu.exclusive and gpu.holders for gpu in gpus) else []
     if hardware.of("google") and snapshot.package("torch_xla"):
-        holders += [pid for node in hardware.nodes if node.path.startswith(("/dev/accel", "/dev/vfio")) for pid in node.holders]
+        holders += [
+            pid for node in hardware.nodes if node.path.startswith(("/dev/accel", "/dev/vfio")) for pid in node.holders
+        ]
     if holders:
         yield Diagnosis(
             f"process {say.listed(map(str, holders))} holds the device, which admits only one",

@@ -18,8 +18,24 @@ from torchdoctor.model.names import numbers
 from torchdoctor.model.snapshot import Snapshot
 
 # What each status of NVML and of cuInit means, as a row of knowledge/messages.ini.
-_NVML_MESSAGES = {4: "nvml-permission", 15: "gpu-lost", 16: "gpu-lost", 17: "nvml-unknown", 18: "nvml-mismatch", 999: "nvml-unknown"}
-_CUDA_MESSAGES = {2: "cuda-init-memory", 46: "cuda-busy", 304: "cuda-304", 500: "cuda-500", 802: "cuda-802", 803: "cuda-803", 804: "cuda-804", 999: "cuda-999"}
+_NVML_MESSAGES = {
+    4: "nvml-permission",
+    15: "gpu-lost",
+    16: "gpu-lost",
+    17: "nvml-unknown",
+    18: "nvml-mismatch",
+    999: "nvml-unknown",
+}
+_CUDA_MESSAGES = {
+    2: "cuda-init-memory",
+    46: "cuda-busy",
+    304: "cuda-304",
+    500: "cuda-500",
+    802: "cuda-802",
+    803: "cuda-803",
+    804: "cuda-804",
+    999: "cuda-999",
+}
 _DRIVER = say.system("NVIDIA driver")
 
 
@@ -39,10 +55,18 @@ def driver_stub(snapshot: Snapshot) -> Iterator[Diagnosis]:
             culprits=[*(say.variable(drop.variable) for drop in drops[:1]), *map(say.file, stubs)],
             evidence=[
                 f"{stubs[0]} is found first" + "".join(f", through {drop.variable}" for drop in drops[:1]),
-                f"it answers every call with CUDA error {hardware.driver.cuda_status}" * bool(hardware.driver.cuda_status),
+                f"it answers every call with CUDA error {hardware.driver.cuda_status}"
+                * bool(hardware.driver.cuda_status),
                 say.quoted(failures),
             ],
-            fixes=[drops or [Advice(f"Remove {paths.parent(stubs[0])} from /etc/ld.so.conf.d, or the link to the stub, and run ldconfig.")]],
+            fixes=[
+                drops
+                or [
+                    Advice(
+                        f"Remove {paths.parent(stubs[0])} from /etc/ld.so.conf.d, or the link to the stub, and run ldconfig."
+                    )
+                ]
+            ],
             notes=["Reinstalling the driver does not help."],
             severity="error" if failures or hardware.of("nvidia") else "warning",
         )
@@ -67,13 +91,17 @@ def driver_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
     driver = snapshot.hardware.driver
     drop = entry_behind(snapshot, driver.library) if "compat" in driver.library else None
     for diagnosis in by_status(snapshot, "driver-mismatch"):
-        yield diagnosis if not drop else Diagnosis(
-            "a forward-compatibility libcuda hides the one that fits NVIDIA's kernel module",
-            explains=diagnosis.explains,
-            culprits=[say.variable(drop.variable), say.file(driver.library)],
-            evidence=[f"{driver.library} is found first", *diagnosis.evidence],
-            fixes=[[drop]],
-            notes=["Updating the host's driver does not help."],
+        yield (
+            diagnosis
+            if not drop
+            else Diagnosis(
+                "a forward-compatibility libcuda hides the one that fits NVIDIA's kernel module",
+                explains=diagnosis.explains,
+                culprits=[say.variable(drop.variable), say.file(driver.library)],
+                evidence=[f"{driver.library} is found first", *diagnosis.evidence],
+                fixes=[[drop]],
+                notes=["Updating the host's driver does not help."],
+            )
         )
 
 
@@ -96,12 +124,20 @@ def driver_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
             f"this torch needs {f'CUDA {build.runtime}' if build.runtime else 'a newer CUDA'}, and {name} supports only {supported}",
             explains=failures,
             culprits=[_DRIVER, say.package("torch")],
-            evidence=[f"{snapshot.torch}: {build.evidence}" * bool(build.evidence), f"that needs driver {floor} or later" * bool(floor), say.quoted(failures)],
+            evidence=[
+                f"{snapshot.torch}: {build.evidence}" * bool(build.evidence),
+                f"that needs driver {floor} or later" * bool(floor),
+                say.quoted(failures),
+            ],
             fixes=[update] if host.jetson else [[ChooseTorch("cuda")], update],
             notes=["A newer CUDA toolkit does not help: torch brings its own, and only the driver counts."],
             severity="error" if failures or snapshot.hardware.of("nvidia") else "warning",
         )
-    elif numbers(supported) < numbers(build.runtime) and not devices.is_past_driver_table(driver.version) and snapshot.examined:
+    elif (
+        numbers(supported) < numbers(build.runtime)
+        and not devices.is_past_driver_table(driver.version)
+        and snapshot.examined
+    ):
         yield Diagnosis(
             f"{name} is for CUDA {supported} and torch for {build.runtime}; that works, except for code compiled at run time",
             culprits=[_DRIVER],
@@ -127,7 +163,11 @@ def driver_missing(snapshot: Snapshot) -> Iterator[Diagnosis]:
     torch still imports, since it looks for the driver only on first use. A CUDA build on a machine with no GPU is a note.
     """
     hardware, driver, backend = snapshot.hardware, snapshot.hardware.driver, snapshot.torch_build.backend
-    unlinked = [each for each in snapshot.failures_of(kinds.LIBRARY_MISSING) if libraries.stem(each.subject) in libraries.DRIVER_LIBRARIES]
+    unlinked = [
+        each
+        for each in snapshot.failures_of(kinds.LIBRARY_MISSING)
+        if libraries.stem(each.subject) in libraries.DRIVER_LIBRARIES
+    ]
     failures = [*unlinked, *suggesting(snapshot, "driver-missing")]
     has_module = bool(driver.kernel_version) or driver.nvml_status == 0 or snapshot.host.wsl
     is_absent = hardware.surveyed and not hardware.stated and not driver.stubs and not (has_module and driver.library)
@@ -141,19 +181,35 @@ def driver_missing(snapshot: Snapshot) -> Iterator[Diagnosis]:
             explains=unlinked,
             about=unlinked[0].package,
             culprits=[_DRIVER],
-            evidence=[f"{say.needer(unlinked[0])} needs {unlinked[0].subject}, which no wheel supplies", say.quoted(unlinked)],
+            evidence=[
+                f"{say.needer(unlinked[0])} needs {unlinked[0].subject}, which no wheel supplies",
+                say.quoted(unlinked),
+            ],
             fixes=[[_install_driver(snapshot, "Use a machine with an NVIDIA GPU and install its driver")]],
             severity="error" if is_fatal else "note",
             others=["gpu-hidden"],
         )
     needed = {"rocm": ("amd", ("amdgpu",)), "xpu": ("intel", ("i915", "xe"))}.get(backend)
-    if needed and hardware.of(needed[0]) and hardware.surveyed and not hardware.stated and not set(needed[1]) & set(hardware.kernel_modules):
+    if (
+        needed
+        and hardware.of(needed[0])
+        and hardware.surveyed
+        and not hardware.stated
+        and not set(needed[1]) & set(hardware.kernel_modules)
+    ):
         yield Diagnosis(
             f"the kernel driver for {hardware.of(needed[0])[0]} is not loaded",
             explains=failures,
             culprits=[say.system(needed[1][0])],
             evidence=[f"/sys/module has no {' or '.join(needed[1])}"],
-            fixes=[[Advice("Load it; if that fails, the kernel is too old for this GPU.", ("sudo", "modprobe", needed[1][0]))]],
+            fixes=[
+                [
+                    Advice(
+                        "Load it; if that fails, the kernel is too old for this GPU.",
+                        ("sudo", "modprobe", needed[1][0]),
+                    )
+                ]
+            ],
         )
 
 
@@ -164,7 +220,11 @@ def _no_nvidia_driver(snapshot: Snapshot, failures: list[Failure], has_module: b
         f"{say.listed(map(str, hardware.of('nvidia'))) or 'the GPU'} has no working driver",
         explains=failures,
         culprits=[_DRIVER],
-        evidence=[state, "the nouveau driver holds the GPU, and has no CUDA" * ("nouveau" in hardware.kernel_modules), say.quoted(failures)],
+        evidence=[
+            state,
+            "the nouveau driver holds the GPU, and has no CUDA" * ("nouveau" in hardware.kernel_modules),
+            say.quoted(failures),
+        ],
         fixes=[[_install_driver(snapshot, "Install NVIDIA's driver, or rebuild its module for this kernel,")]],
         notes=["The CUDA toolkit is not the driver, and reinstalling torch does not help."],
     )
@@ -175,7 +235,9 @@ def by_status(snapshot: Snapshot, code: str) -> Iterator[Diagnosis]:
     driver = snapshot.hardware.driver
     statuses = (("cuInit", driver.cuda_status, _CUDA_MESSAGES), ("NVML", driver.nvml_status, _NVML_MESSAGES))
     for asked, status, rows in statuses if _wants_cuda(snapshot) and driver.cuda_status != 0 else ():
-        if status in rows and (diagnosis := about_message(snapshot, rows[status], code, f"{asked} fails with error {status}")):
+        if status in rows and (
+            diagnosis := about_message(snapshot, rows[status], code, f"{asked} fails with error {status}")
+        ):
             yield diagnosis
             return
 
@@ -187,9 +249,15 @@ def _wants_cuda(snapshot: Snapshot) -> bool:
 def _install_driver(snapshot: Snapshot, action: str) -> Advice:
     host = snapshot.host
     if host.wsl:
-        return Advice(f"{action} on Windows, then run `wsl --shutdown`. A Linux driver inside WSL2 hides the one that works.")
+        return Advice(
+            f"{action} on Windows, then run `wsl --shutdown`. A Linux driver inside WSL2 hides the one that works."
+        )
     if host.jetson:
-        return Advice("A Jetson's driver is part of JetPack: use NVIDIA's torch wheel for your JetPack, or update JetPack.")
+        return Advice(
+            "A Jetson's driver is part of JetPack: use NVIDIA's torch wheel for your JetPack, or update JetPack."
+        )
     if host.container:
-        return Advice(f"{action} on the host, and start the container with `--gpus all`. A driver inside the image does nothing.")
+        return Advice(
+            f"{action} on the host, and start the container with `--gpus all`. A driver inside the image does nothing."
+        )
     return Advice(f"{action} and reboot.", ("sudo", "ubuntu-drivers", "install") if "ubuntu" in host.distros else ())

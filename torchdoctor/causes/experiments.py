@@ -30,7 +30,9 @@ def changed_variables(changes: Iterable[Change], current: Mapping[str, str], sys
 
 def experiment_for(snapshot: Snapshot, fix: Fix) -> Experiment | None:
     """None unless a probe can try the whole fix without changing a file."""
-    if not fix or not all(isinstance(change, (AddEntry, DropEntry, SetVariable, ImportFirst, RenameFile)) for change in fix):
+    if not fix or not all(
+        isinstance(change, (AddEntry, DropEntry, SetVariable, ImportFirst, RenameFile)) for change in fix
+    ):
         return None
     return Experiment(
         changed_variables(fix, snapshot.variables, snapshot.host.system),
@@ -83,7 +85,10 @@ def wanted(snapshot: Snapshot, diagnoses: list[Diagnosis]) -> list[Experiment]:
     open_questions = [each for each in diagnoses if any(failure.observed for failure in each.explains)]
     fixes = [fix for each in open_questions for fix in each.fixes]
     # A hang is too slow to meet again.
-    if any(each.code == "library-shadowed" or (each.confidence != "confirmed" and each.code != "import-hung") for each in open_questions):
+    if any(
+        each.code == "library-shadowed" or (each.confidence != "confirmed" and each.code != "import-hung")
+        for each in open_questions
+    ):
         fixes += [[RenameFile(shadow.path)] for shadow in snapshot.shadows if not shadow.variable][:1]
         fixes += suspect_entries(snapshot)
         fixes += [[ImportFirst(module, snapshot.modules[0])] for module in imports_that_failed_late(snapshot)]

@@ -32,12 +32,19 @@ def backend_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
         lacking = [each for each in lacking if libraries.backend_of(each.subject) not in ("", torch.backend)]
         runtimes = [each for each in failures if torch.backend and each.kind == kinds.LIBRARY_MISSING]
         build = package.build or Build()
-        backend = build.backend or next(filter(None, (libraries.backend_of(each.subject) for each in (*lacking, *runtimes))), "")
+        backend = build.backend or next(
+            filter(None, (libraries.backend_of(each.subject) for each in (*lacking, *runtimes))), ""
+        )
         if backend in ("", "cpu", torch.backend) or not (torch.backend or lacking):
             continue
         name = BACKEND_NAMES[backend]
-        kind = {"cpu": "CPU-only", "": f"not a {name} build"}.get(torch.backend) or f"built for {BACKEND_NAMES[torch.backend]}"
-        witness = next((f"{say.needer(each)} needs {paths.basename(each.subject)}" for each in lacking if each.needer), build.evidence)
+        kind = {"cpu": "CPU-only", "": f"not a {name} build"}.get(
+            torch.backend
+        ) or f"built for {BACKEND_NAMES[torch.backend]}"
+        witness = next(
+            (f"{say.needer(each)} needs {paths.basename(each.subject)}" for each in lacking if each.needer),
+            build.evidence,
+        )
         has_gpu = any(devices.BACKEND_OF_VENDOR.get(gpu.vendor) == backend for gpu in snapshot.hardware.gpus)
         keep_torch: Fix = [MatchTorch(package.name)]
         move_torch: Fix = [ChooseTorch(backend)]
@@ -47,7 +54,9 @@ def backend_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=package.name,
             culprits=[say.package(package.name)],
             evidence=[
-                f"{package}: {witness}" + f", which only {name} builds of torch have" * bool(lacking) if witness else "",
+                f"{package}: {witness}" + f", which only {name} builds of torch have" * bool(lacking)
+                if witness
+                else "",
                 f"{snapshot.torch}: {torch.evidence}" * bool(torch.evidence),
                 say.quoted([*lacking, *failures]),
             ],
@@ -68,7 +77,12 @@ def cxx11_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for package, failures in _candidates(snapshot):
         missing = _missing_torch_symbols(failures)
         # A function that only returns a string has a tag in its name under the C++11 ABI, and nothing under the older.
-        abis = {False if symbols.string_abi(each.nearest) and not symbols.string_abi(each.subject) else symbols.string_abi(each.subject) for each in missing}
+        abis = {
+            False
+            if symbols.string_abi(each.nearest) and not symbols.string_abi(each.subject)
+            else symbols.string_abi(each.subject)
+            for each in missing
+        }
         is_other_torch = _meant_for(snapshot, package) or (torch is None and _has_ended(package))
         if len(abis) != 1 or abis & {None, expected} or is_other_torch or snapshot.host.system == "windows":
             continue
@@ -80,7 +94,9 @@ def cxx11_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             culprits=[say.package(package.name)],
             evidence=[*_symbol_evidence(package, missing[0]), say.quoted(missing)],
             fixes=[[MatchTorch(package.name)]],
-            notes=["Matching version numbers is not enough: both must come from one source, or the extension be compiled here."],
+            notes=[
+                "Matching version numbers is not enough: both must come from one source, or the extension be compiled here."
+            ],
             others=["torch-abi-mismatch"],
         )
 
@@ -95,8 +111,12 @@ def torch_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
         missing = _missing_torch_symbols(failures)
         meant_for = _meant_for(snapshot, package)
         # Windows names no symbol, and older torch had its CUDA code in libraries of other names.
-        unnamed = [each for each in failures if each.kind in kinds.LOADER_KINDS and not each.subject and not each.provider]
-        unnamed = [each for each in unnamed if each.kind in (kinds.SYMBOL_MISSING, kinds.INIT_FAILED, kinds.LIBRARY_MISSING)]
+        unnamed = [
+            each for each in failures if each.kind in kinds.LOADER_KINDS and not each.subject and not each.provider
+        ]
+        unnamed = [
+            each for each in unnamed if each.kind in (kinds.SYMBOL_MISSING, kinds.INIT_FAILED, kinds.LIBRARY_MISSING)
+        ]
         renamed = [each for each in failures if each.kind == kinds.LIBRARY_MISSING and "torch_cuda_" in each.subject]
         is_guess = not missing and not renamed
         is_windows_guess = bool(unnamed) and snapshot.host.system == "windows" and package is not _UNNAMED
@@ -110,7 +130,11 @@ def torch_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=package.name,
             culprits=[say.package(package.name)],
             evidence=[
-                *(_symbol_evidence(package, missing[0]) if missing else [f"{package} is for {meant_for}" * bool(meant_for)]),
+                *(
+                    _symbol_evidence(package, missing[0])
+                    if missing
+                    else [f"{package} is for {meant_for}" * bool(meant_for)]
+                ),
                 say.quoted([*missing, *failures]),
             ],
             fixes=[[MatchTorch(package.name)]],
@@ -129,7 +153,9 @@ def cuda_version_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
     torch = snapshot.torch_build
     refusals = suggesting(snapshot, "cuda-version-mismatch")
     for package, failures in _candidates(snapshot):
-        lacking = [each for each in failures if each.kind == kinds.LIBRARY_MISSING and libraries.cuda_major(each.subject)]
+        lacking = [
+            each for each in failures if each.kind == kinds.LIBRARY_MISSING and libraries.cuda_major(each.subject)
+        ]
         refused = [each for each in failures if each in refusals]
         own = (package.build or Build()).runtime or next((libraries.cuda_major(each.subject) for each in lacking), "")
         differs = bool(torch.runtime) and numbers(own)[:1] != numbers(torch.runtime)[:1]
@@ -159,9 +185,16 @@ def _candidates(snapshot: Snapshot) -> Iterator[tuple[Package, list[Failure]]]:
         return
     for package in snapshot.packages:
         failures = own_failures(snapshot, package)
-        is_extension = package.build is not None or (failures and not snapshot.examined) or _missing_torch_symbols(failures)
+        is_extension = (
+            package.build is not None or (failures and not snapshot.examined) or _missing_torch_symbols(failures)
+        )
         is_other = package.key == "torch" or package.key.startswith("nvidia-") or package.hidden
-        if is_extension and not is_other and is_in_doubt(snapshot, package) and (snapshot.torch or not snapshot.examined):
+        if (
+            is_extension
+            and not is_other
+            and is_in_doubt(snapshot, package)
+            and (snapshot.torch or not snapshot.examined)
+        ):
             yield package, failures
     if unowned := [failure for failure in snapshot.failures if not failure.package]:
         yield _UNNAMED, unowned
@@ -184,7 +217,12 @@ def _missing_torch_symbols(failures: list[Failure]) -> list[Failure]:
 
 
 def _could_be_abi(failure: Failure) -> bool:
-    is_known_elsewhere = failure.kind in (kinds.MODULE_MISSING, kinds.NAME_MISSING, kinds.VERSION_MISSING, kinds.BAD_FILE)
+    is_known_elsewhere = failure.kind in (
+        kinds.MODULE_MISSING,
+        kinds.NAME_MISSING,
+        kinds.VERSION_MISSING,
+        kinds.BAD_FILE,
+    )
     is_system_library = failure.kind == kinds.LIBRARY_MISSING and libraries.system_library(failure.subject) is not None
     return not is_known_elsewhere and not is_system_library and "for_torch" not in failure.details
 
@@ -210,7 +248,11 @@ def _meant_for(snapshot: Snapshot, package: Package) -> str:
     known = companions.companion(package.name)
     pairs = known.for_torch.items() if known and package.version and not package.conda_name else ()
     fitting = [series(torch) for torch, specifier in pairs if satisfies(package.version, specifier)]
-    is_judged = bool(fitting) and series(version) not in fitting and (_has_ended(package) or not releases.is_past_tables(version))
+    is_judged = (
+        bool(fitting)
+        and series(version) not in fitting
+        and (_has_ended(package) or not releases.is_past_tables(version))
+    )
     return f"torch {' to '.join(dict.fromkeys([fitting[0], fitting[-1]]))}" if is_judged else ""
 
 

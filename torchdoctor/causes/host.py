@@ -35,7 +35,10 @@ def glibc_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=name,
             culprits=[say.package(name) if name else say.file(worst.needer), say.system("glibc")],
             evidence=[f"{say.needer(worst)} was linked against {worst.subject}", say.quoted(group)],
-            fixes=[_built_for_this_system(name), [Advice("Run in a container with a newer Linux (Docker, Apptainer).")]],
+            fixes=[
+                _built_for_this_system(name),
+                [Advice("Run in a container with a newer Linux (Docker, Apptainer).")],
+            ],
             notes=["Do not upgrade glibc itself, or put another on LD_LIBRARY_PATH: that breaks every program."],
         )
 
@@ -45,7 +48,9 @@ def libstdcxx_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
     It may be the system's, an old conda's, or one that a variable puts first.
     """
-    for provider, group in say.grouped(_missing_versions(snapshot, "GLIBCXX_", "CXXABI_", "GCC_"), lambda each: each.provider).items():
+    for provider, group in say.grouped(
+        _missing_versions(snapshot, "GLIBCXX_", "CXXABI_", "GCC_"), lambda each: each.provider
+    ).items():
         first, drop = group[0], entry_behind(snapshot, provider)
         owner = snapshot.package(first.provider_package)
         fix = _built_for_this_system(first.package)
@@ -76,7 +81,10 @@ def os_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for name, group in say.grouped(snapshot.failures_of(kinds.OS_TOO_OLD), lambda each: each.package).items():
         yield Diagnosis(
             f"{name or say.needer(group[0])} needs macOS {group[0].subject}, and this is {snapshot.host.os_version or 'an older one'}",
-            explains=[*group, *(each for each in snapshot.failures_of(*kinds.LOADER_KINDS) if name and each.package == name)],
+            explains=[
+                *group,
+                *(each for each in snapshot.failures_of(*kinds.LOADER_KINDS) if name and each.package == name),
+            ],
             about=name,
             culprits=[say.package(name), say.system("macOS")],
             evidence=[f"{say.needer(group[0])} was built for macOS {group[0].subject}", say.quoted(group)],
@@ -89,7 +97,13 @@ def cpu_unsupported(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in snapshot.failures_of(kinds.CRASH):
         if failure.subject == "SIGILL":
             name = failure.package or "torch" * (snapshot.torch is not None and not snapshot.examined)
-            fixes: list[Fix] = [[Advice(f"Use another release of {name or 'the package'}, or compile it on this machine. In a virtual machine, pass the host's processor type through.")]]
+            fixes: list[Fix] = [
+                [
+                    Advice(
+                        f"Use another release of {name or 'the package'}, or compile it on this machine. In a virtual machine, pass the host's processor type through."
+                    )
+                ]
+            ]
             if "OPENBLAS_CORETYPE" in snapshot.variables and name == "numpy":
                 fixes.insert(0, [SetVariable("OPENBLAS_CORETYPE", None)])
             yield Diagnosis(
@@ -126,7 +140,11 @@ def execstack_refused(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def resource_limit(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """A limit on address space, threads, open files, the paging file or path length stops torch from loading."""
     limit = snapshot.host.address_limit
-    starved = [each for each in snapshot.failures if is_vague(each) and any(word in each.words for word in ("MemoryError", "bad_alloc", "allocate"))]
+    starved = [
+        each
+        for each in snapshot.failures
+        if is_vague(each) and any(word in each.words for word in ("MemoryError", "bad_alloc", "allocate"))
+    ]
     failures = [*suggesting(snapshot, "resource-limit"), *starved]
     if limit and limit < _TIGHT_ADDRESS_SPACE and not failures:
         failures = snapshot.failures_of(kinds.CRASH)
@@ -137,7 +155,14 @@ def resource_limit(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=failures[0].package,
             culprits=[say.system("ulimit -v")],
             evidence=[f"`ulimit -v` is {limit // 1024}", say.quoted(failures)],
-            fixes=[[Advice("Lift the limit, here or in the job's settings. It counts mapped files, not memory in use.", ("ulimit", "-v", "unlimited"))]],
+            fixes=[
+                [
+                    Advice(
+                        "Lift the limit, here or in the job's settings. It counts mapped files, not memory in use.",
+                        ("ulimit", "-v", "unlimited"),
+                    )
+                ]
+            ],
             confidence="likely" if failures[0].kind == kinds.CRASH else "confirmed",
         )
 

@@ -43,7 +43,9 @@ def about_message(snapshot: Snapshot, name: str, code: str, evidence: str) -> Di
 def _diagnosis(message: Message, failures: list[Failure]) -> Diagnosis:
     first = failures[0] if failures else Failure(message.name)
     name = first.package or "torch"
-    values = defaultdict(lambda: "unknown", first.details, package=name, subject=paths.short(first.subject) or "a library")
+    values = defaultdict(
+        lambda: "unknown", first.details, package=name, subject=paths.short(first.subject) or "a library"
+    )
     kind, _, culprit = message.culprit.format_map(values).partition(" ")
     return Diagnosis(
         message.summary.format_map(values),

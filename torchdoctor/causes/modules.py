@@ -27,11 +27,15 @@ def module_shadowed(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for shadows in say.grouped(snapshot.shadows, lambda each: each.entry if each.usable else each.path).values():
         shadow = min(shadows, key=lambda each: (not _implicated(snapshot, each), each.module != "torch"))
         is_file = shadow.path.endswith(".py") and not shadow.usable
-        fix: Fix = [RenameFile(shadow.path)] if is_file or not shadow.variable else [DropEntry(shadow.variable, shadow.entry)]
+        fix: Fix = (
+            [RenameFile(shadow.path)] if is_file or not shadow.variable else [DropEntry(shadow.variable, shadow.entry)]
+        )
         cured = cured_by(snapshot, fix)
         implicated = [] if shadow.usable else _implicated(snapshot, shadow)
         # Leaving out a folder cures all of its files at once; it is held against the ones that the error names.
-        is_bystander = not implicated and any(_implicated(snapshot, each) for each in snapshot.shadows if not each.usable)
+        is_bystander = not implicated and any(
+            _implicated(snapshot, each) for each in snapshot.shadows if not each.usable
+        )
         hides_torch = not shadow.usable and not shadow.standard and companions.is_torch_related(shadow.module)
         failures = [*implicated, *([] if is_bystander else cured)]
         if not failures and not (hides_torch and (is_file or snapshot.quick)):
@@ -44,7 +48,8 @@ def module_shadowed(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=shadow.module,
             culprits=[say.file(shadow.path), *[say.variable(shadow.variable)] * bool(shadow.variable)],
             evidence=[
-                f"`import {shadow.module}` finds {shadow.path}" + f", through {shadow.variable}" * bool(shadow.variable),
+                f"`import {shadow.module}` finds {shadow.path}"
+                + f", through {shadow.variable}" * bool(shadow.variable),
                 f"the real one is {shadow.hidden}" * bool(shadow.hidden),
                 say.quoted(failures),
             ],
@@ -71,21 +76,31 @@ def not_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """
     missing = [each for each in snapshot.failures_of(kinds.MODULE_MISSING) if not _has_provider(snapshot, each)]
     by_module = say.grouped(missing, lambda each: each.subject.partition(".")[0])
-    if snapshot.examined and not snapshot.torch and not snapshot.modules and not snapshot.shadows and not snapshot.other_error:
+    if (
+        snapshot.examined
+        and not snapshot.torch
+        and not snapshot.modules
+        and not snapshot.shadows
+        and not snapshot.other_error
+    ):
         by_module.setdefault("torch", [])
     for module, failures in by_module.items():
         name = companions.distribution_for(module)
-        declared = [each for each in unmet(snapshot) if not each.installed and canonical(each.need.name) == canonical(name)]
+        declared = [
+            each for each in unmet(snapshot) if not each.installed and canonical(each.need.name) == canonical(name)
+        ]
         requirer = next((each.package for each in failures if each.package), "")
         elsewhere = snapshot.other_pythons if module == "torch" else ()
         where = "this notebook's kernel" if snapshot.interpreter.notebook else "this Python"
         use_other = (
-            f"Choose the kernel of {python}; `-m ipykernel install --user` registers it." if snapshot.interpreter.notebook
+            f"Choose the kernel of {python}; `-m ipykernel install --user` registers it."
+            if snapshot.interpreter.notebook
             else f"Run your program with {python}, or activate its environment."
             for python in elsewhere[:1]
         )
         yield Diagnosis(
-            f"{name} is not installed for {where}" + f", and {requirer} needs it" * (bool(requirer) and module != "torch"),
+            f"{name} is not installed for {where}"
+            + f", and {requirer} needs it" * (bool(requirer) and module != "torch"),
             explains=failures,
             about=requirer,
             culprits=[say.package(name)],
@@ -103,7 +118,9 @@ def _has_provider(snapshot: Snapshot, failure: Failure) -> bool:
     top, dot, _ = failure.subject.partition(".")
     name = companions.distribution_for(top)
     if snapshot.examined:
-        return snapshot.package(top) is not None or snapshot.package(name) is not None or bool(companions.last_with(top))
+        return (
+            snapshot.package(top) is not None or snapshot.package(name) is not None or bool(companions.last_with(top))
+        )
     return bool(dot) or bool(companions.last_with(top)) or name == failure.package
 
 
@@ -115,4 +132,6 @@ def _install(module: str, name: str, declared: list[Need]) -> Fix:
     if declared or companions.companion(module) or name != canonical(module):
         return [Satisfy(declared[0] if declared else Need(name))]
     # A guessed name could be a stranger's package.
-    return [Advice(f"Install the distribution that provides the module {module}; its name is often, not always, {name}.")]
+    return [
+        Advice(f"Install the distribution that provides the module {module}; its name is often, not always, {name}.")
+    ]

@@ -52,7 +52,9 @@ def involving(snapshot: Snapshot, package: Package) -> list[Failure]:
 
 def is_in_doubt(snapshot: Snapshot, package: Package) -> bool:
     """It has not been seen to work, so what its files say counts."""
-    was_imported = any(each.outcome == "passed" and each.step.partition(".")[0] in package.modules for each in snapshot.attempts)
+    was_imported = any(
+        each.outcome == "passed" and each.step.partition(".")[0] in package.modules for each in snapshot.attempts
+    )
     return bool(own_failures(snapshot, package)) or not was_imported
 
 
@@ -67,7 +69,9 @@ def satisfies(version: str, specifier: str) -> bool:
 
         parsed = Version(version)
         # A development build of 2.9 counts as 2.9.
-        return any(SpecifierSet(specifier).contains(each, prereleases=True) for each in (parsed, Version(parsed.base_version)))
+        return any(
+            SpecifierSet(specifier).contains(each, prereleases=True) for each in (parsed, Version(parsed.base_version))
+        )
     except ValueError:
         return True
 
@@ -76,5 +80,7 @@ def unmet(snapshot: Snapshot) -> Iterator[Unmet]:
     for package in snapshot.packages:
         for need in package.needs:
             installed = snapshot.package(need.name)
-            if installed is None or not any(satisfies(each, need.specifier) for each in (installed.version, installed.full_version)):
+            if installed is None or not any(
+                satisfies(each, need.specifier) for each in (installed.version, installed.full_version)
+            ):
                 yield Unmet(package, need, installed)

@@ -23,7 +23,9 @@ def pick(snapshot: Snapshot, candidates: Iterable[Diagnosis]) -> list[Diagnosis]
     for candidate in candidates:
         is_new = not explained.issuperset(candidate.explains) if candidate.explains else not _is_moot(candidate, roots)
         if is_new:
-            absorbed = [each for each in snapshot.failures if each not in candidate.explains and _follows_from(each, candidate)]
+            absorbed = [
+                each for each in snapshot.failures if each not in candidate.explains and _follows_from(each, candidate)
+            ]
             roots.append(replace(candidate, explains=[*candidate.explains, *absorbed]))
             explained.update(roots[-1].explains)
     return sorted(roots, key=_importance)
@@ -43,9 +45,13 @@ def _follows_from(failure: Failure, root: Diagnosis) -> bool:
         return False
     if is_vague(failure):
         touched = {canonical(name) for name in (root.about, *(each.package for each in root.explains)) if name}
-        is_same_step = any(failure.module == each.module and not each.swallowed for each in root.explains if each.observed)
+        is_same_step = any(
+            failure.module == each.module and not each.swallowed for each in root.explains if each.observed
+        )
         is_aftermath = failure.kind == kinds.CRASH and is_same_step
-        return is_aftermath or (root.severity == "error" and not touched.isdisjoint(map(canonical, (failure.package, *failure.stack))))
+        return is_aftermath or (
+            root.severity == "error" and not touched.isdisjoint(map(canonical, (failure.package, *failure.stack)))
+        )
     message = messages().get(failure.kind)
     is_same_party = not (message and message.change == "match") or canonical(failure.package) == canonical(root.about)
     return message is not None and root.code in message.codes and is_same_party

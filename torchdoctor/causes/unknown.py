@@ -41,7 +41,9 @@ def _activity(failure: Failure) -> str:
 def _unknown(snapshot: Snapshot, failure: Failure, summary: str) -> Diagnosis:
     where = failure.opened or next(reversed(failure.frames), "")
     ruled_out = "damaged files, missing libraries and symbols, builds for another torch or platform, and hidden modules"
-    report = f"Report it to {failure.package or 'the package'}, with the output of `torchdoctor check --format markdown`."
+    report = (
+        f"Report it to {failure.package or 'the package'}, with the output of `torchdoctor check --format markdown`."
+    )
     return Diagnosis(
         summary,
         explains=[failure],

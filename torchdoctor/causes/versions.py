@@ -33,14 +33,19 @@ def numpy_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
         torch.version if torch else "", snapshot.host.system
     )
     if failures or (is_old_torch and snapshot.quick):
-        victim = torch if is_old_torch else next(filter(None, (snapshot.package(each.package) for each in failures)), None)
+        victim = (
+            torch if is_old_torch else next(filter(None, (snapshot.package(each.package) for each in failures)), None)
+        )
         yield Diagnosis(
             f"{victim or 'a package'} was built for NumPy 1, and numpy {numpy.version} is installed",
             explains=failures,
             about=victim.name if victim else "",
             culprits=[say.package("numpy"), *([say.package(victim.name)] if victim else [])],
             evidence=[say.quoted(failures) or "its wheels were compiled before NumPy 2 was released"],
-            fixes=[[Satisfy(Need("numpy", "<2"))], *([[Upgrade(victim.name)]] if victim and victim.key != "torch" else [])],
+            fixes=[
+                [Satisfy(Need("numpy", "<2"))],
+                *([[Upgrade(victim.name)]] if victim and victim.key != "torch" else []),
+            ],
         )
 
 
@@ -80,14 +85,20 @@ def _provider(snapshot: Snapshot, failure: Failure, conflicts: list[Unmet]) -> P
         if not provider and (name := Need.parse(libraries.requirement_for_symbol(failure.subject)).name):
             provider = snapshot.package(name) or Package(name)
         elif not provider and not snapshot.examined and libraries.library_of_symbol(failure.subject) == "libnccl":
-            provider = Package(libraries.wheel_for("libnccl", series(snapshot.torch_build.runtime).partition(".")[0] or "12"))
+            provider = Package(
+                libraries.wheel_for("libnccl", series(snapshot.torch_build.runtime).partition(".")[0] or "12")
+            )
     elif failure.kind == kinds.LIBRARY_MISSING:
         provider = next((each for each in wrong if libraries.is_wheel_of(each.key, failure.subject)), None)
     if provider and provider.key != canonical(failure.package):
         return provider
     if is_vague(failure) or failure.kind in kinds.PYTHON_KINDS:
         on_stack = {canonical(name) for name in (failure.package, *failure.stack)}
-        related = (each.installed for each in conflicts if each.installed and {each.requirer.key, each.installed.key} <= on_stack)
+        related = (
+            each.installed
+            for each in conflicts
+            if each.installed and {each.requirer.key, each.installed.key} <= on_stack
+        )
         return next(related, None)
     return None
 
@@ -96,7 +107,9 @@ def _conflict(snapshot: Snapshot, provider: Package, failures: list[Failure], co
     failure = min(failures, key=lambda each: (is_vague(each), not each.observed))
     involved = {canonical(name) for each in failures for name in (each.package, *each.stack)}
     declared = [each for each in conflicts if each.requirer.key in involved] or conflicts
-    user = snapshot.package(failure.package) or (declared[0].requirer if declared else Package(failure.package or "the program"))
+    user = snapshot.package(failure.package) or (
+        declared[0].requirer if declared else Package(failure.package or "the program")
+    )
     if declared and user.key.startswith("nvidia-"):
         user = declared[0].requirer
     fixes, is_sure = _fixes(snapshot, user, provider, failure, declared)
@@ -109,18 +122,26 @@ def _conflict(snapshot: Snapshot, provider: Package, failures: list[Failure], co
         culprits=[say.package(provider.name), *[say.package(user.name)] * bool(failure.package)],
         evidence=[*map(str, declared[:2]), say.quoted([failure])],
         fixes=fixes,
-        notes=["Editing the import inside site-packages only hides this until the next missing name."] * (not declared and failure.kind in kinds.PYTHON_KINDS),
+        notes=["Editing the import inside site-packages only hides this until the next missing name."]
+        * (not declared and failure.kind in kinds.PYTHON_KINDS),
         confidence="confirmed" if is_sure else "likely",
         others=["library-shadowed", "install-corrupt"] * (failure.kind in kinds.LOADER_KINDS),
     )
 
 
-def _fixes(snapshot: Snapshot, user: Package, provider: Package, failure: Failure, declared: list[Unmet]) -> tuple[list[Fix], bool]:
+def _fixes(
+    snapshot: Snapshot, user: Package, provider: Package, failure: Failure, declared: list[Unmet]
+) -> tuple[list[Fix], bool]:
     """The alternatives, and whether a table or a requirement backs the first."""
     known = companions.companion(user.name)
     tabled = Need.parse(companions.last_with(failure.subject) or libraries.requirement_for_symbol(failure.subject))
     upgrade: list[Fix] = [[Upgrade(user.name)]] if failure.package and user.key != "torch" else []
-    if known and known.same_series_as == provider.key and user.version and series(user.version) != series(provider.version):
+    if (
+        known
+        and known.same_series_as == provider.key
+        and user.version
+        and series(user.version) != series(provider.version)
+    ):
         return [[Satisfy(Need(provider.name, f"=={series(user.version)}.*"))]], True
     if provider.key == "torch" and (declared or (known and known.for_torch)):
         return [[MatchTorch(user.name)]], True
@@ -128,7 +149,9 @@ def _fixes(snapshot: Snapshot, user: Package, provider: Package, failure: Failur
         specifier = ",".join(dict.fromkeys(part for each in declared for part in each.need.specifier.split(",")))
         return [[Satisfy(Need(declared[0].need.name, specifier, declared[0].need.conda))]], True
     if tabled.name and not (provider.version and satisfies(provider.version, tabled.specifier)):
-        hold_back: list[Fix] = [[Satisfy(replace(tabled, conda=snapshot.interpreter.conda and failure.kind in kinds.LOADER_KINDS))]]
+        hold_back: list[Fix] = [
+            [Satisfy(replace(tabled, conda=snapshot.interpreter.conda and failure.kind in kinds.LOADER_KINDS))]
+        ]
         return upgrade + hold_back if provider.key in ("torch", "torchvision") else hold_back + upgrade, True
     if provider.key.startswith("nvidia-") and not snapshot.examined:
         text = f"Remove any NCCL wheel for another CUDA, which shares its files, then install the {provider.name} that torch requires:"

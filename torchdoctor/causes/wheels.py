@@ -20,7 +20,9 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.native import symbols
 
 _TAG_SYSTEMS = {"manylinux": "linux", "musllinux": "linux", "linux": "linux", "macosx": "macos", "win": "windows"}
-_USE_GLIBC = Advice("Use a glibc system, such as a python:3-slim image in place of Alpine: torch has no wheels for musl.")
+_USE_GLIBC = Advice(
+    "Use a glibc system, such as a python:3-slim image in place of Alpine: torch has no wheels for musl."
+)
 
 
 def python_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
@@ -65,20 +67,33 @@ def platform_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
         if package.machine not in ("", machine):
             return package.machine
         other_libc = {"musl": ("manylinux", "glibc"), "glibc": ("musllinux", "musl")}.get(host.libc)
-        return other_libc[1] if other_libc and platforms and all(each.startswith(other_libc[0]) for each in platforms) else ""
+        return (
+            other_libc[1]
+            if other_libc and platforms and all(each.startswith(other_libc[0]) for each in platforms)
+            else ""
+        )
 
     rosetta = ", under Rosetta" * host.rosetta
-    yield from _misfits(snapshot, misfit, f"this Python is for {machine} {host.system}{' with musl' * (host.libc == 'musl')}{rosetta}")
+    yield from _misfits(
+        snapshot, misfit, f"this Python is for {machine} {host.system}{' with musl' * (host.libc == 'musl')}{rosetta}"
+    )
     for failure in snapshot.failures:
         is_musl = not snapshot.examined and host.libc == "musl" and failure.kind in kinds.LOADER_KINDS
         if failure.kind == kinds.WRONG_MACHINE or is_musl:
-            built_for = "glibc, and this system has musl" if is_musl else machine_name(failure.details.get("machine", "another processor"))
+            built_for = (
+                "glibc, and this system has musl"
+                if is_musl
+                else machine_name(failure.details.get("machine", "another processor"))
+            )
             yield Diagnosis(
                 f"{failure.package or say.needer(failure)} was built for {built_for}",
                 explains=[failure],
                 about=failure.package,
                 culprits=[say.package(failure.package) if failure.package else say.file(failure.needer)],
-                evidence=[say.quoted([failure]) or f"{paths.short(failure.needer)} cannot be loaded into a process for {machine}"],
+                evidence=[
+                    say.quoted([failure])
+                    or f"{paths.short(failure.needer)} cannot be loaded into a process for {machine}"
+                ],
                 fixes=[[_USE_GLIBC if is_musl else Reinstall(failure.package, refit=True)]],
                 notes=["A glibc compatibility package does not help."] * is_musl,
             )
@@ -93,17 +108,23 @@ def platform_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 def _misfits(snapshot: Snapshot, built_for: Callable[[Package], str], here: str) -> Iterator[Diagnosis]:
     """One finding for each folder, since its packages arrived together."""
-    misfits = [package for package in snapshot.packages if snapshot.examined and not package.hidden and built_for(package)]
+    misfits = [
+        package for package in snapshot.packages if snapshot.examined and not package.hidden and built_for(package)
+    ]
     for location, packages in say.grouped(misfits, lambda each: each.location).items():
         failures = [failure for package in packages for failure in involving(snapshot, package)]
-        failing = [each for each in packages if involving(snapshot, each) or (each.build and is_in_doubt(snapshot, each))]
+        failing = [
+            each for each in packages if involving(snapshot, each) or (each.build and is_in_doubt(snapshot, each))
+        ]
         if not failing:
             continue
         first = min(failing, key=lambda each: each.key != "torch")
         entries = variables.entries("PYTHONPATH", snapshot.variables.get("PYTHONPATH", ""), snapshot.host.system)
         entry = next((each for each in entries if each.rstrip("/\\") == location), None)
         entry = entry or next((each.entry for each in snapshot.shadows if paths.parent(each.path) == location), "")
-        fix: Fix = [DropEntry("PYTHONPATH", entry)] if entry else [Reinstall(each.name, refit=True) for each in packages]
+        fix: Fix = (
+            [DropEntry("PYTHONPATH", entry)] if entry else [Reinstall(each.name, refit=True) for each in packages]
+        )
         if built_for(first) == "glibc":
             fix = [_USE_GLIBC]
         elif snapshot.host.rosetta:

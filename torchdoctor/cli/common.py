@@ -21,7 +21,13 @@ from torchdoctor.verdict import judge
 
 
 def request_of(options: Namespace) -> Request:
-    return Request(tuple(options.modules or ()), options.python, bool(options.quick), options.timeout, read_gpu_code=bool(options.gpu))
+    return Request(
+        tuple(options.modules or ()),
+        options.python,
+        bool(options.quick),
+        options.timeout,
+        read_gpu_code=bool(options.gpu),
+    )
 
 
 def policy_of(options: Namespace) -> Policy:
@@ -105,9 +111,19 @@ def report_on(snapshot: Snapshot, policy: Policy, options: Namespace, stream: IO
         emit(options, lambda paint: markdown.render(report, snapshot), stream)
     else:
         report = judge(snapshot, policy)[0]
-        emit(options, lambda paint: report.to_json() if options.format == "json" else text.render(report, verbose=options.verbose, paint=paint), stream)
+        emit(
+            options,
+            lambda paint: (
+                report.to_json()
+                if options.format == "json"
+                else text.render(report, verbose=options.verbose, paint=paint)
+            ),
+            stream,
+        )
     return status_of(report, options)
 
 
 def status_of(report: Report, options: Namespace) -> int:
-    return int(not report.ok or bool(options.strict and any(finding.severity == "warning" for finding in report.findings)))
+    return int(
+        not report.ok or bool(options.strict and any(finding.severity == "warning" for finding in report.findings))
+    )

@@ -34,7 +34,11 @@ def main(options: Namespace) -> int:
 
 
 def _expand(path: str) -> list[str]:
-    return [os.path.join(path, name) for name in list_folder(path) if name.endswith(".json")] if os.path.isdir(path) else [path]
+    return (
+        [os.path.join(path, name) for name in list_folder(path) if name.endswith(".json")]
+        if os.path.isdir(path)
+        else [path]
+    )
 
 
 def _side(path: str) -> aspects.Side:

@@ -28,5 +28,13 @@ def main(options: Namespace) -> int:
 
 def _is_examined_environment(site: str, request: Request) -> bool:
     """By the paths as text: touching one that a log names could reach out to a network share."""
-    known = {spelling for entry in examine_target(request).interpreter.path for spelling in (entry, os.path.realpath(entry))} if site else set()
+    known = (
+        {
+            spelling
+            for entry in examine_target(request).interpreter.path
+            for spelling in (entry, os.path.realpath(entry))
+        }
+        if site
+        else set()
+    )
     return os.path.normpath(site) in known

@@ -38,9 +38,18 @@ def main(options: Namespace) -> int:
 
 
 def _describe(report: Report, plan: Plan) -> str:
-    lines = [terminal.safe(f"{each.severity}[{each.code}]: {each.summary}") for each in report.findings if each.severity != "note"]
+    lines = [
+        terminal.safe(f"{each.severity}[{each.code}]: {each.summary}")
+        for each in report.findings
+        if each.severity != "note"
+    ]
     if not plan.steps:
-        return "\n".join([*lines, "There is no known fix; `torchdoctor check` has the evidence." if lines else "There is nothing to fix."])
+        return "\n".join(
+            [
+                *lines,
+                "There is no known fix; `torchdoctor check` has the evidence." if lines else "There is nothing to fix.",
+            ]
+        )
     notes = [terminal.safe(f"note: {note}") for note in plan.notes]
     return "\n".join([*lines, "", "plan:", *text.steps(plan.steps, report.shell), *[""] * bool(notes), *notes])
 
@@ -73,7 +82,11 @@ def _apply(before: Snapshot, plan: Plan, policy: Policy, options: Namespace) -> 
     after = common.examine(common.request_of(options))
     _list("\nTo undo this:", undoing(before, after, plan.actions), shell)
     _list("\nThese steps are left for you:", left, shell)
-    _say("\nChecked again" + ", as it will be with those variables set" * any(isinstance(step, SetEnv) for step in left) + ":\n")
+    _say(
+        "\nChecked again"
+        + ", as it will be with those variables set" * any(isinstance(step, SetEnv) for step in left)
+        + ":\n"
+    )
     return common.report_on(after, policy, options) or int(bool(left))
 
 

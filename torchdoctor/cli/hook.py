@@ -19,16 +19,24 @@ def main(options: Namespace) -> int:
         if options.action == "install":
             lines = [f"wrote {path}" for path in startup.install(target, folder, sitecustomize=options.sitecustomize)]
         else:
-            lines = [f"took the hook out of {path}" for path in startup.uninstall(folder)] if options.action == "uninstall" else []
+            lines = (
+                [f"took the hook out of {path}" for path in startup.uninstall(folder)]
+                if options.action == "uninstall"
+                else []
+            )
         files = startup.installed(folder)
     except OSError as error:
-        raise InputError(f"cannot change {error.filename or folder}: {error.strerror}" + "; try --user" * (not options.user)) from None
+        raise InputError(
+            f"cannot change {error.filename or folder}: {error.strerror}" + "; try --user" * (not options.user)
+        ) from None
     target = examine_target(request) if lines else target
     obstacle = startup.why_inactive(target, folder) if files or target.has_hook else ""
     if obstacle:
         lines.append(f"The hook is installed but not active: {obstacle}.")
     elif target.has_hook:
-        lines.append(f"The hook is on for {target.interpreter.executable}, through {files[0] if files else 'other start-up code'}.")
+        lines.append(
+            f"The hook is on for {target.interpreter.executable}, through {files[0] if files else 'other start-up code'}."
+        )
     else:
         lines.append(f"The hook is off for {target.interpreter.executable}.")
     common.emit(options, lambda paint: "\n".join(map(terminal.safe, lines)))

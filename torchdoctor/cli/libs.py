@@ -23,8 +23,15 @@ def main(options: Namespace) -> int:
     def make(paint: terminal.Paint) -> str:
         if options.format == "json":
             return json.dumps({**json.loads(report.to_json()), "libraries": codec.encode(tuple(roots))}, indent=2)
-        trees = tree.render(roots, verbose=options.verbose, paint=paint) or terminal.safe(f"{options.target} has no shared libraries.")
-        return f"{trees}\n\n{text.render(replace(report, examined=None), verbose=options.verbose, paint=paint)}".rstrip()
+        trees = tree.render(roots, verbose=options.verbose, paint=paint) or terminal.safe(
+            f"{options.target} has no shared libraries."
+        )
+        return (
+            f"{trees}\n\n{text.render(replace(report, examined=None), verbose=options.verbose, paint=paint)}".rstrip()
+        )
 
-    common.emit(options, (lambda paint: markdown.fenced(make(terminal.plain).split("\n"))) if options.format == "markdown" else make)
+    common.emit(
+        options,
+        (lambda paint: markdown.fenced(make(terminal.plain).split("\n"))) if options.format == "markdown" else make,
+    )
     return common.status_of(report, options)

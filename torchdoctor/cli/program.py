@@ -32,7 +32,9 @@ def main(argv: Sequence[str]) -> int:
             import traceback
 
             traceback.print_exc()
-        return _fail(f"internal error ({type(error).__name__}: {error}); please report it, with the output of -v", OWN_FAULT)
+        return _fail(
+            f"internal error ({type(error).__name__}: {error}); please report it, with the output of -v", OWN_FAULT
+        )
 
 
 def _fail(message: str, status: int) -> int:

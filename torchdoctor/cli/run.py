@@ -80,7 +80,11 @@ def _examine(argv: list[str], outcome: command.Outcome, log: str, options: Names
     if not incidents and not python:
         return facts.snapshot_of(log)
     incident = raised[0] if raised else replace(incidents[-1], traceback="") if incidents else Incident(python or "")
-    return common.examine(replace(common.request_of(options), incident=incident, log="" if raised else log, modules=()) if failures or raised else replace(common.request_of(options), python=incident.executable))
+    return common.examine(
+        replace(common.request_of(options), incident=incident, log="" if raised else log, modules=())
+        if failures or raised
+        else replace(common.request_of(options), python=incident.executable)
+    )
 
 
 def _incident(process: dict[str, object]) -> Incident:

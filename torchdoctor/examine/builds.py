@@ -49,7 +49,11 @@ def torch_build(torch: Distribution, files: Files) -> Build:
         backend, evidence = _VERSION_FIELDS[field], f"torch/version.py says {field} = {literals[field]}"
         runtime = series(literals.get("rocm") or literals[field]) if backend != "xpu" else ""
     else:
-        stem = "" if literals else next((stem for stem in own if libraries.is_torch(stem) and libraries.backend_of(stem)), "")
+        stem = (
+            ""
+            if literals
+            else next((stem for stem in own if libraries.is_torch(stem) and libraries.backend_of(stem)), "")
+        )
         backend, runtime = libraries.backend_of(stem) or "cpu" * bool(literals or own), ""
         evidence = f"torch/lib has {paths.basename(own[stem])}" if stem else "torch/lib has no GPU library"
     c10 = files.binary(own.get("c10", ""))

@@ -32,7 +32,9 @@ class CondaPackage(Distribution):
         self.conda_channel = _channel(str(record.get("channel", "")))
         self.conda_needs = tuple(filter(None, map(_need, record.get("depends", ()))))
         libraries = [name for name in record["files"] if ".so" in name or name.endswith((".dll", ".pyd", ".dylib"))]
-        self.binaries = [os.path.normpath(os.path.join(prefix, name)) for name in libraries if paths.is_shared_library(name)]
+        self.binaries = [
+            os.path.normpath(os.path.join(prefix, name)) for name in libraries if paths.is_shared_library(name)
+        ]
 
     def absorb(self, other: CondaPackage) -> None:
         self._metas += other._metas

@@ -103,7 +103,9 @@ class Distribution:
                 continue
             path = f"{self.location}/{name}"
             path = os.path.normpath(path) if os.name == "nt" or name.startswith(".") else path
-            files[path] = Recorded(int(size) if size.isdecimal() and len(size) < 20 else None, digest.partition("sha256=")[2])
+            files[path] = Recorded(
+                int(size) if size.isdecimal() and len(size) < 20 else None, digest.partition("sha256=")[2]
+            )
         return files
 
     @cached_property
@@ -114,7 +116,8 @@ class Distribution:
         if not any(top.endswith(".dist-info") for top in tops):  # a whole RECORD lists itself
             return [], []
         rows = [
-            record[record.rfind("\n", 0, match.start()) + 1 : match.end()] + "," for match in _LIBRARY_ROW.finditer(record)
+            record[record.rfind("\n", 0, match.start()) + 1 : match.end()] + ","
+            for match in _LIBRARY_ROW.finditer(record)
         ]
         return tops, list(self._recorded(rows))
 
@@ -125,7 +128,11 @@ class Distribution:
         if not names or self.editable:
             guesses = self.read("top_level.txt").split() or [self.key.replace("-", "_")]
             is_bare = self.editable or not self.info
-            names = [name for name in guesses if is_bare or any(os.path.exists(self.folder(name) + end) for end in ("", ".py"))]
+            names = [
+                name
+                for name in guesses
+                if is_bare or any(os.path.exists(self.folder(name) + end) for end in ("", ".py"))
+            ]
         return [name for name in dict.fromkeys(names) if name.isidentifier()]
 
     def folder(self, module: str) -> str:

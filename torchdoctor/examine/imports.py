@@ -57,7 +57,9 @@ class Prober:
     def __init__(self, target: Target, scope: Scope, plan: Plan) -> None:
         self.target, self.scope, self.plan = target, scope, plan
         self._binaries = {
-            each.modules[0]: [binary.path for binary in binaries] for each, binaries in scope.extensions.items() if each.modules
+            each.modules[0]: [binary.path for binary in binaries]
+            for each, binaries in scope.extensions.items()
+            if each.modules
         }
 
     def run(self, experiment: Experiment | None = None) -> list[Step]:
@@ -70,7 +72,9 @@ class Prober:
             if not pending or not all(name in steps and steps[name].error == "" for name in first):
                 break
             # Without fork, or when the whole probe was ended, carry on in a new process.
-            passed = next((count for count, name in enumerate(pending) if name not in steps or steps[name].error != ""), None)
+            passed = next(
+                (count for count, name in enumerate(pending) if name not in steps or steps[name].error != ""), None
+            )
             if passed is None or (self.plan.fork and pending[-1] in steps):
                 break
             if not (pending := pending[max(passed, 1) :]):
@@ -88,7 +92,9 @@ class Prober:
             "fork": self.plan.fork,
             "timeout": self.plan.timeout,
         }
-        environ = {name: value for name, value in {**self.target.environ, **experiment.variables}.items() if value is not None}
+        environ = {
+            name: value for name, value in {**self.target.environ, **experiment.variables}.items() if value is not None
+        }
         result = replace(self.target, environ=environ).run("imports", request, self.plan.timeout + _GRACE)
         steps = {step.name: step for step in _steps(result)}
         return steps or {first[0]: Step(first[0], _text(result.output), status=result.status)}
@@ -125,7 +131,10 @@ class Prober:
         else:
             subject = describe_status(step.status or 0) or f"exit status {step.status}"
             said = [line for line in step.output.partition("Fatal Python error")[0].splitlines() if line.strip()]
-            kind, words = kinds.CRASH, f"the process ended with {subject}" + "".join(f", after: {line[:200]}" for line in said[-1:])
+            kind, words = (
+                kinds.CRASH,
+                f"the process ended with {subject}" + "".join(f", after: {line[:200]}" for line in said[-1:]),
+            )
         failure = parse.unrecognised(kind, subject, words, clean(step.output), owner)
         opened = next((path for path, error in step.loads.items() if error is None), "")
         return replace(failure, opened=opened, package=owner(opened) or failure.package)
@@ -156,7 +165,11 @@ class Prober:
         owner = self.scope.site.get(self.scope.site.owner(path))
         if owner is None or owner is self.scope.torch or not os.path.exists(path):
             return False
-        return any(map(libraries.is_torch, binary.needed)) if binary and not binary.truncated else owner in self.scope.subjects
+        return (
+            any(map(libraries.is_torch, binary.needed))
+            if binary and not binary.truncated
+            else owner in self.scope.subjects
+        )
 
 
 def _counts_when_printed(failure: Failure, step: Step) -> bool:

@@ -20,7 +20,9 @@ _CODE = re.compile(r"\.(?:py|so(?:\.\d+)*|pyd|dll|dylib)$|torch_shm_manager$")
 _DISPENSABLE = re.compile(r"[\\/](?:tests?|examples?|benchmarks?|include|share|docs?)[\\/]|_test\.so$")
 
 
-def find_damage(site: Site, distributions: Iterable[Distribution], suspects: Collection[str], files: Files) -> list[Damage]:
+def find_damage(
+    site: Site, distributions: Iterable[Distribution], suspects: Collection[str], files: Files
+) -> list[Damage]:
     """`suspects` are the files that a failure names."""
     suspects = {os.path.normpath(path) for path in suspects}
     found: list[Damage] = []
@@ -41,7 +43,9 @@ def _compare(distribution: Distribution, site: Site, suspects: Collection[str], 
         except (FileNotFoundError, NotADirectoryError):
             is_compiled_only = path.endswith(".py") and os.path.exists(path + "c")
             # NVIDIA's wheels share an empty __init__.py, which goes with the first of them to be removed.
-            is_harmless = recorded.size == 0 or is_compiled_only or _DISPENSABLE.search(path, len(distribution.location))
+            is_harmless = (
+                recorded.size == 0 or is_compiled_only or _DISPENSABLE.search(path, len(distribution.location))
+            )
             if path in suspects or not is_harmless:
                 yield Damage(distribution.name, path, "missing")
             continue
@@ -67,7 +71,9 @@ def _inspect(
             yield Damage(distribution.name, path, "overwritten", other=rival.name)
     elif recorded.size != size or (recorded.sha256 and _sha256(path) not in (recorded.sha256, "")):
         detail = sizes if recorded.size != size else "its hash differs from the recorded one"
-        yield Damage(distribution.name, path, "overwritten" if rival else "changed", detail, rival.name if rival else "")
+        yield Damage(
+            distribution.name, path, "overwritten" if rival else "changed", detail, rival.name if rival else ""
+        )
 
 
 def _rival(site: Site, distribution: Distribution, path: str) -> Distribution | None:

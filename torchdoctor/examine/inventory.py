@@ -50,6 +50,8 @@ def take_inventory(name: str, request: Request) -> tuple[list[Node], Snapshot]:
             wheelfile.unpack(name, place)
             overlay = place, target.interpreter.site
         found = Site([place]).all if os.path.isdir(place) else []
+        for each in found if overlay else ():  # its RECORD is no more to be trusted than its names
+            each.binaries = [path for path in libraries_under(place) if path in each.binaries]
         return _Inventory(target, name, found or [_loose_files(place)], None, overlay).take()
 
 
@@ -60,19 +62,30 @@ def _loose_files(place: str) -> Distribution:
 
 
 class _Inventory:
-    def __init__(self, target: Target, name: str, chosen: list[Distribution], site: Site | None, overlay: tuple[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        target: Target,
+        name: str,
+        chosen: list[Distribution],
+        site: Site | None,
+        overlay: tuple[str, str] | None = None,
+    ) -> None:
         self._target, self._name, self._files = target, name, Files()
         self._host = here = examine_host(target, self._files.binary(os.path.realpath(target.interpreter.executable)))
         torch_first = sorted(chosen, key=lambda each: each.key != "torch")
         binaries = [binary for each in torch_first for binary in map(self._files.binary, each.binaries) if binary]
         if not binaries and not site and not chosen[0].info:
-            raise InputError(f"{name} {'holds no shared library' if os.path.isdir(name) else 'is not a shared library'}")
+            raise InputError(
+                f"{name} {'holds no shared library' if os.path.isdir(name) else 'is not a shared library'}"
+            )
         system = Counter(binary.system for binary in binaries).most_common(1)[0][0] if binaries else here.system
         interpreter = target.interpreter
         if system != here.system and not site:
             # Another system's files are judged among themselves, with torch, if it is there, as the standard.
             abi = builds.python_abi(torch_first[0], "")
-            interpreter = Interpreter("python", f"3.{abi[3:].rstrip('t')}" if abi else "", binaries[0].machines[-1], abi.endswith("t"))
+            interpreter = Interpreter(
+                "python", f"3.{abi[3:].rstrip('t')}" if abi else "", binaries[0].machines[-1], abi.endswith("t")
+            )
             self._host = Host(system=system, description=f"{system}, judged from its files")
         has_own_torch = not chosen[0].info and any(libraries.stem(binary.path) == "c10" for binary in binaries)
         if not site:
@@ -98,9 +111,14 @@ class _Inventory:
                     node = self._node(lookups[0], process, 0)
                     roots.append(replace(node, name=os.path.relpath(path, each.location), via="", owner=""))
                 failures += survey.new_problems(process, lookups) if not each.tops else []
-            failures += survey.torch_problems() if each is scope.torch else survey.problems_of(each) if each.tops else []
+            failures += (
+                survey.torch_problems() if each is scope.torch else survey.problems_of(each) if each.tops else []
+            )
         names = {each.name for each in self._chosen}
-        packages = [each if each.name in names or each.key == "torch" else replace(each, python_abi="", machine="", tags=()) for each in scope.packages(gpu_code=False)]
+        packages = [
+            each if each.name in names or each.key == "torch" else replace(each, python_abi="", machine="", tags=())
+            for each in scope.packages(gpu_code=False)
+        ]
         is_here = scope.interpreter is self._target.interpreter
         snapshot = Snapshot(
             examined=True,
@@ -113,22 +131,41 @@ class _Inventory:
             libraries=survey.libraries(),
             failures=tuple(merge(failures)),
         )
-        return roots, replace(snapshot, tools=examine_tools(self._target, run=False), hardware=examine_hardware(self._host)) if is_here else snapshot
+        return roots, replace(
+            snapshot, tools=examine_tools(self._target, run=False), hardware=examine_hardware(self._host)
+        ) if is_here else snapshot
 
     def _in_order(self, package: Distribution) -> list[str]:
         """Entry points first, so that each library is shown beneath what needs it."""
-        needed = {paths.basename(name).lower() for binary in filter(None, map(self._files.binary, package.binaries)) for name in binary.needed}
+        needed = {
+            paths.basename(name).lower()
+            for binary in filter(None, map(self._files.binary, package.binaries))
+            for name in binary.needed
+        }
         first = self._survey.torch_files()[::-1] if package is self._scope.torch else []
-        return sorted(dict.fromkeys([*first, *package.binaries]), key=lambda path: os.path.basename(path).lower() in needed)
+        return sorted(
+            dict.fromkeys([*first, *package.binaries]), key=lambda path: os.path.basename(path).lower() in needed
+        )
 
     def _node(self, lookup: Lookup, process: Process, depth: int) -> Node:
         if not lookup.found:
             if libraries.is_torch(lookup.name) and not self._scope.torch:
                 return Node(lookup.name, via="comes with torch")
             problem = f"built for {lookup.misfits[0].machines[0]}" if lookup.misfits else "MISSING"
-            return Node(lookup.name, problem=problem, looked=tuple(f"{paths.parent(each.path)} ({each.via})" for each in lookup.looked))
+            return Node(
+                lookup.name,
+                problem=problem,
+                looked=tuple(f"{paths.parent(each.path)} ({each.via})" for each in lookup.looked),
+            )
         # Wherever a library is first shown, it is with the search that first found it.
-        earliest = next((each for each in process.lookups if each.needed_by and each.found and each.found.path == lookup.found.path), lookup)
+        earliest = next(
+            (
+                each
+                for each in process.lookups
+                if each.needed_by and each.found and each.found.path == lookup.found.path
+            ),
+            lookup,
+        )
         path, via, entry = earliest.found or lookup.found
         owner = self._scope.site.owner(path) if path else ""
         is_new = lookup.binary is not None and path not in self._expanded and depth <= _MAX_DEPTH
@@ -139,7 +176,9 @@ class _Inventory:
             owner,
             lookup.problem,
             is_system=not owner and via in (search.CACHE, search.SYSTEM_FOLDER, BUILT_IN),
-            through_current_directory=via in ("RPATH", "RUNPATH", *variables.LIBRARY_PATHS) and not os.path.isabs(entry) and not entry.startswith(("$", "@")),
+            through_current_directory=via in ("RPATH", "RUNPATH", *variables.LIBRARY_PATHS)
+            and not os.path.isabs(entry)
+            and not entry.startswith(("$", "@")),
             losers=tuple(each.path for each in earliest.losers),
         )
         if not is_new:

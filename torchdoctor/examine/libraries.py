@@ -32,11 +32,17 @@ def loader_search(scope: Scope, host: Host, environ: Mapping[str, str], cwd: str
     interpreter = scope.interpreter
     is_foreign = scope.system != host.system
     # A Windows venv's python.exe only starts the real one.
-    executable = os.path.join(interpreter.base_prefix, "python.exe") if host.system == "windows" else interpreter.executable
+    executable = (
+        os.path.join(interpreter.base_prefix, "python.exe") if host.system == "windows" else interpreter.executable
+    )
     user_base = os.path.dirname(os.path.dirname(interpreter.user_site))
     folders = [os.path.join(scope.torch.folder("torch"), "lib")] if scope.torch else []
     if not is_foreign:
-        folders += [os.path.join(top, "Library", "bin") for top in (interpreter.prefix, interpreter.base_prefix, user_base) if top]
+        folders += [
+            os.path.join(top, "Library", "bin")
+            for top in (interpreter.prefix, interpreter.base_prefix, user_base)
+            if top
+        ]
     return search_class(scope.system, host.libc)(
         machine=interpreter.machine,
         environ={} if is_foreign else environ,
@@ -51,7 +57,12 @@ class Survey:
     """`loaded` is what a real process had mapped once it had imported torch."""
 
     def __init__(
-        self, scope: Scope, host: Host, search: Search, loaded: Sequence[str] = (), overlay: tuple[str, str] | None = None
+        self,
+        scope: Scope,
+        host: Host,
+        search: Search,
+        loaded: Sequence[str] = (),
+        overlay: tuple[str, str] | None = None,
     ) -> None:
         self.scope, self._host, self._search, self._overlay = scope, host, search, overlay
         self._owner = scope.site.owner
@@ -67,8 +78,10 @@ class Survey:
     def _find_preloadable(self) -> dict[str, str]:
         """torch opens the libraries of NVIDIA's and AMD's wheels by hand, and many extensions do so with their own."""
         scope = self.scope
-        runtimes = [each for each in scope.site.visible if each.key.startswith(("nvidia-", "rocm", "intel-")) and each.info]
-        sources = [*scope.subjects, *runtimes, *filter(None, [scope.torch])]
+        runtimes = [
+            each for each in scope.site.visible if each.key.startswith(("nvidia-", "rocm", "intel-")) and each.info
+        ]
+        sources = [*(each for each in scope.subjects if each.tops), *runtimes, *filter(None, [scope.torch])]
         return {self._search.key(os.path.basename(path)): path for each in sources for path in each.binaries}
 
     def torch_files(self) -> list[str]:
@@ -78,7 +91,9 @@ class Survey:
         folder = self.scope.torch.folder("torch")
         modules = [name for name in list_folder(folder) if name.startswith("_C.") and paths.is_shared_library(name)]
         listed = [path for path in self.scope.torch.binaries if paths.is_within(path, folder)]
-        modules = [os.path.join(folder, name) for name in modules] or [p for p in listed if paths.basename(p).startswith("_C.")]
+        modules = [os.path.join(folder, name) for name in modules] or [
+            p for p in listed if paths.basename(p).startswith("_C.")
+        ]
         if self.scope.system == "windows":
             first = [path for path in listed if path.endswith(".dll") and paths.basename(paths.parent(path)) == "lib"]
             first = list(filter(os.path.exists, first))
@@ -108,13 +123,17 @@ class Survey:
         if len(broken) < len(groups):
             broken = [[failure for failure in each if _concerns_torch(failure)] for each in broken]
         module = next(iter(package.modules), "")
-        return [replace(failure, module=module) for each in [*filter(None, broken)][:_FILES_PER_PACKAGE] for failure in each]
+        return [
+            replace(failure, module=module) for each in [*filter(None, broken)][:_FILES_PER_PACKAGE] for failure in each
+        ]
 
     def _files_of(self, package: Distribution) -> list[str]:
         build = self.scope.build_of(package)
         if not build:
             return [path for path in package.binaries if ".cp" in paths.basename(path) or ".abi3." in path][:50]
-        return [each.path for each in self.scope.extensions[package] if builds.backend_of(each)[0] in ("cpu", build.backend)]
+        return [
+            each.path for each in self.scope.extensions[package] if builds.backend_of(each)[0] in ("cpu", build.backend)
+        ]
 
     def new_problems(self, process: Process, lookups: list[Lookup]) -> list[Failure]:
         """Those that torch does not have by itself. Without its own libraries, every extension would look broken."""
@@ -141,13 +160,23 @@ class Survey:
         lookups = [*(lookups if is_torch_file else ()), *process.open(opened)]
         self._lookups += lookups
         for found in Linker(process, self._host, self._owner, failure.subject).problems(lookups):
-            if found.kind == failure.kind and (not failure.subject or paths.basename(failure.subject) == paths.basename(found.subject)):
-                seen = {name: getattr(failure, name) for name in ("words", "source", "module", "swallowed", "frames", "stack")}
+            if found.kind == failure.kind and (
+                not failure.subject or paths.basename(failure.subject) == paths.basename(found.subject)
+            ):
+                seen = {
+                    name: getattr(failure, name)
+                    for name in ("words", "source", "module", "swallowed", "frames", "stack")
+                }
                 return replace(found, opened=opened, package=found.package or failure.package, **seen)
         if failure.kind == kinds.INIT_FAILED:
             return self._with_old_runtime(failure, process)
-        unreached = [each for each in lookups if each.name == failure.subject and each.found and each.found.via == PRELOADED]
-        return next((replace(failure, needer=each.needed_by, spare=each.binary.path) for each in unreached if each.binary), failure)
+        unreached = [
+            each for each in lookups if each.name == failure.subject and each.found and each.found.via == PRELOADED
+        ]
+        return next(
+            (replace(failure, needer=each.needed_by, spare=each.binary.path) for each in unreached if each.binary),
+            failure,
+        )
 
     def _with_old_runtime(self, failure: Failure, process: Process) -> Failure:
         runtime = process.provider("msvcp140.dll")
@@ -157,7 +186,9 @@ class Survey:
         copies = (self.scope.files.binary(place.path) for place in process.other_copies("msvcp140.dll", needer))
         spare = next((copy.path for copy in copies if copy and numbers(copy.file_version) >= _NEW_MUTEX_RUNTIME), "")
         owner = self._owner(runtime.path)
-        return replace(failure, provider=runtime.path, provider_package=owner, nearest=runtime.file_version, spare=spare)
+        return replace(
+            failure, provider=runtime.path, provider_package=owner, nearest=runtime.file_version, spare=spare
+        )
 
     def libraries(self, more: Iterable[Lookup] = ()) -> tuple[Library, ...]:
         """Each way in which a name was settled, once."""
@@ -167,10 +198,20 @@ class Survey:
             path, via, entry = place if place else ("", "", "")
             key = (paths.basename(lookup.name), path)
             is_root = not lookup.needed_by and os.path.isabs(lookup.name) and not entry
-            if (path or not place) and not is_root and (key not in records or records[key].via == ALREADY_LOADED != via):
-                looked = () if place else tuple(dict.fromkeys(f"{paths.parent(each.path)} ({each.via})" for each in lookup.looked))
+            if (
+                (path or not place)
+                and not is_root
+                and (key not in records or records[key].via == ALREADY_LOADED != via)
+            ):
+                looked = (
+                    ()
+                    if place
+                    else tuple(dict.fromkeys(f"{paths.parent(each.path)} ({each.via})" for each in lookup.looked))
+                )
                 losers = tuple(each.path for each in lookup.losers)
-                records[key] = Library(key[0], path, via, entry, lookup.needed_by, self._owner(path), losers, looked[:30])
+                records[key] = Library(
+                    key[0], path, via, entry, lookup.needed_by, self._owner(path), losers, looked[:30]
+                )
         return tuple(records.values())
 
 

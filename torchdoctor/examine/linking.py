@@ -56,7 +56,11 @@ class Linker:
     def _of_file(self, binary: Binary) -> Iterator[Failure]:
         host = self._host
         is_refused = host.libc == "glibc" and numbers(host.libc_version) >= _EXECSTACK_REFUSED_FROM
-        if binary.execstack and is_refused and "execstack=2" not in self._process.search.environ.get("GLIBC_TUNABLES", ""):
+        if (
+            binary.execstack
+            and is_refused
+            and "execstack=2" not in self._process.search.environ.get("GLIBC_TUNABLES", "")
+        ):
             yield Failure(kinds.EXECSTACK, needer=binary.path)
         if host.os_version and numbers(binary.min_os)[:1] > numbers(host.os_version)[:1]:
             yield Failure(kinds.OS_TOO_OLD, binary.min_os, binary.path)
@@ -68,8 +72,14 @@ class Linker:
                 continue
             if absent := [version for version in versions if version not in provider.versions_defined]:
                 # The newest one says most, unless the real loader named another.
-                version = self._wanted if self._wanted in absent else max(absent, key=lambda each: (each[:5], numbers(each)))
-                family = [each for each in provider.versions_defined if each.rstrip("0123456789.") == version.rstrip("0123456789.")]
+                version = (
+                    self._wanted if self._wanted in absent else max(absent, key=lambda each: (each[:5], numbers(each)))
+                )
+                family = [
+                    each
+                    for each in provider.versions_defined
+                    if each.rstrip("0123456789.") == version.rstrip("0123456789.")
+                ]
                 spares = (copy for copy in self._copies(name, binary) if set(absent) <= set(copy.versions_defined))
                 yield Failure(
                     kinds.VERSION_MISSING,
@@ -109,7 +119,10 @@ class Linker:
             if (library and (not provider or provider.reexports)) or (not library and binary.system != "linux"):
                 continue
             # ELF takes a symbol from any library; the other formats only from the one that they name.
-            for candidate in (*filter(None, [provider]), *((*direct, *process.loaded) if binary.system == "linux" else ())):
+            for candidate in (
+                *filter(None, [provider]),
+                *((*direct, *process.loaded) if binary.system == "linux" else ()),
+            ):
                 if not (names := names - exports(candidate.path)):
                     break
             unresolved += (Import(name, library) for name in sorted(names))

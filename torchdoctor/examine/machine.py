@@ -80,7 +80,9 @@ class Examination:
         logged = parse.parse(self._request.log, "exception", owner)
         opened = incident.opened if incident else ""
         failures = [
-            replace(each, opened=opened, package=each.package or owner(opened)) if each.kind in kinds.LOADER_KINDS else each
+            replace(each, opened=opened, package=each.package or owner(opened))
+            if each.kind in kinds.LOADER_KINDS
+            else each
             for each in raised.failures
         ]
         failures = parse.merge([*failures, *logged.failures])
@@ -115,7 +117,9 @@ class Examination:
             tools=self._tools,
             hardware=self._hardware,
             variables=variables.relevant(target.environ),
-            packages=self._scope.packages(gpu_code=self._request.read_gpu_code or any(gpu.arch for gpu in self._hardware.gpus)),
+            packages=self._scope.packages(
+                gpu_code=self._request.read_gpu_code or any(gpu.arch for gpu in self._hardware.gpus)
+            ),
             attempts=tuple(step.attempt for step in steps),
             failures=tuple(failures),
             other_error=self._other_error,
@@ -149,13 +153,17 @@ class Examination:
         # The real import decides: the files are judged only where it failed, or was not tried.
         incident = self._request.incident
         passed = {step.name.partition(".")[0] for step in steps if step.error == ""}
-        passed |= {"torch"} if incident and "torch" in incident.imported and "torch" not in incident.importing else set()
+        passed |= (
+            {"torch"} if incident and "torch" in incident.imported and "torch" not in incident.importing else set()
+        )
         troubled = {failure.package for failure in seen if failure.swallowed or failure.kind in kinds.LOADER_KINDS}
         predicted = [] if "torch" in passed else survey.torch_problems()
         for each in self._scope.subjects:
             is_healthy = passed.intersection(each.modules[:1]) and each.name not in troubled
             predicted += survey.problems_of(each, judge=not is_healthy)
-        return replace(snapshot, failures=tuple(parse.merge([*seen, *predicted])), libraries=survey.libraries(self._driver_lookups))
+        return replace(
+            snapshot, failures=tuple(parse.merge([*seen, *predicted])), libraries=survey.libraries(self._driver_lookups)
+        )
 
     def _with_damage(self, snapshot: Snapshot, steps: list[Step]) -> Snapshot:
         site, failures = self._site, snapshot.failures
@@ -169,8 +177,15 @@ class Examination:
         examined = [self._scope.torch, *self._scope.subjects, *map(site.get, names)]
         examined += [site.providing(failure.subject) for failure in snapshot.failures_of(kinds.MODULE_MISSING)]
         examined += [each for each in site.visible if missing.intersection(map(os.path.basename, each.binaries))]
-        examined += [each for library in (*snapshot.libraries, *snapshot.openmp_runtimes) if library.owner for each in site.claimants(library.path)]
-        return replace(snapshot, damage=tuple(find_damage(site, filter(None, dict.fromkeys(examined)), suspects, self._files)))
+        examined += [
+            each
+            for library in (*snapshot.libraries, *snapshot.openmp_runtimes)
+            if library.owner
+            for each in site.claimants(library.path)
+        ]
+        return replace(
+            snapshot, damage=tuple(find_damage(site, filter(None, dict.fromkeys(examined)), suspects, self._files))
+        )
 
     def _openmp_runtimes(self, steps: list[Step]) -> tuple[Library, ...]:
         loaded = [*self._loaded([], ""), *(path for step in steps for path in step.loaded)]
@@ -193,4 +208,6 @@ class Examination:
 def _combine(probed: list[Failure], reported: list[Failure]) -> list[Failure]:
     """Where the probe met the user's own failure, its fuller record stands for both."""
     keys = {failure.key for failure in reported}
-    return parse.merge([*(replace(each, source="exception") if each.key in keys else each for each in probed), *reported])
+    return parse.merge(
+        [*(replace(each, source="exception") if each.key in keys else each for each in probed), *reported]
+    )

@@ -11,7 +11,11 @@ from torchdoctor.model.machine import Interpreter
 from torchdoctor.model.names import series
 from torchdoctor.model.packages import Need
 
-_SYSTEMS = {"linux": ("linux", "Linux", "posix"), "macos": ("darwin", "Darwin", "posix"), "windows": ("win32", "Windows", "nt")}
+_SYSTEMS = {
+    "linux": ("linux", "Linux", "posix"),
+    "macos": ("darwin", "Darwin", "posix"),
+    "windows": ("win32", "Windows", "nt"),
+}
 _MACHINES = {("macos", "aarch64"): "arm64", ("windows", "aarch64"): "ARM64", ("windows", "x86_64"): "AMD64"}
 
 
@@ -57,7 +61,9 @@ def _needs(distribution: Distribution, extra: str, environment: dict[str, str]) 
     word = re.split("[-_.]", extra.lower())[0]
     for line in distribution.requirements:
         marker = line.partition(";")[2].lower()
-        if ("extra" in marker) != bool(extra) or word not in marker:  # parsing is slow, and most lines are for other extras
+        if ("extra" in marker) != bool(
+            extra
+        ) or word not in marker:  # parsing is slow, and most lines are for other extras
             continue
         try:
             requirement = Requirement(line)

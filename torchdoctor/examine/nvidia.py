@@ -29,13 +29,20 @@ def with_driver(hardware: Hardware, lookups: list[Lookup], target: Target, timeo
     library = found.get("cuda") or found.get("nvcuda", "")
     stubs = [path for path in found.values() if "stubs" in paths.parts(os.path.realpath(path))]
     driver = replace(hardware.driver, library=library, stubs=tuple(stubs))
-    is_seen = bool(hardware.of("nvidia") or driver.kernel_version or any(node.path == "/dev/dxg" for node in hardware.nodes))
+    is_seen = bool(
+        hardware.of("nvidia") or driver.kernel_version or any(node.path == "/dev/dxg" for node in hardware.nodes)
+    )
     if not ask or not (found or is_seen):
         return replace(hardware, driver=driver)
 
     request = {"pynvml": _find_binding(), "hardware_seen": is_seen}
     result = runner.run(
-        [sys.executable, "-I"], "nvidia", request, environ=target.environ, cwd=target.cwd, timeout=min(timeout, _TIMEOUT)
+        [sys.executable, "-I"],
+        "nvidia",
+        request,
+        environ=target.environ,
+        cwd=target.cwd,
+        timeout=min(timeout, _TIMEOUT),
     )
     answers: dict[str, Any] = {name: value for record in result.records for name, value in record.items()}
     if result.status is not None and not answers.get("finished"):

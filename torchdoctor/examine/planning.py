@@ -19,7 +19,11 @@ def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> Plan:
     path = incident.path if incident else ()
     modules = request.modules or (_replay(incident, scope) if incident and incident.traceback else ())
     uses_torch = not modules or any(module.partition(".")[0] == "torch" for module in modules) or bool(scope.extensions)
-    checks = [COMPUTE_STEP, OPENMP_STEP, *[DEVICE_STEP] * _looks_usable(hardware, scope)] if uses_torch and scope.torch else []
+    checks = (
+        [COMPUTE_STEP, OPENMP_STEP, *[DEVICE_STEP] * _looks_usable(hardware, scope)]
+        if uses_torch and scope.torch
+        else []
+    )
     if modules:
         # The user's imports may have started threads or a GPU, which a fork would not survive.
         return Plan(modules, tuple(checks), request.timeout, path, fork=False)

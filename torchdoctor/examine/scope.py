@@ -16,7 +16,9 @@ from torchdoctor.native.files import Files
 
 
 class Scope:
-    def __init__(self, site: Site, files: Files, interpreter: Interpreter, system: str, modules: Iterable[str] = ()) -> None:
+    def __init__(
+        self, site: Site, files: Files, interpreter: Interpreter, system: str, modules: Iterable[str] = ()
+    ) -> None:
         """With no modules: torch, whatever links or requires it, and its known companions."""
         self.site, self.files, self.interpreter, self.system = site, files, interpreter, system
         self.torch = site.get("torch")
@@ -53,7 +55,9 @@ class Scope:
         followed = needs.follow(self.site, roots, needs.markers(self.interpreter, self.system))
         packages = []
         for each in self.site.all:
-            package = Package(each.name, each.version, each.location, each.installer, each.conda_name, hidden=each.hidden)
+            package = Package(
+                each.name, each.version, each.location, each.installer, each.conda_name, hidden=each.hidden
+            )
             if each in followed:
                 package = replace(self._in_detail(package, each, gpu_code=gpu_code), needs=tuple(followed[each]))
             packages.append(package)

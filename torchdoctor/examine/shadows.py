@@ -52,4 +52,6 @@ def _is_regular(path: str) -> bool:
 
 def _pythonpath_entry(target: Target, folder: str) -> str:
     entries = target.environ.get("PYTHONPATH", "").split(os.pathsep) if folder != target.cwd else []
-    return next((entry for entry in entries if entry and os.path.normpath(os.path.join(target.cwd, entry)) == folder), "")
+    return next(
+        (entry for entry in entries if entry and os.path.normpath(os.path.join(target.cwd, entry)) == folder), ""
+    )

@@ -73,7 +73,9 @@ class Site:
         """Those that list a file, or else hold the folder that it is in. The one that wrote it last comes last."""
         path = os.path.normpath(path)
         claims = self._by_binary.get(path) or [
-            each for top in set(paths.parts(path)) for each in self._by_top.get(top.partition(".")[0], ())
+            each
+            for top in set(paths.parts(path))
+            for each in self._by_top.get(top.partition(".")[0], ())
             if self._holds(each, top, path)
         ]
         if len(claims) > 1 and path not in self._by_binary:

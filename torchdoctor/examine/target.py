@@ -45,12 +45,16 @@ def examine_target(request: Request) -> Target:
     if incident:
         environ |= incident.variables
         for name in incident.variables:
-            if not environ[name] and not name.endswith("_VISIBLE_DEVICES"):  # only for those does empty differ from unset
+            if not environ[name] and not name.endswith(
+                "_VISIBLE_DEVICES"
+            ):  # only for those does empty differ from unset
                 del environ[name]
     cwd = incident.cwd if incident and os.path.isdir(incident.cwd) else _current_directory()
     python = find_python(request.python or (incident.executable if incident else None))
     facts = _ask(python, environ, cwd, min(request.timeout, _START_TIMEOUT))
-    path = incident.path if incident and incident.path else [*[""] * (not environ.get("PYTHONSAFEPATH")), *facts["path"]]
+    path = (
+        incident.path if incident and incident.path else [*[""] * (not environ.get("PYTHONSAFEPATH")), *facts["path"]]
+    )
     is_virtual = facts["prefix"] != facts["base_prefix"]
     interpreter = replace(
         codec.decode(Interpreter, facts),
@@ -120,7 +124,9 @@ def _active_pythons() -> Iterator[str]:
 
 def _is_isolated_tool() -> bool:
     """Run by uvx, `uv tool` or pipx, whose environment is certainly not the one that the user means."""
-    has_receipt = any(os.path.exists(os.path.join(sys.prefix, name)) for name in ("uv-receipt.toml", "pipx_metadata.json"))
+    has_receipt = any(
+        os.path.exists(os.path.join(sys.prefix, name)) for name in ("uv-receipt.toml", "pipx_metadata.json")
+    )
     return has_receipt or os.path.basename(os.path.dirname(sys.prefix)).startswith("archive-v") or _is_zipapp()
 
 

@@ -46,7 +46,9 @@ def _gpu_compiler(name: str, environ: Mapping[str, str]) -> str | None:
 
 def _version(compiler: str, environ: Mapping[str, str]) -> str:
     try:
-        with supervised([compiler, "--version"], env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+        with supervised(
+            [compiler, "--version"], env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as child:
             output = child.communicate(timeout=10)[0]
     except (OSError, subprocess.TimeoutExpired):
         return ""

@@ -25,9 +25,13 @@ def unpack(wheel: str, folder: str) -> None:
             size = sum(member.file_size for member in members.values())
             limit = min(MAX_UNPACKED, max(_MAX_RATIO * os.path.getsize(wheel), 64 << 20))
             if size > limit or len(members) > _MAX_FILES:
-                raise InputError(f"{wheel} would unpack to {size >> 20} MB in {len(members)} files, which no real wheel does")
+                raise InputError(
+                    f"{wheel} would unpack to {size >> 20} MB in {len(members)} files, which no real wheel does"
+                )
             if size > shutil.disk_usage(folder).free:
-                raise InputError(f"there is no room to unpack {wheel}; point TMPDIR at a folder with {size >> 20} MB free")
+                raise InputError(
+                    f"there is no room to unpack {wheel}; point TMPDIR at a folder with {size >> 20} MB free"
+                )
             for name, member in members.items():
                 path = os.path.join(folder, *name.split("/"))
                 os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -120,7 +120,9 @@ def _around(error: "Any", earlier: "Any", *arguments: "Any") -> None:
 
 def _react(error: "Any") -> None:
     try:
-        if isinstance(error, Exception) and (_Finder.saw_torch or "torch" in sys.modules or isinstance(error, (ImportError, OSError))):
+        if isinstance(error, Exception) and (
+            _Finder.saw_torch or "torch" in sys.modules or isinstance(error, (ImportError, OSError))
+        ):
             from torchdoctor.hook.isolation import own_imports
 
             with own_imports():

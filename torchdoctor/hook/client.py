@@ -108,10 +108,20 @@ def _from_text(incident: Incident, reason: Unchecked) -> Report:
 
 def _ask_worker(request: Request, limit: float | None) -> Report:
     home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    argv = [sys.executable, "-I", "-B", "-c", _START_WORKER, home, *(entry for entry in sys.path if isinstance(entry, str))]
+    argv = [
+        sys.executable,
+        "-I",
+        "-B",
+        "-c",
+        _START_WORKER,
+        home,
+        *(entry for entry in sys.path if isinstance(entry, str)),
+    ]
     pipe = subprocess.PIPE
     # In a session of its own, since a launcher ends a failed job by signalling its process group.
-    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, "TORCHDOCTOR": "0"}, start_new_session=True) as worker:
+    with subprocess.Popen(
+        argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, "TORCHDOCTOR": "0"}, start_new_session=True
+    ) as worker:
         try:
             output, errors = worker.communicate(json.dumps(codec.encode(request)).encode(), limit)
         except BaseException:

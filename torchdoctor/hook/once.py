@@ -51,7 +51,11 @@ def _was_explained(record: str, mark: str) -> bool:
         age, lifetime = time.time() - float(when), time.time() - hook.STARTED
     except ValueError:
         return False
-    return earlier_mark == mark and process != str(os.getpid()) and 0 <= age < (_STRAGGLERS if _job() else min(lifetime, _STRAGGLERS))
+    return (
+        earlier_mark == mark
+        and process != str(os.getpid())
+        and 0 <= age < (_STRAGGLERS if _job() else min(lifetime, _STRAGGLERS))
+    )
 
 
 def _job() -> str:
@@ -67,7 +71,9 @@ def _open_lock() -> int | None:
     try:
         os.makedirs(folder, 0o700, exist_ok=True)
         status = os.lstat(folder)
-        if sys.platform != "win32" and (not stat.S_ISDIR(status.st_mode) or status.st_uid != user or status.st_mode & 0o077):
+        if sys.platform != "win32" and (
+            not stat.S_ISDIR(status.st_mode) or status.st_uid != user or status.st_mode & 0o077
+        ):
             return None
         machine = os.uname().nodename if sys.platform != "win32" else "local"  # the folder may be shared by a cluster
         return os.open(os.path.join(folder, f"{machine}.lock"), os.O_RDWR | os.O_CREAT, 0o600)

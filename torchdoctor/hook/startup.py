@@ -36,7 +36,11 @@ def install(target: Target, folder: str, *, sitecustomize: bool) -> Iterator[str
         path = os.path.join(folder, "sitecustomize.py")
         existing = _read(path)
         # The newline before the block tells `uninstall` that the file was there before.
-        files = {} if existing and _ANY_BLOCK.search(existing) else {path: _BLOCK if existing is None else existing + b"\n" + _BLOCK}
+        files = (
+            {}
+            if existing and _ANY_BLOCK.search(existing)
+            else {path: _BLOCK if existing is None else existing + b"\n" + _BLOCK}
+        )
     else:
         named = {**(_START_FILES if numbers(target.interpreter.version) >= (3, 15) else {}), f"{_NAME}.pth": _PTH}
         files = {os.path.join(folder, name): data for name, data in named.items()}
@@ -50,7 +54,10 @@ def install(target: Target, folder: str, *, sitecustomize: bool) -> Iterator[str
 def uninstall(folder: str) -> Iterator[str]:
     for path in installed(folder):
         data = _read(path) or b""
-        if os.path.basename(path) == "sitecustomize.py" and (rest := _ANY_BLOCK.sub(b"", data), data[:1] == b"\n") != (b"", False):
+        if os.path.basename(path) == "sitecustomize.py" and (rest := _ANY_BLOCK.sub(b"", data), data[:1] == b"\n") != (
+            b"",
+            False,
+        ):
             write_atomically(path, rest)
         else:
             os.remove(path)

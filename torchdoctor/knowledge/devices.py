@@ -21,7 +21,9 @@ def runs(target: str, arch: str, cuda: str = "") -> bool:
     code, device = _CUDA_TARGET.fullmatch(target), _CUDA_TARGET.fullmatch(arch)
     if not code or not device:
         family = re.fullmatch(r"gfx(\d+)(?:-(\d+))?-generic", target)
-        return target == arch or (family is not None and arch[:-2] == f"gfx{family[1]}" and family[2] in (None, arch[-2]))
+        return target == arch or (
+            family is not None and arch[:-2] == f"gfx{family[1]}" and family[2] in (None, arch[-2])
+        )
     built, actual = (_RENAMED.get(int(match[2]), int(match[2])) for match in (code, device))
     if code[3] == "a" or built == actual:
         return built == actual

@@ -53,7 +53,10 @@ def is_wheel_of(distribution: str, name: str) -> bool:
     """Whether the distribution, or conda package, is one that supplies this library."""
     component, system = nvidia_component(name), system_library(name)
     if component:
-        return re.fullmatch(rf"(nvidia-|lib|cuda-)?({component}|{re.escape(stem(name))})(-cu\d+)?", distribution) is not None
+        return (
+            re.fullmatch(rf"(nvidia-|lib|cuda-)?({component}|{re.escape(stem(name))})(-cu\d+)?", distribution)
+            is not None
+        )
     named_alike = (stem(name).replace("_", "-"), "lib" + stem(name).replace("_", "-"))
     return distribution in (*named_alike, *((system.wheel, system.packages.get("conda")) if system else ()))
 

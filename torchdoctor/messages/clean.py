@@ -24,7 +24,7 @@ _FENCE = re.compile(r"\s*(?:```|~~~)\w*\s*$")
 _INTRUDER = re.compile(rf"(?<=\w){_STAMP}:? [IWEF] ")
 _STARTS_AFRESH = re.compile(r"\s*(?:$|File |Traceback |[\w.]*(?:Error|Exception|Warning): )")
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\ufeff\0", "''\"\"   ")
-_MID_WORD = re.compile(r"(?![\w.-]+(?:==| +)\d|\S*@|\S+ =>) ?[\w/.:]")  # and not a package list, a prompt or ldd
+_MID_WORD = re.compile(r"(?![\w.-]+(?:==| +)\d|\S*@|\S+ =>) ?[a-z\d_/.:]")  # and not a package list, a prompt or ldd
 _NO_HEX = str.maketrans("", "", "0123456789abcdef")
 _TERMINAL_WIDTHS = range(40, 241)
 
@@ -35,8 +35,8 @@ def clean(text: str) -> str:
         text = html.unescape(text)
     if text.count("\\n") > max(1, 2 * text.count("\n")) and "\\n  File " in text:  # a traceback inside a JSON string
         text = re.sub(r'\\(["\\n])', lambda match: "\n" if match[1] == "n" else match[1], text)
-    lines = [line for line in re.split(r"\r*\n|\r", text) if not _FENCE.match(line)]
-    lines = _separate_streams([_strip(line) for line in _unwrap(lines)])
+    lines = ["" if _FENCE.match(line) else line for line in re.split(r"\r*\n|\r", text)]
+    lines = [_strip(line) for line in _unwrap(_separate_streams(lines))]
     # Lines may have been wrapped before they got their prefixes, as well as after.
     return "\n".join(" ".join(line.split()) for line in _unwrap(lines))
 
@@ -55,7 +55,9 @@ def _unwrap(lines: list[str]) -> list[str]:
     longest = [(line, after) for line, after in zip(lines, [*lines[1:], ""]) if len(line) == width]
     has_several = len({line[-20:].translate(_NO_HEX) for line, _ in longest}) > 1
     is_cut_in_a_word = any("Error" in line and _MID_WORD.match(after) for line, after in longest)
-    if any(line.endswith(tuple("|│┃")) for line, _ in longest) or not (has_several or is_cut_in_a_word or width % 20 == 0):
+    if any(line.endswith(tuple("|│┃")) for line, _ in longest) or not (
+        has_several or is_cut_in_a_word or width % 20 == 0
+    ):
         return lines
     groups: list[list[str]] = []
     for line in lines:
@@ -79,6 +81,6 @@ def _separate_streams(lines: list[str]) -> list[str]:
             head += line[: intruder.start()]
             mended.append(line[intruder.start() :])
         else:
-            mended.append(head + line)
+            mended.append(head + _strip(line) if head else line)
             head = ""
     return [*mended, head] if head else mended

@@ -55,7 +55,9 @@ def snapshot_of(text: str) -> Snapshot:
     host = _host(text)
     files = [path for failure in failures for path in (failure.needer, *failure.frames)]
     files += [frame.path for frame in stacks.frames[:200]]
-    variables = dict(re.findall(r"\b(LD_LIBRARY_PATH|\w{3,4}_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION)=([\w/.:,-]+)", text))
+    variables = dict(
+        re.findall(r"\b(LD_LIBRARY_PATH|\w{3,4}_VISIBLE_DEVICES|HSA_OVERRIDE_GFX_VERSION)=([\w/.:,-]+)", text)
+    )
     return Snapshot(
         interpreter=_interpreter(text, files),
         host=host,
@@ -151,9 +153,15 @@ def _hardware(text: str, failures: list[Failure]) -> Hardware:
         for match in re.finditer(pattern, text):
             arch = "sm_" + match["arch"].replace(".", "")
             gpus.setdefault(arch, Gpu("nvidia", (match["name"] or "").strip(), arch))
-    for arch in re.findall(r"(?:GPU\sarch\s?:\s?|gcnArchName\W{1,3}|Name:\s|configuration:[^\n]{0,60}\()(gfx\w{3,4})\b", text):
+    for arch in re.findall(
+        r"(?:GPU\sarch\s?:\s?|gcnArchName\W{1,3}|Name:\s|configuration:[^\n]{0,60}\()(gfx\w{3,4})\b", text
+    ):
         gpus.setdefault(arch, Gpu("amd", arch=arch))
-    if not gpus and re.search(r"Radeon|AMD/ATI|AMD Instinct", text) and not re.search(r"NVIDIA[ -](?:SMI|Corp|Ge|RTX)|GeForce", text):
+    if (
+        not gpus
+        and re.search(r"Radeon|AMD/ATI|AMD Instinct", text)
+        and not re.search(r"NVIDIA[ -](?:SMI|Corp|Ge|RTX)|GeForce", text)
+    ):
         gpus[""] = Gpu("amd", "AMD GPU")
     cuda = _first(r"Driver Version: [\d.]+\sCUDA Version: (\d+\.\d+)", text)
     for failure in failures:

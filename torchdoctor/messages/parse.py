@@ -65,7 +65,8 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
     other_error = ""
     for match in stacks.exceptions():
         frames = stacks.around(match.start())
-        if stacks.chain_of(match.start()) in explained:
+        is_repeat = any(failure.words[:100] in match[0] for failure in failures)  # which `find` passes over
+        if is_repeat or stacks.chain_of(match.start()) in explained:
             continue
         if is_importing(frames):
             failures.append(_place(Failure(kinds.EXCEPTION, words=match[0], source=source), frames, owner))

@@ -105,7 +105,7 @@ class Excerpts:
         # One pass to learn which words occur spares a pass for each of a hundred cues.
         words = set(text.encode("ascii", "replace").decode().translate(_TO_WORDS).split())
         for cue, rows in self._rows.items():
-            if words.issuperset(cue.translate(_TO_WORDS).split()[1:] or ()) :
+            if words.issuperset(cue.translate(_TO_WORDS).split()[1:] or ()):
                 self._keep(text, cue, rows, end)
         start = max(end - _BEFORE, 0)
         self._pieces, self._waiting = [text[start:]], len(text) - start

@@ -16,7 +16,9 @@ _FRAME = re.compile(
 )
 _START = re.compile(r"Traceback\s*\(most\s*recent\s*call\s*last\)")
 _CHAINED = re.compile(r"(?:following\s*exception|exception\s*occurred):[^\w]{0,200}(?:\w+(?:Error|Exception)\s*)?$")
-_EXCEPTION = re.compile(r"(?<![\w.])(?:[a-z_][\w.]{0,80}\.)?(?:[A-Z]\w{0,60})?(?:Error|Exception)(?::\s?[^\n]{0,300}|$)", re.M)
+_EXCEPTION = re.compile(
+    r"(?<![\w.])(?:[a-z_][\w.]{0,80}\.)?(?:[A-Z]\w{0,60})?(?:Error|Exception)(?::\s?[^\n]{0,300}|$)", re.M
+)
 _REACH = 1500  # how far a message may stand from its nearest frame
 _MAX_FRAMES = 60
 
@@ -47,7 +49,11 @@ class Stacks:
         if not own:  # faulthandler and NumPy print the stack after the message
             following = self._between(position, position + 10 * _REACH)
             if following and following[0].start - position < _REACH:
-                return following[::-1] if "most recent call first" in self._text[position : following[0].start] else following
+                return (
+                    following[::-1]
+                    if "most recent call first" in self._text[position : following[0].start]
+                    else following
+                )
         while self._is_chained(block + 1) and len(own) < _MAX_FRAMES:
             block += 1
             own = self._between(self._starts[block], self._starts[block + 1]) + own
@@ -94,5 +100,7 @@ def is_importing(frames: list[Frame]) -> bool:
 
 def _function(match: re.Match[str]) -> str:
     # IPython writes `File path:12, in name`, and leaves the name out for a module's own code.
-    is_ipython_module = match.string.endswith("File ", 0, match.start()) and not match.string.startswith(",", match.end())
+    is_ipython_module = match.string.endswith("File ", 0, match.start()) and not match.string.startswith(
+        ",", match.end()
+    )
     return match["function"] or match["later"] or match["cell"] or "<module>" * is_ipython_module

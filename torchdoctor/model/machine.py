@@ -7,7 +7,14 @@ from typing import Optional
 
 from torchdoctor.model.names import series
 
-_MACHINE_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86", "win32": "x86"}
+_MACHINE_ALIASES = {
+    "amd64": "x86_64",
+    "x64": "x86_64",
+    "arm64": "aarch64",
+    "i386": "x86",
+    "i686": "x86",
+    "win32": "x86",
+}
 
 
 def machine_name(text: str) -> str:

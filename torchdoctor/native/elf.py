@@ -77,7 +77,9 @@ def imports(data: Data) -> list[Import]:
 
 def exports(data: Data) -> frozenset[str]:
     elf = _Elf(data)
-    return frozenset(names_at(elf.string_table, [name for name, info, section in elf.symbols() if section and info >> 4]))
+    return frozenset(
+        names_at(elf.string_table, [name for name, info, section in elf.symbols() if section and info >> 4])
+    )
 
 
 def sections(data: Data) -> dict[str, tuple[int, int]]:

@@ -20,7 +20,11 @@ _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _BUNDLE_ENTRY = struct.Struct("<QQQ")  # offset, size, length of the id
 _COMPRESSED_MAGIC = b"CCOB"
-_COMPRESSED_HEADERS = {1: (20, ""), 2: (24, "<I"), 3: (32, "<Q")}  # by version: length, and how the total size is stored
+_COMPRESSED_HEADERS = {
+    1: (20, ""),
+    2: (24, "<I"),
+    3: (32, "<Q"),
+}  # by version: length, and how the total size is stored
 _INDEX_BYTES = 8192  # enough for the ids of a hundred targets
 _MAX_UNPACKED = 24  # every bundle of a library has the same targets, and unpacking is slow
 _GFX = re.compile(rb"amdhsa-.*?-?(gfx[0-9a-f]+(?:(?:-\d+)?-generic)?)")

@@ -133,7 +133,9 @@ class Windows(Search):
             *self._in(self.dll_folders, name, "add_dll_directory"),
         ]
         if not self.foreign:
-            places += self._in([os.path.join(self.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")], name, SYSTEM_FOLDER)
+            places += self._in(
+                [os.path.join(self.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")], name, SYSTEM_FOLDER
+            )
             if not opened or opened.lower().endswith(os.path.join("torch", "lib")):
                 places += self._in(filter(None, self._entries("PATH", "windows")), name, "PATH")
         return (place._replace(path=_as_spelled_on_disk(place.path)) for place in places)
@@ -143,7 +145,11 @@ class Windows(Search):
 
     def is_built_in(self, name: str) -> bool:
         is_api_set = name.lower().startswith(("api-ms-", "ext-ms-"))
-        return is_api_set or libraries.is_part_of_system(name, "windows") or (self.foreign and libraries.is_usual_on_windows(name))
+        return (
+            is_api_set
+            or libraries.is_part_of_system(name, "windows")
+            or (self.foreign and libraries.is_usual_on_windows(name))
+        )
 
 
 def _as_spelled_on_disk(path: str) -> str:

@@ -39,7 +39,9 @@ def run(argv: Sequence[str], listen: Callable[[str], None]) -> Outcome:
         try:
             # The hook is off, or each failure would be explained twice.
             environ = {**os.environ, "PYTHONPATH": path, "TORCHDOCTOR": "0"}
-            child = subprocess.Popen(argv, env=environ, stderr=writer, stdout=writer if is_shared else None, close_fds=False)
+            child = subprocess.Popen(
+                argv, env=environ, stderr=writer, stdout=writer if is_shared else None, close_fds=False
+            )
         finally:
             os.close(writer)
         finished = threading.Event()
@@ -49,7 +51,10 @@ def run(argv: Sequence[str], listen: Callable[[str], None]) -> Outcome:
             status = child.wait()
         finished.set()
         copier.join(2 if os.name == "nt" else None)
-        with open(os.path.join(folder, "records"), "rb") as records, open(os.path.join(folder, "crashes"), "rb") as crashes:
+        with (
+            open(os.path.join(folder, "records"), "rb") as records,
+            open(os.path.join(folder, "crashes"), "rb") as crashes,
+        ):
             return Outcome(status, _by_process(records.read(), folder), crashes.read(1 << 16).decode(errors="replace"))
 
 

@@ -30,7 +30,13 @@ class Result:
 
 
 def run(
-    python: Sequence[str], script: str, request: Mapping[str, Any], *, environ: Mapping[str, str], cwd: str, timeout: float
+    python: Sequence[str],
+    script: str,
+    request: Mapping[str, Any],
+    *,
+    environ: Mapping[str, str],
+    cwd: str,
+    timeout: float,
 ) -> Result:
     """`timeout` is how long the script may go without writing a record."""
     with scratch_folder() as folder:
@@ -45,7 +51,10 @@ def run(
         # As `-c`, so that our folder comes first on sys.path even in isolated mode.
         start = f"import sys; sys.path[: sys.path[:1] == ['']] = sys.argv[1:]; import {script}; {script}.main()"
         argv = [*python, "-B", "-X", "faulthandler", "-c", start, folder]
-        with open(output, "ab") as log, supervised(argv, env=environ, cwd=cwd or folder, stdout=log, stderr=log) as child:
+        with (
+            open(output, "ab") as log,
+            supervised(argv, env=environ, cwd=cwd or folder, stdout=log, stderr=log) as child,
+        ):
             status = _wait(child, records, output, timeout)
         with open(records, "rb") as file, open(output, "rb") as noise:
             return Result(list(read_records(file.read())), status, noise.read(_MAX_OUTPUT))

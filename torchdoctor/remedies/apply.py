@@ -53,7 +53,13 @@ class Applier:
         self._announce(step)
         try:
             output = subprocess.PIPE if capture else None
-            done = subprocess.run(step.argv, env={**os.environ, **step.env}, stdin=subprocess.DEVNULL, stdout=output, stderr=output and subprocess.STDOUT)
+            done = subprocess.run(
+                step.argv,
+                env={**os.environ, **step.env},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output and subprocess.STDOUT,
+            )
         except OSError as error:
             raise StepFailed(f"cannot run {step.argv[0]}: {error.strerror}") from None
         said = (done.stdout or b"").decode(errors="replace")
@@ -68,9 +74,14 @@ class Applier:
         wanted: Sequence[str] = ["--no-deps", *action.requirements]
         if not action.force:
             report = os.path.join(self._folder, "report.json")
-            flags = ["--upgrade"] * action.upgrade + ["--ignore-installed"] * is_removed + self._speller.placement(action)
+            flags = (
+                ["--upgrade"] * action.upgrade + ["--ignore-installed"] * is_removed + self._speller.placement(action)
+            )
             try:
-                self.run(Run((*pip("install"), "--dry-run", "--report", report, *flags, *options, *action.requirements)), capture=True)
+                self.run(
+                    Run((*pip("install"), "--dry-run", "--report", report, *flags, *options, *action.requirements)),
+                    capture=True,
+                )
             except StepFailed as failure:
                 if "no such option" not in str(failure):
                     raise
@@ -98,19 +109,46 @@ class Applier:
         options += ["--cache-dir", os.path.join(self._folder, "cache"), "--link-mode", "copy"] * action.compile
         wanted = list(action.requirements)
         if not action.force:
-            said = self.run(Run((*install, "--dry-run", *["--reinstall"] * is_removed, *self._speller.placement(action), *options, *wanted)), capture=True)
+            said = self.run(
+                Run(
+                    (
+                        *install,
+                        "--dry-run",
+                        *["--reinstall"] * is_removed,
+                        *self._speller.placement(action),
+                        *options,
+                        *wanted,
+                    )
+                ),
+                capture=True,
+            )
             if not (wanted := [pin.replace("==", "===") for pin in re.findall(r"^ \+ (\S+==\S+)", said, re.MULTILINE)]):
                 return []
         rehearsal = self._overlay if feeds_a_build else os.path.join(self._folder, "rehearsal")
         self.run(Run((*install, "--target", rehearsal, "--no-deps", *options, *wanted), self._build_env(action)))
-        return [Run((*install, *self._speller.placement(action), "--offline", "--reinstall", "--no-deps", *options, *wanted), action.env)]
+        return [
+            Run(
+                (
+                    *install,
+                    *self._speller.placement(action),
+                    "--offline",
+                    "--reinstall",
+                    "--no-deps",
+                    *options,
+                    *wanted,
+                ),
+                action.env,
+            )
+        ]
 
     def _build_env(self, action: Install) -> dict[str, str]:
         """A build sees the torch and the tools that the plan will install, before they are installed."""
         if not action.compile or not os.path.isdir(self._overlay):
             return action.env
         first = {"PYTHONPATH": self._overlay, "PATH": os.path.join(self._overlay, "bin")}
-        return action.env | {name: os.pathsep.join(filter(None, [folder, os.environ.get(name)])) for name, folder in first.items()}
+        return action.env | {
+            name: os.pathsep.join(filter(None, [folder, os.environ.get(name)])) for name, folder in first.items()
+        }
 
 
 def undoing(before: Snapshot, after: Snapshot, actions: list[Action]) -> list[Step]:

@@ -14,13 +14,19 @@ from torchdoctor.model.snapshot import Snapshot
 def platform_of(snapshot: Snapshot) -> tuple[str, str]:
     """Where pasted text does not say, the commonest."""
     system = snapshot.host.system or "linux"
-    return system, snapshot.interpreter.machine or snapshot.host.machine or ("aarch64" if system == "macos" else "x86_64")
+    return system, snapshot.interpreter.machine or snapshot.host.machine or (
+        "aarch64" if system == "macos" else "x86_64"
+    )
 
 
 def natural_backend(snapshot: Snapshot) -> str:
     """That of the machine's GPU, or of its torch where the GPUs are not known."""
     hardware = snapshot.hardware
-    backends = [devices.BACKEND_OF_VENDOR.get(gpu.vendor) for gpu in hardware.gpus if not devices.is_integrated(gpu) and (gpu.arch or gpu.vendor != "amd")]
+    backends = [
+        devices.BACKEND_OF_VENDOR.get(gpu.vendor)
+        for gpu in hardware.gpus
+        if not devices.is_integrated(gpu) and (gpu.arch or gpu.vendor != "amd")
+    ]
     current = snapshot.torch_build.backend
     if current in backends or not (hardware.surveyed or backends):
         return current
@@ -45,14 +51,24 @@ def choose(
         build = wheel.build
         is_backend = build.backend == backend or (backend in ("", "cpu") and wheel.on_pypi)
         has_driver = backend != "cuda" or devices.driver_runs(driver, build.runtime, system)
-        return is_backend and has_driver and (wheel.on_pypi or not pypi_only) and _installs(snapshot, wheel) and _runs(wheel, gpus)
+        return (
+            is_backend
+            and has_driver
+            and (wheel.on_pypi or not pypi_only)
+            and _installs(snapshot, wheel)
+            and _runs(wheel, gpus)
+        )
 
     def merit(wheel: TorchWheel) -> tuple[object, ...]:
         is_within_driver = not driver_cuda or backend != "cuda" or numbers(wheel.build.runtime) <= driver_cuda
         nearness = (wheel.version == installed, series(wheel.version) == series(installed))
         return nearness, numbers(wheel.version), wheel.build.backend == backend, wheel.on_pypi, is_within_driver
 
-    return max((wheel for wheel in releases.published(system, machine) if accept(wheel.version) and suits(wheel)), key=merit, default=None)
+    return max(
+        (wheel for wheel in releases.published(system, machine) if accept(wheel.version) and suits(wheel)),
+        key=merit,
+        default=None,
+    )
 
 
 def _installs(snapshot: Snapshot, wheel: TorchWheel) -> bool:

@@ -29,7 +29,9 @@ class Speller:
         self.needs_overlay = is_closed and not self._is_users
         self.python = interpreter.executable or "python"
         if self.needs_overlay:
-            self.python = f"{_OVERLAY}\\Scripts\\python" if snapshot.host.system == "windows" else f"{_OVERLAY}/bin/python"
+            self.python = (
+                f"{_OVERLAY}\\Scripts\\python" if snapshot.host.system == "windows" else f"{_OVERLAY}/bin/python"
+            )
 
     def steps(self, actions: list[Action]) -> list[Step]:
         steps = [step for action in actions for step in self.spell(action)]
@@ -51,7 +53,10 @@ class Speller:
             # In a plain folder pip sees nothing as installed, and would fetch a second torch.
             is_alone = "--target" in placement and not action.is_torch and not action.force
             wanted = [each for each in action.requirements if not (is_alone and each.startswith("torch=="))]
-            yield Run((*self.pip("install"), *placement, *["--no-deps"] * is_alone, *self.options(action), *wanted), action.env)
+            yield Run(
+                (*self.pip("install"), *placement, *["--no-deps"] * is_alone, *self.options(action), *wanted),
+                action.env,
+            )
         elif isinstance(action, Uninstall):
             if not self.needs_overlay:  # the overlay's own copy hides the other
                 yield Run((*self.pip("uninstall"), *["-y"] * (not self.uses_uv), *self._override, action.name))
@@ -75,7 +80,11 @@ class Speller:
         options += ["--no-index", "--find-links", action.page] * bool(action.page)
         if action.compile:  # an isolated build finds no torch, and the cache does not know which torch a wheel was for
             options += ["--no-build-isolation", "--no-cache-dir"]
-            options += ["--no-binary", name] if (name := Need.parse(action.requirements[-1]).name) == paths.basename(name) else []
+            options += (
+                ["--no-binary", name]
+                if (name := Need.parse(action.requirements[-1]).name) == paths.basename(name)
+                else []
+            )
         return options
 
     def placement(self, action: Install) -> list[str]:
@@ -85,15 +94,23 @@ class Speller:
             return []
         if action.location and action.location == interpreter.user_site and not self.uses_uv:
             return ["--user", *self._override]
-        is_plain_folder = action.location and not paths.split_site(action.location + "/x")[0] and action.location != interpreter.prefix
-        return ["--target", action.location, *["--upgrade"] * (not action.upgrade)] if is_plain_folder else self._override
+        is_plain_folder = (
+            action.location
+            and not paths.split_site(action.location + "/x")[0]
+            and action.location != interpreter.prefix
+        )
+        return (
+            ["--target", action.location, *["--upgrade"] * (not action.upgrade)] if is_plain_folder else self._override
+        )
 
     def notes(self, actions: list[Action]) -> Iterator[str]:
         tools = self._snapshot.tools
         changed = [each for action in actions if isinstance(action, Install) for each in action.requirements]
         changed += [each for action in actions if isinstance(action, CondaInstall) for each in action.specs]
         if changed and tools.project_manager in _PROJECT_COMMANDS:
-            source = " with its index" * any(isinstance(action, Install) and (action.index or action.page) for action in actions)
+            source = " with its index" * any(
+                isinstance(action, Install) and (action.index or action.page) for action in actions
+            )
             yield (
                 f"{tools.project_manager} manages this environment, and its next sync undoes a bare install: also require "
                 f"{', '.join(changed)}{source} in {tools.project_file} (`{_PROJECT_COMMANDS[tools.project_manager]}`)."
@@ -112,6 +129,18 @@ class Speller:
         if isinstance(action, CondaRemove):
             argv = (tool or "conda", "remove", *where, "--force", action.name)
         else:
-            argv = (tool or "conda", "install", *where, "-c", action.channel, *["--force-reinstall"] * action.force, *action.specs)
+            argv = (
+                tool or "conda",
+                "install",
+                *where,
+                "-c",
+                action.channel,
+                *["--force-reinstall"] * action.force,
+                *action.specs,
+            )
         is_runnable = (tool or not self._snapshot.examined) and self._snapshot.interpreter.writable
-        return Run(argv) if is_runnable else Manual("With the conda, mamba or pixi that made this environment, and the right to change it:", argv)
+        return (
+            Run(argv)
+            if is_runnable
+            else Manual("With the conda, mamba or pixi that made this environment, and the right to change it:", argv)
+        )

@@ -24,7 +24,11 @@ def torch_for(context: Context, changes: list[Change]) -> TorchWheel | None:
     matched = [companions.companion(change.package) for change in changes if isinstance(change, MatchTorch)]
     ended = [each for each in matched if each and each.ended and not each.specifier_for(context.torch_version)]
     # With one index, the only builds of torchvision and its like are those for PyPI's own torch.
-    is_stranded = not context.extra_index and not _is_pypi_build(context) and any(each and each.on_torch_index for each in matched)
+    is_stranded = (
+        not context.extra_index
+        and not _is_pypi_build(context)
+        and any(each and each.on_torch_index for each in matched)
+    )
     if context.torch_is_condas or not (wishes or ended or is_stranded):
         return None
 
@@ -52,7 +56,9 @@ def install_torch(context: Context, backend: str, *, refit: bool = False) -> Rec
     requirement = f"torch{operator}{wheel.version}" + f"+{wheel.variant}" * has_tag
     may_look_installed = (is_same_release and operator == "==") or (installed is not None and not installed.version)
     actions: list[Action] = [Uninstall("torch")] * ((is_same_release and refit) or (may_look_installed and not has_tag))
-    actions.append(Install((requirement,), _index(wheel), location=installed.location if installed else "", is_torch=True))
+    actions.append(
+        Install((requirement,), _index(wheel), location=installed.location if installed else "", is_torch=True)
+    )
     numpy = snapshot.package("numpy")
     if numpy and numbers(numpy.version) >= (2,) and not releases.supports_numpy2(wheel.version, snapshot.host.system):
         actions.append(Install(("numpy<2",)))
@@ -68,8 +74,16 @@ def left_behind(context: Context) -> list[Package]:
         return context.snapshot.extensions
     before = context.snapshot.torch_build
     # One that was built for the new backend is the reason for the move.
-    awaiting = [each for each in context.snapshot.extensions if each.build and each.build.backend == new.build.backend != before.backend]
-    return [each for each in context.snapshot.extensions if each not in awaiting and releases.variant_of(before) != new.variant]
+    awaiting = [
+        each
+        for each in context.snapshot.extensions
+        if each.build and each.build.backend == new.build.backend != before.backend
+    ]
+    return [
+        each
+        for each in context.snapshot.extensions
+        if each not in awaiting and releases.variant_of(before) != new.variant
+    ]
 
 
 def match(context: Context, package: Package) -> Recipe:
@@ -89,7 +103,9 @@ def match(context: Context, package: Package) -> Recipe:
     if page := context.extra_index and known.page_for(version, variant):
         removal: list[Action] = [Uninstall(package.name)] * (package.key in known.aliases)
         install = Install((known.name,), page=page, force=True, location=package.location)
-        return Recipe(f"install {known.name}'s build for torch {series(version)} and {build.label}", [*removal, install])
+        return Recipe(
+            f"install {known.name}'s build for torch {series(version)} and {build.label}", [*removal, install]
+        )
     if (specifier := known.specifier_for(version)) and not context.torch_is_condas:
         if recipe := _tabled_release(context, package, known, specifier):
             return recipe
@@ -108,7 +124,12 @@ def _tabled_release(context: Context, package: Package, known: Companion, specif
         return Recipe() if context.new_torch else None
     requirements = (requirement,) if is_same_release else (requirement, *context.hold_torch)
     install = Install(requirements, index, force=is_same_release, location=package.location)
-    return Recipe(f"install the {known.name} that goes with torch {context.torch_version} for {context.torch_build.label}".removesuffix(" for unknown"), [install])
+    return Recipe(
+        f"install the {known.name} that goes with torch {context.torch_version} for {context.torch_build.label}".removesuffix(
+            " for unknown"
+        ),
+        [install],
+    )
 
 
 def _untabled(context: Context, package: Package, known: Companion) -> Recipe:
@@ -117,9 +138,15 @@ def _untabled(context: Context, package: Package, known: Companion) -> Recipe:
     notes = [f"torch {series(version)} is newer than torchdoctor's tables."] * releases.is_past_tables(version)
     if known.on_torch_index and not version:
         text = f"Install torch and {known.name} together, in one command and from one index."
-        return Recipe(f"reinstall torch and {known.name} together", [Manual(text, ("python", "-m", "pip", "install", "--force-reinstall", "torch", known.name))])
+        return Recipe(
+            f"reinstall torch and {known.name} together",
+            [Manual(text, ("python", "-m", "pip", "install", "--force-reinstall", "torch", known.name))],
+        )
     if pins and known.pins_torch and not context.new_torch:
-        return Recipe(f"install the torch that {package} requires", [Install((str(Need("torch", pins[0].specifier)),), is_torch=True)])
+        return Recipe(
+            f"install the torch that {package} requires",
+            [Install((str(Need("torch", pins[0].specifier)),), is_torch=True)],
+        )
     if not source.can_compile(package) and (pins or (known.on_torch_index and notes)) and not context.torch_is_condas:
         is_other_build = known.on_torch_index and context.extra_index and "+" in context.package("torch").version
         index = TorchWheel("", releases.variant_of(context.torch_build)).index if is_other_build else ""
@@ -127,11 +154,23 @@ def _untabled(context: Context, package: Package, known: Companion) -> Recipe:
         return Recipe(f"let the installer find a {known.name} for torch {version}", [install], notes)
     if known.ended and not source.can_compile(package):
         last = list(known.for_torch)[-1]
-        return Recipe(f"use torch {last}, or do without {known.name}", [Manual(f"{known.name} ended with torch {last}: make an environment with a Python that has that torch, or remove {known.name}.")])
+        return Recipe(
+            f"use torch {last}, or do without {known.name}",
+            [
+                Manual(
+                    f"{known.name} ended with torch {last}: make an environment with a Python that has that torch, or remove {known.name}."
+                )
+            ],
+        )
     recipe = source.compile_here(context, package)
     recipe.notes += notes
     if known.page and version:
-        recipe.notes.insert(0, "PyG publishes no wheel of it for this torch." if context.extra_index else "PyG's wheels are not on the configured index.")
+        recipe.notes.insert(
+            0,
+            "PyG publishes no wheel of it for this torch."
+            if context.extra_index
+            else "PyG's wheels are not on the configured index.",
+        )
     return recipe
 
 
@@ -139,14 +178,30 @@ def _conda_extension(context: Context, package: Package, known: Companion) -> Re
     name = package.conda_name or known.conda
     hold = (f"pytorch=={context.torch_version}",) if context.torch_version and not known.ended else ()
     removal = remove(package).actions  # conda would take the wrong build as already satisfying the request
-    return Recipe(f"install conda's {name} for its pytorch", [*removal, CondaInstall((name, *hold), conda_channel(context, package))])
+    return Recipe(
+        f"install conda's {name} for its pytorch",
+        [*removal, CondaInstall((name, *hold), conda_channel(context, package))],
+    )
 
 
 def _conda_torch(context: Context, backend: str) -> Recipe:
     driver = context.snapshot.hardware.driver
     wheel = choose(context.snapshot, backend) if backend == "cuda" else None
-    newest = min(filter(None, [numbers(driver.cuda or devices.cuda_of_driver(driver.version)), numbers(wheel.build.runtime) if wheel else ()]), default=())
-    specs = ("pytorch-gpu", *[f"cuda-version<{newest[0] + 1}" for _ in newest[:1]]) if backend == "cuda" else ("pytorch-cpu",)
+    newest = min(
+        filter(
+            None,
+            [
+                numbers(driver.cuda or devices.cuda_of_driver(driver.version)),
+                numbers(wheel.build.runtime) if wheel else (),
+            ],
+        ),
+        default=(),
+    )
+    specs = (
+        ("pytorch-gpu", *[f"cuda-version<{newest[0] + 1}" for _ in newest[:1]])
+        if backend == "cuda"
+        else ("pytorch-cpu",)
+    )
     return Recipe(f"install conda-forge's {specs[0]}", [CondaInstall(specs, "conda-forge")])
 
 
@@ -158,7 +213,11 @@ def _without_a_wheel(context: Context, backend: str) -> Recipe:
         return Recipe("get another build of torch", [Manual(text)])
     newest_python = numbers(next(releases.published("linux", "x86_64")).pythons[1])
     if numbers(snapshot.interpreter.version)[:2] > newest_python and backend in ("", "cpu"):
-        return Recipe("install torch", [Install(("torch",), upgrade=True, is_torch=True)], ["This Python is newer than torchdoctor's tables."])
+        return Recipe(
+            "install torch",
+            [Install(("torch",), upgrade=True, is_torch=True)],
+            ["This Python is newer than torchdoctor's tables."],
+        )
     text = f"No torch up to {releases.newest_known()}, where torchdoctor's tables end, suits this Python, system, GPU and driver together. Look for a newer one at pytorch.org, or build torch from source."
     return Recipe("get a build of torch for this machine", [Manual(text)])
 
@@ -171,5 +230,7 @@ def _is_pypi_build(context: Context) -> bool:
     if context.new_torch:
         return context.new_torch.on_pypi
     variant = releases.variant_of(context.torch_build)
-    wheels = [each for each in releases.published(*platform_of(context.snapshot)) if each.version == context.torch_version]
+    wheels = [
+        each for each in releases.published(*platform_of(context.snapshot)) if each.version == context.torch_version
+    ]
     return not variant or not any(each.variant == variant and not each.on_pypi for each in wheels)

@@ -50,8 +50,12 @@ def satisfy(context: Context, need: Need) -> Recipe:
     package = context.snapshot.package(need.name.partition("[")[0])
     if (package and package.conda_name) or (need.conda and not package):
         name = package.conda_name if package else need.name
-        return Recipe(f"install {name}{need.specifier}", [CondaInstall((name + need.specifier,), conda_channel(context, package))])
-    uses_torch = companions.companion(need.name.partition("[")[0]) or (package and any(each.name == "torch" for each in package.needs))
+        return Recipe(
+            f"install {name}{need.specifier}", [CondaInstall((name + need.specifier,), conda_channel(context, package))]
+        )
+    uses_torch = companions.companion(need.name.partition("[")[0]) or (
+        package and any(each.name == "torch" for each in package.needs)
+    )
     hold = context.hold_torch if uses_torch else ()
     return Recipe(f"install {need}", [Install((str(need), *hold), location=package.location if package else "")])
 
@@ -59,24 +63,44 @@ def satisfy(context: Context, need: Need) -> Recipe:
 def upgrade(context: Context, package: Package) -> Recipe:
     newer = f">{public(package.version)}" if is_version(package.version) else ""
     if package.conda_name:
-        return Recipe(f"upgrade {package.name}", [CondaInstall((package.conda_name + newer,), conda_channel(context, package))])
+        return Recipe(
+            f"upgrade {package.name}", [CondaInstall((package.conda_name + newer,), conda_channel(context, package))]
+        )
     hold = context.hold_torch if package.key != "torch" else ()
-    return Recipe(f"upgrade {package.name}", [Install((package.name + newer, *hold), upgrade=not newer, location=package.location)])
+    return Recipe(
+        f"upgrade {package.name}",
+        [Install((package.name + newer, *hold), upgrade=not newer, location=package.location)],
+    )
 
 
 def remove(package: Package) -> Recipe:
-    return Recipe(f"remove {package.name}", [CondaRemove(package.conda_name) if package.conda_name else Uninstall(package.name)])
+    return Recipe(
+        f"remove {package.name}", [CondaRemove(package.conda_name) if package.conda_name else Uninstall(package.name)]
+    )
 
 
 def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
     title = f"install {package.name} again"
     if package.conda_name:
-        return Recipe(title, [CondaInstall((f"{package.conda_name}=={package.version}",), conda_channel(context, package), force=True)])
+        return Recipe(
+            title,
+            [CondaInstall((f"{package.conda_name}=={package.version}",), conda_channel(context, package), force=True)],
+        )
     if package.source:
         return Recipe(title, [Install((package.source,), force=True, compile=True)])
-    copies = [each for each in context.snapshot.packages if (each.key, each.location) == (package.key, package.location)]
-    specifiers = [need.specifier for each in context.snapshot.packages for need in each.needs if canonical(need.name) == package.key]
-    kept = max(copies or [package], key=lambda each: (all(satisfies(each.version, wanted) for wanted in specifiers), not each.hidden))
+    copies = [
+        each for each in context.snapshot.packages if (each.key, each.location) == (package.key, package.location)
+    ]
+    specifiers = [
+        need.specifier
+        for each in context.snapshot.packages
+        for need in each.needs
+        if canonical(need.name) == package.key
+    ]
+    kept = max(
+        copies or [package],
+        key=lambda each: (all(satisfies(each.version, wanted) for wanted in specifiers), not each.hidden),
+    )
     # Its release may have no wheel for this Python, so with `refit` the resolver chooses.
     pin = f"=={kept.version}" if is_version(kept.version) and not (refit and not package.build) else ""
     variant = kept.version.partition("+")[2]
@@ -86,8 +110,17 @@ def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
         return Recipe(title, [Manual(f"Install {package} again from where it came, with --force-reinstall --no-deps.")])
     index = TorchWheel("", variant).index if is_on_index and context.extra_index else ""
     page = known.page_for(context.torch_version, releases.variant_of(context.torch_build)) if known and variant else ""
-    removals: list[Action] = [Uninstall(package.name, repeat) for repeat in range(len(copies))] if len(copies) > 1 else []
-    install = Install((package.name + pin,), index, page * context.extra_index, force=True, location=package.location, is_torch=package.key == "torch")
+    removals: list[Action] = (
+        [Uninstall(package.name, repeat) for repeat in range(len(copies))] if len(copies) > 1 else []
+    )
+    install = Install(
+        (package.name + pin,),
+        index,
+        page * context.extra_index,
+        force=True,
+        location=package.location,
+        is_torch=package.key == "torch",
+    )
     return Recipe(title, [*removals, install])
 
 

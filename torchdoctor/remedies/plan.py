@@ -44,11 +44,19 @@ def plan(snapshot: Snapshot, changes: Iterable[Change], *, extra_index: bool = T
         handled = {getattr(change, "package", "") for change in changes}
         recipes += [matching.match(context, each) for each in matching.left_behind(context) if each.name not in handled]
     variables = changed_variables(changes, snapshot.variables, snapshot.host.system)
-    actions = in_order([*(SetEnv(*each) for each in variables.items()), *(each for recipe in recipes for each in recipe.actions)])
+    actions = in_order(
+        [*(SetEnv(*each) for each in variables.items()), *(each for recipe in recipes for each in recipe.actions)]
+    )
     speller = Speller(snapshot)
-    notes = [*(note for recipe in recipes for note in recipe.notes), *speller.notes(actions), *_lasting(snapshot, variables)]
+    notes = [
+        *(note for recipe in recipes for note in recipe.notes),
+        *speller.notes(actions),
+        *_lasting(snapshot, variables),
+    ]
     title = ", and ".join(dict.fromkeys(recipe.title for recipe in recipes if recipe.title))
-    return Plan(title, actions, speller.steps(actions), list(dict.fromkeys(notes)), list(dict.fromkeys(context.obstacles)))
+    return Plan(
+        title, actions, speller.steps(actions), list(dict.fromkeys(notes)), list(dict.fromkeys(context.obstacles))
+    )
 
 
 def _recipe(context: Context, change: Change) -> Recipe:
@@ -68,16 +76,25 @@ def _recipe(context: Context, change: Change) -> Recipe:
     if isinstance(change, wanted.RenameFile):
         return _rename(change.path)
     if isinstance(change, wanted.ImportFirst):
-        return Recipe(f"import {change.module} first", [Manual(f"Put `import {change.module}` at the top of your program, before {change.before}.")])
+        return Recipe(
+            f"import {change.module} first",
+            [Manual(f"Put `import {change.module}` at the top of your program, before {change.before}.")],
+        )
     if isinstance(change, wanted.Advice):
         return Recipe("", [Manual(change.text, change.command)])
     if isinstance(change, wanted.SetVariable):
         return Recipe(f"{'unset' if change.value is None else 'set'} {change.variable}")
     is_drop = isinstance(change, wanted.DropEntry)
-    return Recipe(f"take that entry out of {change.variable}" if is_drop else f"add {paths.basename(change.entry)} to {change.variable}")
+    return Recipe(
+        f"take that entry out of {change.variable}"
+        if is_drop
+        else f"add {paths.basename(change.entry)} to {change.variable}"
+    )
 
 
-def _for_package(context: Context, change: wanted.Upgrade | wanted.Reinstall | wanted.Rebuild | wanted.Remove) -> Recipe:
+def _for_package(
+    context: Context, change: wanted.Upgrade | wanted.Reinstall | wanted.Rebuild | wanted.Remove
+) -> Recipe:
     package = context.package(change.package)
     if not is_name(package.name):  # it may come from a log, and must not reach a command
         return Recipe("reinstall the package", [Manual("Install the package that the file belongs to again.")])
@@ -97,9 +114,16 @@ def _for_package(context: Context, change: wanted.Upgrade | wanted.Reinstall | w
 
 def _rename(path: str) -> Recipe:
     if not path.endswith(".py"):
-        return Recipe("run from another folder", [Manual(f"Start Python outside {paths.parent(path)}, or rename {paths.basename(path)}.")])
+        return Recipe(
+            "run from another folder",
+            [Manual(f"Start Python outside {paths.parent(path)}, or rename {paths.basename(path)}.")],
+        )
     name = paths.basename(path)
-    return Recipe(f"rename {name}", [Move(path, f"{path[: -len(name)]}my_{name}")], [f"Change any import of your own {name} to match."])
+    return Recipe(
+        f"rename {name}",
+        [Move(path, f"{path[: -len(name)]}my_{name}")],
+        [f"Change any import of your own {name} to match."],
+    )
 
 
 def _lasting(snapshot: Snapshot, variables: dict[str, str | None]) -> Iterator[str]:

@@ -26,10 +26,16 @@ def compile_here(context: Context, package: Package) -> Recipe:
     known = companions.companion(package.name) or Companion(package.name)
     if not can_compile(package):
         text = f"Get a build of {package.name} for this torch and system from its makers, or compile it from its source with `pip install --no-build-isolation`."
-        return Recipe(f"replace {package.name}", [Manual(text + f" Or remove it: {known.optional}." * bool(known.optional))])
+        return Recipe(
+            f"replace {package.name}", [Manual(text + f" Or remove it: {known.optional}." * bool(known.optional))]
+        )
     gpus = [gpu for gpu in snapshot.hardware.gpus if devices.BACKEND_OF_VENDOR.get(gpu.vendor) == torch.backend]
     uses_torch = package.build is not None or not snapshot.examined
-    for_gpu = uses_torch and torch.backend in ("cuda", "rocm") and (bool(gpus) or known.needs_gpu or not snapshot.hardware.surveyed)
+    for_gpu = (
+        uses_torch
+        and torch.backend in ("cuda", "rocm")
+        and (bool(gpus) or known.needs_gpu or not snapshot.hardware.surveyed)
+    )
     found = list(obstacles(snapshot, torch, for_gpu=for_gpu))
     context.obstacles += found
     env = dict(known.gpu_build if for_gpu else known.cpu_build if torch.backend else {})
@@ -44,8 +50,13 @@ def compile_here(context: Context, package: Package) -> Recipe:
     tools = [each for name, each in wanted.items() if each != name or not snapshot.package(name)]
     actions: list[Action] = [Prerequisite(system.provide_tool(snapshot, each.tool, torch)) for each in found]
     actions += [Uninstall(package.name)] * is_alias + [Install(tuple(tools))] * bool(tools)
-    target = (("-e", package.source) if package.editable else (package.source,)) if package.source else (known.name + pin,)
+    target = (
+        (("-e", package.source) if package.editable else (package.source,)) if package.source else (known.name + pin,)
+    )
     actions.append(Install(target, force=True, compile=True, env=env, location=package.location * (not package.source)))
-    notes = ["Compiling takes some minutes." + " First delete any `build` folder that an earlier build left there." * bool(package.source)]
+    notes = [
+        "Compiling takes some minutes."
+        + " First delete any `build` folder that an earlier build left there." * bool(package.source)
+    ]
     device = "" if not known.cpu_build or not torch.backend else f" for {torch.label}" if for_gpu else " for the CPU"
     return Recipe(f"compile {known.name}{device} {'against this torch' if uses_torch else 'here'}", actions, notes)

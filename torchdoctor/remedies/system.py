@@ -10,7 +10,15 @@ from torchdoctor.remedies import packages
 from torchdoctor.remedies.actions import Recipe
 from torchdoctor.remedies.packages import Context
 
-_MANAGERS = {"debian": "apt", "ubuntu": "apt", "fedora": "dnf", "rhel": "dnf", "centos": "dnf", "arch": "pacman", "alpine": "apk"}
+_MANAGERS = {
+    "debian": "apt",
+    "ubuntu": "apt",
+    "fedora": "dnf",
+    "rhel": "dnf",
+    "centos": "dnf",
+    "arch": "pacman",
+    "alpine": "apk",
+}
 _INSTALL = {
     "apt": ("sudo", "apt-get", "install"),
     "dnf": ("sudo", "dnf", "install"),
@@ -31,12 +39,24 @@ def provide_library(context: Context, name: str) -> Recipe:
     known, manager = libraries.system_library(name), _manager(snapshot)
     if not known:
         search = (*_FIND[manager], name) if manager in _FIND and libraries.is_plain_name(name) else ()
-        return Recipe(f"install {name}", [Manual(f"Install the package that has {name}, or add its folder to the library path.", search)])
-    if snapshot.interpreter.conda and "conda" in known.packages and (snapshot.examined or manager not in known.packages):
+        return Recipe(
+            f"install {name}",
+            [Manual(f"Install the package that has {name}, or add its folder to the library path.", search)],
+        )
+    if (
+        snapshot.interpreter.conda
+        and "conda" in known.packages
+        and (snapshot.examined or manager not in known.packages)
+    ):
         return packages.satisfy(context, Need(known.packages["conda"], conda=True))
     if "nixos" in snapshot.host.distros:
-        return Recipe(f"expose {known.what}", [Manual(f"Put {known.what} on LD_LIBRARY_PATH in your dev shell, or use nixpkgs' own torch.")])
-    notes = ["If Homebrew has it already, set DYLD_FALLBACK_LIBRARY_PATH=/opt/homebrew/lib before Python starts."] * (manager == "brew")
+        return Recipe(
+            f"expose {known.what}",
+            [Manual(f"Put {known.what} on LD_LIBRARY_PATH in your dev shell, or use nixpkgs' own torch.")],
+        )
+    notes = ["If Homebrew has it already, set DYLD_FALLBACK_LIBRARY_PATH=/opt/homebrew/lib before Python starts."] * (
+        manager == "brew"
+    )
     return Recipe(f"install {known.what}", [_install(snapshot, known.what, known.packages)], notes)
 
 

@@ -18,7 +18,12 @@ def render(comparison: Comparison, *, verbose: bool) -> str:
     if not others:
         lines = [f"No difference that matters between {_members(first, verbose)}."]
     elif len(others) == 1 and len(first.members) == len(others[0].members) == 1:
-        lines = [*_differences(others[0], verbose), "", *_heading("-", first, verbose), *_heading("+", others[0], verbose)]
+        lines = [
+            *_differences(others[0], verbose),
+            "",
+            *_heading("-", first, verbose),
+            *_heading("+", others[0], verbose),
+        ]
     else:
         lines = list(_heading("-", first, verbose))
         for group in others:
@@ -39,7 +44,11 @@ def _heading(sign: str, group: Group, verbose: bool) -> Iterator[str]:
 def _differences(group: Group, verbose: bool) -> Iterator[str]:
     shown = group.differences if verbose else group.differences[:_SHOWN]
     for each in shown:
-        yield f"{each.kind} {each.name}" + f", for {each.within}" * bool(each.within) + "  <- the likely cause" * each.suspect
+        yield (
+            f"{each.kind} {each.name}"
+            + f", for {each.within}" * bool(each.within)
+            + "  <- the likely cause" * each.suspect
+        )
         yield f"  - {each.reference or '(none)'}"
         yield f"  + {each.value or '(none)'}"
     if len(shown) < len(group.differences):

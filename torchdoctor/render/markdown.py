@@ -10,7 +10,9 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import text
 from torchdoctor.render.terminal import safe
 
-_NUMERICAL = re.compile(r"torch|triton|numpy|nvidia|cuda|cudnn|nccl|mkl|magma|onnx|optree|rocm|intel|openmp|blas|tpu|mypy|flake8")
+_NUMERICAL = re.compile(
+    r"torch|triton|numpy|nvidia|cuda|cudnn|nccl|mkl|magma|onnx|optree|rocm|intel|openmp|blas|tpu|mypy|flake8"
+)
 
 
 def render(report: Report, snapshot: Snapshot | None = None) -> str:
@@ -45,10 +47,17 @@ def fenced(lines: Iterable[str]) -> str:
 
 
 def _environment(snapshot: Snapshot) -> Iterator[str]:
-    host, interpreter, build, driver = snapshot.host, snapshot.interpreter, snapshot.torch_build, snapshot.hardware.driver
+    host, interpreter, build, driver = (
+        snapshot.host,
+        snapshot.interpreter,
+        snapshot.torch_build,
+        snapshot.hardware.driver,
+    )
     flags = [name for name in ("container", "wsl", "jetson", "rosetta") if getattr(host, name)]
     rows = {
-        "torch": f"{snapshot.torch} ({build.label}, by {snapshot.torch.installer or 'no installer'})" if snapshot.torch else "not installed",
+        "torch": f"{snapshot.torch} ({build.label}, by {snapshot.torch.installer or 'no installer'})"
+        if snapshot.torch
+        else "not installed",
         "C++11 ABI": "" if build.cxx11_abi is None else str(build.cxx11_abi),
         "GPU code": " ".join(build.gpu_targets),
         "Python": f"{interpreter.version} {interpreter.abi} {interpreter.machine} at {interpreter.executable}",
@@ -56,8 +65,12 @@ def _environment(snapshot: Snapshot) -> Iterator[str]:
         "libc": f"{host.libc} {host.libc_version}".strip(),
         "CPU": host.processor,
         "GPUs": ", ".join(map(str, snapshot.hardware.gpus)) or "none found",
-        "NVIDIA driver": " ".join(filter(None, [driver.version or driver.kernel_version, driver.cuda and f"(CUDA {driver.cuda})"])),
-        "tools": ", ".join(f"{name} {snapshot.tools.versions.get(name, '')}".strip() for name in snapshot.tools.programs),
+        "NVIDIA driver": " ".join(
+            filter(None, [driver.version or driver.kernel_version, driver.cuda and f"(CUDA {driver.cuda})"])
+        ),
+        "tools": ", ".join(
+            f"{name} {snapshot.tools.versions.get(name, '')}".strip() for name in snapshot.tools.programs
+        ),
         "probes": ", ".join(f"{each.step} {each.outcome}" for each in snapshot.attempts),
     }
     yield from (f"{label}: {value}" for label, value in rows.items() if value)
@@ -65,10 +78,15 @@ def _environment(snapshot: Snapshot) -> Iterator[str]:
         "packages": [
             f"[{each.installer or '?'}] {each} {each.conda_build}".rstrip()
             for each in snapshot.packages
-            if each.build or _NUMERICAL.search(each.key) or any(each.name in failure.stack for failure in snapshot.failures)
+            if each.build
+            or _NUMERICAL.search(each.key)
+            or any(each.name in failure.stack for failure in snapshot.failures)
         ],
         "variables": [f"{name}={value}" for name, value in snapshot.variables.items() if name != "PATH"],
-        "libraries": [f"{each.name} => {each.path or 'not found'} {f'({each.via})' * bool(each.via)}" for each in snapshot.libraries],
+        "libraries": [
+            f"{each.name} => {each.path or 'not found'} {f'({each.via})' * bool(each.via)}"
+            for each in snapshot.libraries
+        ],
     }
     for title, lines in sections.items():
         if lines:

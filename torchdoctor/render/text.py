@@ -17,7 +17,9 @@ def render(report: Report, *, verbose: bool = False, paint: Paint = plain) -> st
     alarms = [finding for finding in report.findings if finding.severity != "note"]
     # With several errors, their separate fixes would have to be merged by hand.
     has_plan = sum(finding.severity == "error" and bool(finding.remedies) for finding in alarms) > 1
-    blocks = [list(_finding(each, report.shell, paint, verbose, has_plan and each.severity == "error")) for each in alarms]
+    blocks = [
+        list(_finding(each, report.shell, paint, verbose, has_plan and each.severity == "error")) for each in alarms
+    ]
     if has_plan:
         blocks.append([paint("good", "fix, for all of these, in this order:"), *steps(report.plan, report.shell)])
     if not alarms and report.examined and report.ok:
@@ -42,7 +44,11 @@ def steps(plan: Iterable[Step], dialect: str) -> Iterator[str]:
 
 def _finding(finding: Finding, dialect: str, paint: Paint, verbose: bool, in_plan: bool) -> Iterator[str]:
     doubt = "" if finding.confidence == "confirmed" else f" ({finding.confidence})"
-    yield paint(finding.severity, f"{finding.severity}[{finding.code}]") + paint("strong", f": {safe(finding.summary)}") + doubt
+    yield (
+        paint(finding.severity, f"{finding.severity}[{finding.code}]")
+        + paint("strong", f": {safe(finding.summary)}")
+        + doubt
+    )
     for line in (*finding.evidence, *(finding.details if verbose else ())):
         yield f"  {safe(line if verbose or len(line) <= _LONGEST_EVIDENCE else line[:_LONGEST_EVIDENCE] + '...')}"
     remedies = finding.remedies if verbose else () if in_plan else finding.remedies[:2]
@@ -74,4 +80,11 @@ def _examined(examined: Examined, *, brief: bool) -> Iterator[str]:
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:
-    return textwrap.wrap(safe(text), _WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_long_words=False, break_on_hyphens=False)
+    return textwrap.wrap(
+        safe(text),
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent + "  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -23,13 +23,17 @@ def _lines(node: Node, indent: str, verbose: bool, paint: Paint) -> Iterator[str
     if node.through_current_directory:
         yield f"{inner}{paint('warning', 'found only through the current directory')}: it may be missing from any other"
     if node.gpu_targets:
-        has_no_ptx = node.gpu_targets[0].startswith("sm_") and not any(each[0] == "c" and each[-1].isdigit() for each in node.gpu_targets)
+        has_no_ptx = node.gpu_targets[0].startswith("sm_") and not any(
+            each[0] == "c" and each[-1].isdigit() for each in node.gpu_targets
+        )
         yield f"{inner}GPU code: {' '.join(node.gpu_targets)}" + " (no PTX, so none for newer GPUs)" * has_no_ptx
     if verbose:
         yield from (f"{inner}{safe(f'also found, and not used: {path}')}" for path in node.losers)
         yield from (f"{inner}{safe(f'looked in {folder}')}" for folder in node.looked)
     shown = [each for each in node.needs if verbose or not _is_dull(each)]
-    familiar = [each.name for each in shown if each.via == ALREADY_LOADED and not verbose and not each.through_current_directory]
+    familiar = [
+        each.name for each in shown if each.via == ALREADY_LOADED and not verbose and not each.through_current_directory
+    ]
     for each in shown:
         if each.name not in familiar:
             yield from _lines(each, inner, verbose, paint)

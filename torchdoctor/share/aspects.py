@@ -34,7 +34,9 @@ class Side:
 
 def of_snapshot(label: str, snapshot: Snapshot) -> Side:
     values = {key: _relative(value, snapshot) for key, value in _aspects(snapshot) if value}
-    minor = {Key("package", each.key) for each in snapshot.packages if not (each.modules or each.conda_build or each.tags)}
+    minor = {
+        Key("package", each.key) for each in snapshot.packages if not (each.modules or each.conda_build or each.tags)
+    }
     return Side(label, values, snapshot=snapshot, minor=minor)
 
 
@@ -51,7 +53,16 @@ def of_listing(label: str, listing: Listing) -> Side:
 
 def _aspects(snapshot: Snapshot) -> Iterator[tuple[Key, str]]:
     host, hardware = snapshot.host, snapshot.hardware
-    yield Key("build", "python"), " ".join([snapshot.interpreter.version, snapshot.interpreter.machine, "free-threaded" * snapshot.interpreter.free_threaded]).strip()
+    yield (
+        Key("build", "python"),
+        " ".join(
+            [
+                snapshot.interpreter.version,
+                snapshot.interpreter.machine,
+                "free-threaded" * snapshot.interpreter.free_threaded,
+            ]
+        ).strip(),
+    )
     for package in snapshot.packages:
         if package.build:
             abi = {True: ", C++11 ABI", False: ", older C++ ABI", None: ""}[package.build.cxx11_abi]
@@ -62,7 +73,10 @@ def _aspects(snapshot: Snapshot) -> Iterator[tuple[Key, str]]:
     yield Key("driver", "NVIDIA driver"), hardware.driver.version
     yield Key("driver", "NVIDIA kernel module"), hardware.driver.kernel_version
     yield Key("driver", "cuInit error"), str(hardware.driver.cuda_status or "")
-    yield Key("driver", "devices without access"), ", ".join(node.path for node in hardware.nodes if not node.accessible)
+    yield (
+        Key("driver", "devices without access"),
+        ", ".join(node.path for node in hardware.nodes if not node.accessible),
+    )
     yield Key("host", "system"), host.description
     yield Key("host", "libc"), f"{host.libc} {host.libc_version}".strip()
     yield Key("host", "address-space limit"), str(host.address_limit or "")
@@ -70,7 +84,10 @@ def _aspects(snapshot: Snapshot) -> Iterator[tuple[Key, str]]:
         # Each rank of a job is given its own device, which is no difference between nodes.
         is_choice = name.endswith("_VISIBLE_DEVICES") and re.fullmatch(r"(\d+|GPU-[\w-]+)(,(\d+|GPU-[\w-]+))*", value)
         if name not in _OWN_PREFIX:
-            yield Key("variable", name), "(names devices)" if is_choice and not snapshot.failures else value or "(empty)"
+            yield (
+                Key("variable", name),
+                "(names devices)" if is_choice and not snapshot.failures else value or "(empty)",
+            )
     for library in reversed(snapshot.libraries):
         yield Key("library", library.name), _place(library)
     for damage in snapshot.damage:
@@ -83,7 +100,9 @@ def _place(library: Library) -> str:
     if library.via == CURRENT_DIRECTORY:
         return f"{library.path} in {CURRENT_DIRECTORY}"
     site, _ = paths.split_site(library.path)
-    return (f"<site-packages>/{paths.short(library.path)}" if site else re.sub("^/usr(?=/lib)", "", library.path)) or _NOT_FOUND
+    return (
+        f"<site-packages>/{paths.short(library.path)}" if site else re.sub("^/usr(?=/lib)", "", library.path)
+    ) or _NOT_FOUND
 
 
 def _relative(value: str, snapshot: Snapshot) -> str:

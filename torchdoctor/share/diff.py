@@ -43,7 +43,9 @@ def compare(sides: Iterable[Side]) -> Comparison:
     notes = []
     for side in sides:
         failing = frozenset(failure.key for failure in side.snapshot.failures) if side.snapshot else None
-        group = alike.setdefault((frozenset(each for each in side.values.items() if each[0] not in side.minor), failing), [])
+        group = alike.setdefault(
+            (frozenset(each for each in side.values.items() if each[0] not in side.minor), failing), []
+        )
         group.append(Side(side.label, {}) if group else side)  # of a thousand nodes, only one of each kind is kept
         if side.listing and side.listing.cut_off is not None:
             notes.append(f"{side.label} is cut off; what is missing from it is not counted")
@@ -52,7 +54,11 @@ def compare(sides: Iterable[Side]) -> Comparison:
     members, groups = [side.label for side in first], []
     for group in others:
         own_problems, own_blamed = _judge(group[0])
-        notes += [f"{short.label} ends early; what is missing from it is not counted" for short, long in ((reference, group[0]), (group[0], reference)) if _ends_early(short, long)]
+        notes += [
+            f"{short.label} ends early; what is missing from it is not counted"
+            for short, long in ((reference, group[0]), (group[0], reference))
+            if _ends_early(short, long)
+        ]
         differences = sorted(set(_differences(reference, group[0], blamed | own_blamed)), key=_likelihood)
         if differences or (len(own_problems) != len(problems) and reference.snapshot and group[0].snapshot):
             groups.append(Group(tuple(side.label for side in group), own_problems, _once(differences)))
@@ -78,7 +84,9 @@ def _differences(first: Side, second: Side, blamed: set[str]) -> Iterator[Differ
                 olds, news = old.split(", "), new.split(", ")
                 if key.kind == "library" and (changed := [each for each in news if each not in olds]) and len(news) > 1:
                     new = ", ".join(changed)
-                yield Difference(key.kind, key.name, old, new, canonical(paths.basename(key.name)) in blamed, key.within)
+                yield Difference(
+                    key.kind, key.name, old, new, canonical(paths.basename(key.name)) in blamed, key.within
+                )
 
 
 def _comparable(side: Side, other: Side) -> dict[Key, str]:
@@ -93,7 +101,9 @@ def _comparable(side: Side, other: Side) -> dict[Key, str]:
 def _is_really_absent(key: Key, value: str, lacking: Side, having: Side) -> bool:
     if key.kind != "library":
         return True
-    if not lacking.listing or not having.listing:  # which libraries are needed follows from the builds, already compared
+    if (
+        not lacking.listing or not having.listing
+    ):  # which libraries are needed follows from the builds, already compared
         return value == "not found" and not lacking.listing and not having.listing
     complete = [paths.basename(file) for file in lacking.listing.files]
     is_cut = lacking.listing.cut_off is not None or _ends_early(lacking, having)
@@ -108,7 +118,13 @@ def _ends_early(short: Side, long: Side) -> bool:
 
 
 def _likelihood(difference: Difference) -> tuple[object, ...]:
-    return not difference.suspect, KINDS.index(difference.kind), difference.name != "torch", difference.name, difference.within
+    return (
+        not difference.suspect,
+        KINDS.index(difference.kind),
+        difference.name != "torch",
+        difference.name,
+        difference.within,
+    )
 
 
 def _once(differences: list[Difference]) -> tuple[Difference, ...]:

@@ -12,13 +12,34 @@ from torchdoctor.model.snapshot import Snapshot
 _SECRETS = (
     (re.compile(r"(?<=://)[^/\s]{1,2000}@"), "***@"),
     (re.compile(r"(?<=/t/)[\w-]{16,200}(?=/)"), "***"),  # conda's tokens
-    (re.compile(r"(?i)((?:token|key|secret|password|passwd|signature|sig|credential|auth)=)[^&\s'\"]{1,2000}"), r"\1***"),
+    (
+        re.compile(r"(?i)((?:token|key|secret|password|passwd|signature|sig|credential|auth)=)[^&\s'\"]{1,2000}"),
+        r"\1***",
+    ),
     (re.compile(r"\b(?:hf_|ghp_|github_pat_|glpat-|pypi-Ag|sk-|AKIA)[A-Za-z0-9_-]{16,400}"), "***"),
     (re.compile(r"(?<![\w.-])(/home/|/Users/)[^/\s:'\"]+"), r"\1USER"),
     (re.compile(r"(?i)(\b[A-Z]:[\\/]+Users[\\/]+)[^\\/;'\"\n]+"), r"\1USER"),
 )
 # As a user's name these would be replaced in paths that hold no secret, and that the causes read.
-_ORDINARY_FOLDERS = {"root", "user", "torch", "lib", "bin", "python", "cuda", "conda", "nvidia", "rocm", "env", "venv", "usr", "home", "opt", "dev", "stubs"}
+_ORDINARY_FOLDERS = {
+    "root",
+    "user",
+    "torch",
+    "lib",
+    "bin",
+    "python",
+    "cuda",
+    "conda",
+    "nvidia",
+    "rocm",
+    "env",
+    "venv",
+    "usr",
+    "home",
+    "opt",
+    "dev",
+    "stubs",
+}
 
 
 def redact(snapshot: Snapshot, environ: Mapping[str, str], home: str) -> Snapshot:
@@ -50,7 +71,10 @@ def _scrubber(snapshot: Snapshot, environ: Mapping[str, str], home: str) -> Call
 def _apply(scrub: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, dict):
         # These hold our own vocabulary, which a user's name could collide with.
-        return {key: item if key in ("kind", "outcome", "state", "system") else _apply(scrub, item) for key, item in value.items()}
+        return {
+            key: item if key in ("kind", "outcome", "state", "system") else _apply(scrub, item)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_apply(scrub, item) for item in value]
     return scrub(value) if isinstance(value, str) and value not in ("probe", "exception", "text", "files") else value

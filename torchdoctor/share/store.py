@@ -19,7 +19,12 @@ MAX_BYTES = 16 << 20
 
 
 def dumps(snapshot: Snapshot) -> str:
-    document = {"format": FORMAT, "schema": SCHEMA, "torchdoctor": __version__, "snapshot": codec.encode(snapshot, defaults=False)}
+    document = {
+        "format": FORMAT,
+        "schema": SCHEMA,
+        "torchdoctor": __version__,
+        "snapshot": codec.encode(snapshot, defaults=False),
+    }
     return json.dumps(document, indent=1) + "\n"
 
 

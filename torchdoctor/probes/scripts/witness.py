@@ -97,7 +97,9 @@ def _loaded_on_windows(ctypes: Any) -> list[str]:
     kernel.K32EnumProcessModules(ctypes.c_void_p(-1), handles, ctypes.sizeof(handles), ctypes.byref(used))
     name = ctypes.create_unicode_buffer(32768)
     count = min(used.value // ctypes.sizeof(ctypes.c_void_p), len(handles))
-    return [name.value for each in handles[1:count] if kernel.GetModuleFileNameW(ctypes.c_void_p(each), name, len(name))]
+    return [
+        name.value for each in handles[1:count] if kernel.GetModuleFileNameW(ctypes.c_void_p(each), name, len(name))
+    ]
 
 
 def _loaded_on_macos(ctypes: Any) -> list[str]:
@@ -143,5 +145,7 @@ def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
 def _opened(error: BaseException) -> str:
     """The binary that was being loaded, which the loader's message leaves out when a dependency is missing."""
     candidates = [error.path] if isinstance(error, ImportError) else []
-    candidates += [frame.f_locals.get("name") for frame, _ in _frames(error) if frame.f_globals.get("__name__") == "ctypes"]
+    candidates += [
+        frame.f_locals.get("name") for frame, _ in _frames(error) if frame.f_globals.get("__name__") == "ctypes"
+    ]
     return next((path for path in candidates if isinstance(path, str) and not path.endswith(".py")), "")

@@ -1,0 +1,35 @@
+"""Fetching real packages."""
+
+import os
+import subprocess
+import sys
+import zipfile
+
+TORCH = "2.13.0"
+# PyPI has no CPU build for Linux. Where PyTorch's index is out of reach, set TORCH_INDEX to nothing and give pip the wheel.
+_INDEX = os.environ.get("TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
+CPU_TORCH = (f"torch=={TORCH}+cpu", *["--extra-index-url", _INDEX] * bool(_INDEX))
+
+
+def pip(verb, *arguments, python=sys.executable):
+    options = ["--no-compile"] * (verb == "install")
+    subprocess.run([python, "-m", "pip", "--quiet", verb, *options, *arguments], check=True)
+
+
+def for_platform(platform):
+    return "--platform", platform, "--python-version", "3.11", "--only-binary", ":all:"
+
+
+def download(folder, platform, requirement):
+    folder = folder / f"{requirement}-{platform}"
+    if not folder.exists():
+        pip("download", "--no-deps", "--dest", folder, *for_platform(platform), requirement)
+    return next(folder.glob("*.whl"))
+
+
+def unzip(wheel, folder):
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(
+            folder, [name for name in archive.namelist() if "/include/" not in name and not name.endswith(".lib")]
+        )
+    return folder
