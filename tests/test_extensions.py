@@ -90,9 +90,9 @@ def test_the_loaders_words_are_found_where_the_package_hides_them(env, init):
 @BOTH_WAYS
 def test_files_that_an_import_does_without_raise_nothing(env, way):
     env.torch()
-    init = (
-        LOADS
-        + "for n in (7, 6):\n    try: torch.load_library(os.path.dirname(__file__) + f'/video{n}.so')\n    except OSError: pass\n"
+    init = LOADS + (
+        "for n in (7, 6):\n    try: torch.load_library(os.path.dirname(__file__) "
+        "+ f'/video{n}.so')\n    except OSError: pass\n"
     )
     optional = {
         f"player/video{n}.so": library(f"video{n}.so", needs=("libc10.so", f"libavutil.so.9{n}")) for n in (6, 7)

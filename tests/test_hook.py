@@ -48,7 +48,9 @@ def test_by_sitecustomize_and_with_an_earlier_hook(broken):
     write_files(
         broken.site,
         {
-            "sitecustomize.py": "import sys\nsys.excepthook = lambda *a: print('earlier', file=sys.stderr)\nimport torchdoctor.auto\n"
+            "sitecustomize.py": (
+                "import sys\nsys.excepthook = lambda *a: print('earlier', file=sys.stderr)\nimport torchdoctor.auto\n"
+            )
         },
     )
     assert broken.run("-c", "import torch_scatter").stderr.startswith(f"earlier\n\ntorchdoctor: {DIAGNOSIS}")
@@ -89,7 +91,8 @@ print(before == state()); import torch_scatter"""
         "try: import torch_sparse\nexcept ImportError: print('absent')",
         "import threading; threading.Thread(target=lambda: 1 / 0, name='t').start()",
         "import torch, warns",
-        "import torch, importlib.util as u; print(type(torch.__spec__), type(torch.__loader__), type(u.find_spec('torch_scatter')), vars(torch.__spec__).keys())",
+        "import torch, importlib.util as u; print(type(torch.__spec__), type(torch.__loader__), "
+        "type(u.find_spec('torch_scatter')), vars(torch.__spec__).keys())",
     ],
 )
 def test_a_program_with_no_torch_failure_is_not_affected_and_starts_no_child(hooked, program):
@@ -123,7 +126,8 @@ def test_it_imports_no_module_but_our_own(hooked):
     [
         "import logging\ntry: import torch_scatter\nexcept OSError: logging.exception('failed')",
         "import rich.traceback; rich.traceback.install(width=400); import torch_scatter",
-        "import multiprocessing as m; p = m.get_context('fork').Process(target=__import__, args=['torch_scatter']); p.start(); p.join()",
+        "import multiprocessing as m; p = m.get_context('fork').Process(target=__import__, "
+        "args=['torch_scatter']); p.start(); p.join()",
         "import pytest; pytest.main(['-q', '-p', 'no:cacheprovider', 'test_it.py'])",
     ],
     ids=["logging", "rich", "multiprocessing", "pytest"],
@@ -215,7 +219,9 @@ def test_64_workers_print_one_diagnosis_and_a_later_run_prints_again(hooked):
 
 EXPLAIN = """
 import json, sys, torchdoctor
-def state(): return [repr(sys.meta_path), list(sys.path), {{n for n, m in sys.modules.items() if "-packages" in str(getattr(m, "__file__", ""))}}]
+def state():
+    installed = {{n for n, m in sys.modules.items() if "-packages" in str(getattr(m, "__file__", ""))}}
+    return [repr(sys.meta_path), list(sys.path), installed]
 try:
 {}
 except BaseException as error:
@@ -287,7 +293,10 @@ def test_explain_when_the_user_hides_a_module_that_we_need_too(env):
     env.with_torchdoctor()
     env.torch(imports="from dis import opname")
     write_files(env.project, {"dis.py": "MINE = 1"})
-    program = "import sys, torchdoctor\ntry: import torch\nexcept ImportError: torchdoctor.explain()\nprint(sys.modules['dis'].MINE)"
+    program = (
+        "import sys, torchdoctor\ntry: import torch\nexcept ImportError: "
+        "torchdoctor.explain()\nprint(sys.modules['dis'].MINE)"
+    )
     done = env.run("-c", program)
     assert (done.stdout, done.stderr.partition("\n")[0]) == (
         "1\n",

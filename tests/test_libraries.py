@@ -2,7 +2,6 @@
 
 import json
 
-
 import pytest
 from kit.environment import Result
 from kit.libraries import EXTENSION_SUFFIX, extension_module, library, on_load
@@ -158,7 +157,10 @@ def test_two_openmp_runtimes(env, copies):
     #include <stdio.h>
     #include <stdlib.h>
     int omp_get_max_threads(void) {
-        if (getenv("STARTED")) { fputs("OMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized.", stderr); abort(); }
+        if (getenv("STARTED")) {
+            fputs("OMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized.", stderr);
+            abort();
+        }
         return setenv("STARTED", "1", 1);
     }"""
     names = ("libiomp5.so", "libomp.so")[:copies]

@@ -216,7 +216,8 @@ def test_editable_install_behind_a_finder(env):
     source = env.folder("source", extension_files("mine", uses=(ADD_LONG,)))
     finder = f"""import sys, importlib.machinery as m
 class Finder:
-    find_spec = staticmethod(lambda name, path=None, target=None: m.PathFinder.find_spec(name, [{str(source)!r}]) if name == "mine" else None)
+    def find_spec(name, path=None, target=None):
+        return m.PathFinder.find_spec(name, [{str(source)!r}]) if name == "mine" else None
 sys.meta_path.append(Finder)"""
     origin = json.dumps({"url": source.as_uri(), "dir_info": {"editable": True}})
     env.add(

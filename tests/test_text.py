@@ -52,14 +52,16 @@ TEXTS = [
     (
         "torch-abi-mismatch",
         in_extension(
-            "OSError: dlopen(/a/site-packages/torch_sparse/_a.so, 0x0006): symbol not found in flat namespace '__ZN2at3addEl'"
+            "OSError: dlopen(/a/site-packages/torch_sparse/_a.so, "
+            "0x0006): symbol not found in flat namespace '__ZN2at3addEl'"
         ),
     ),
     ("library-missing", in_torch(f"ImportError: libcudnn.so.9{ABSENT}")),
     (
         "library-shadowed",
         in_torch(
-            f"ImportError: {SITE}/nvidia/cusparse/lib/libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4, version libnvJitLink.so.12"
+            f"ImportError: {SITE}/nvidia/cusparse/lib/libcusparse.so.12: undefined "
+            "symbol: __nvJitLinkComplete_12_4, version libnvJitLink.so.12"
         ),
     ),
     ("version-conflict", in_torch(f"ImportError: {SITE}/torch/lib/libtorch_cuda.so: undefined symbol: ncclMemFree")),
@@ -72,7 +74,8 @@ TEXTS = [
     (
         "libstdcxx-too-old",
         in_torch(
-            f"ImportError: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.29' not found (required by {SITE}/torch/lib/libc10.so)"
+            "ImportError: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.29' "
+            f"not found (required by {SITE}/torch/lib/libc10.so)"
         ),
     ),
     (
@@ -84,13 +87,15 @@ TEXTS = [
     (
         "platform-mismatch",
         in_torch(
-            f"OSError: Error loading shared library ld-linux-x86-64.so.2: No such file or directory (needed by {SITE}/torch/lib/libc10.so)"
+            "OSError: Error loading shared library ld-linux-x86-64.so.2: No "
+            f"such file or directory (needed by {SITE}/torch/lib/libc10.so)"
         ),
     ),
     (
         "platform-mismatch",
         in_torch(
-            "OSError: dlopen(/a/b.dylib, 0x000A): tried: '/a/b.dylib' (mach-o file, but is an incompatible architecture (have 'x86_64', need 'arm64'))"
+            "OSError: dlopen(/a/b.dylib, 0x000A): tried: '/a/b.dylib' (mach-o file, "
+            "but is an incompatible architecture (have 'x86_64', need 'arm64'))"
         ),
     ),
     (
@@ -121,7 +126,8 @@ TEXTS = [
     (
         "library-missing",
         on_windows(
-            rf'OSError: [WinError 126] Das Modul wurde nicht gefunden. Error loading "{WINDOWS}\torch\lib\fbgemm.dll" or one of its dependencies.'
+            r"OSError: [WinError 126] Das Modul wurde nicht gefunden. Error "
+            rf'loading "{WINDOWS}\torch\lib\fbgemm.dll" or one of its dependencies.'
         ),
     ),
     ("torch-abi-mismatch", on_windows("OSError: [WinError 127] 지정된 프로시저를 찾을 수 없습니다", "torchaudio")),
@@ -186,7 +192,8 @@ def test_the_one_error_in_a_long_log(where):
         ("", "No error was found"),
         ("epoch 1 loss 0.3\n    libtorch.so => not found", "No error was found"),
         (
-            "Found GPU0 Chip which is of cuda capability 10.3.\nsupported by this version of PyTorch is\n(7.5) - (10.0)",
+            "Found GPU0 Chip which is of cuda capability 10.3.\nsupported "
+            "by this version of PyTorch is\n(7.5) - (10.0)",
             "No error was found",
         ),
         (

@@ -121,5 +121,8 @@ def _remark(snapshot: Snapshot, found: list[Diagnosis]) -> str:
     if any(each.severity != "note" for each in found):
         return ""
     if snapshot.other_error:
-        return f"This does not look like a problem with the installation, but with the program or its data: {snapshot.other_error}"
+        return (
+            "This does not look like a problem with the installation, "
+            f"but with the program or its data: {snapshot.other_error}"
+        )
     return "" if snapshot.examined else "No error was found in this text."

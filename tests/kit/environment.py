@@ -11,10 +11,9 @@ import venv
 import zipfile
 from pathlib import Path
 
+import torchdoctor
 from kit import gpu
 from kit.libraries import EXTENSION_SUFFIX, extension_module, library, section
-
-import torchdoctor
 
 ROOT = Path(torchdoctor.__file__).parent.parent
 PYTHON_TAG = f"cp{sys.version_info[0]}{sys.version_info[1]}"
@@ -55,7 +54,10 @@ def load_library(path):
         raise OSError(f"Could not load this library: {path}") from error
 """
 LOADS = "import os, torch\ntorch.load_library(os.path.join(os.path.dirname(__file__), '_ops.so'))\n"
-SWALLOWS = "import os, torch\ntry:\n    torch.load_library(os.path.join(os.path.dirname(__file__), '_ops.so'))\nexcept OSError:\n    pass\n"
+SWALLOWS = (
+    "import os, torch\ntry:\n    torch.load_library(os.path.join(os.path.dirname(__file__), "
+    "'_ops.so'))\nexcept OSError:\n    pass\n"
+)
 _AMBIENT = ("LD_", "PYTHON", "CONDA", "VIRTUAL_ENV", "TORCHDOCTOR", "NO_COLOR", "CUDA", "XDG_RUNTIME_DIR", "RANK")
 
 

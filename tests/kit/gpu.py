@@ -54,7 +54,10 @@ def nvml(version="580.95.05", cuda=13000, capabilities=(89,), init="return 0", m
 
 
 def libcuda(cuda=13000, init=0, version_status=0):
-    code = f"int cuDriverGetVersion(int *v) {{ *v = {cuda}; return {version_status}; }} int cuInit(int f) {{ return {init}; }}"
+    code = (
+        f"int cuDriverGetVersion(int *v) {{ *v = {cuda}; return {version_status}; }} "
+        f"int cuInit(int f) {{ return {init}; }}"
+    )
     return library("libcuda.so.1", code=code)
 
 

@@ -40,7 +40,10 @@ def on_load(statement):
 
 
 def section(name, data):
-    return f'__attribute__((section("{name}"), used, aligned(8))) static const char blob[] = {{{",".join(map(str, data))}}};\n'
+    return (
+        f'__attribute__((section("{name}"), used, aligned(8))) '
+        f"static const char blob[] = {{{','.join(map(str, data))}}};\n"
+    )
 
 
 def for_machine(data, number):

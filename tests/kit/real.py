@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 TORCH = "2.13.0"
-# PyPI has no CPU build for Linux. Where PyTorch's index is out of reach, set TORCH_INDEX to nothing and give pip the wheel.
+# PyPI has no CPU build for Linux. Where pip has that wheel already, set TORCH_INDEX to nothing.
 _INDEX = os.environ.get("TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
 CPU_TORCH = (f"torch=={TORCH}+cpu", *["--extra-index-url", _INDEX] * bool(_INDEX))
 

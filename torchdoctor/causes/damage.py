@@ -44,7 +44,8 @@ def _overlaid(snapshot: Snapshot, name: str, left_over: list[Damage]) -> Diagnos
         about=name,
         culprits=[say.package(name)],
         evidence=[
-            f"files of {left_over[0].detail} that the other lacks are still there, such as {paths.short(left_over[0].path)}",
+            f"files of {left_over[0].detail} that the other lacks are "
+            f"still there, such as {paths.short(left_over[0].path)}",
             say.quoted(failures),
         ],
         fixes=[[Reinstall(name)]],

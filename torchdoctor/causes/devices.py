@@ -48,7 +48,8 @@ def gpu_unused(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[
                 [
                     Advice(
-                        'Use the device "mps" where the program says "cuda"; torch.backends.mps.is_available() tests for it.'
+                        'Use the device "mps" where the program says "cuda"; '
+                        "torch.backends.mps.is_available() tests for it."
                     )
                 ]
             ],
@@ -67,7 +68,8 @@ def gpu_unused(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=[f"{snapshot.torch}: {build.evidence}", say.quoted(snapshot.failures)],
             fixes=[[ChooseTorch(backend)]],
             notes=[
-                f"Installing {BACKEND_NAMES[backend]} on the system does not help: it is torch that must be a {BACKEND_NAMES[backend]} build."
+                f"Installing {BACKEND_NAMES[backend]} on the system does not "
+                f"help: it is torch that must be a {BACKEND_NAMES[backend]} build."
             ],
             severity="error" if is_wanted else "warning",
         )
@@ -142,7 +144,7 @@ def _is_withheld(snapshot: Snapshot, backend: str) -> bool:
 
 
 def gpu_hidden(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    """The GPU works, and this process is not shown it: a visibility variable names none, or a container was given none."""
+    """The GPU works but is hidden: a visibility variable names none, or a container was given none."""
     backend, gpus = snapshot.torch_build.backend, gpus_for_torch(snapshot)
     failures = suggesting(snapshot, "gpu-hidden")
     if not gpus or snapshot.hardware.stated or not snapshot.examined:

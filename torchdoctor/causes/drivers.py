@@ -50,7 +50,8 @@ def driver_stub(snapshot: Snapshot) -> Iterator[Diagnosis]:
     if (stubs := hardware.driver.stubs) and (_wants_cuda(snapshot) or failures):
         drops = list(dict.fromkeys(filter(None, (entry_behind(snapshot, path) for path in stubs))))
         yield Diagnosis(
-            f"the toolkit's link-time stub of {say.listed(map(paths.basename, stubs))} is found in place of NVIDIA's driver",
+            f"the toolkit's link-time stub of {say.listed(map(paths.basename, stubs))} "
+            "is found in place of NVIDIA's driver",
             explains=failures,
             culprits=[*(say.variable(drop.variable) for drop in drops[:1]), *map(say.file, stubs)],
             evidence=[
@@ -63,7 +64,8 @@ def driver_stub(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 drops
                 or [
                     Advice(
-                        f"Remove {paths.parent(stubs[0])} from /etc/ld.so.conf.d, or the link to the stub, and run ldconfig."
+                        f"Remove {paths.parent(stubs[0])} from /etc/ld.so.conf.d, "
+                        "or the link to the stub, and run ldconfig."
                     )
                 ]
             ],
@@ -108,8 +110,8 @@ def driver_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def driver_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """The NVIDIA driver is older than the CUDA major version of this torch needs.
 
-    Only the driver counts: torch brings its own CUDA runtime, and the "CUDA Version" that nvidia-smi prints is the newest
-    that the driver supports. An older minor version works, and is only a note.
+    Only the driver counts: torch brings its own CUDA runtime, and the "CUDA Version" that nvidia-smi prints is the
+    newest that the driver supports. An older minor version works, and is only a note.
     """
     build, driver, host = snapshot.torch_build, snapshot.hardware.driver, snapshot.host
     failures = suggesting(snapshot, "driver-too-old")
@@ -121,7 +123,8 @@ def driver_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
         floor = devices.driver_floor(build.runtime, "windows" if host.wsl else host.system)
         update: Fix = [_install_driver(snapshot, f"Update the NVIDIA driver{f' to {floor} or later' * bool(floor)}")]
         yield Diagnosis(
-            f"this torch needs {f'CUDA {build.runtime}' if build.runtime else 'a newer CUDA'}, and {name} supports only {supported}",
+            f"this torch needs {f'CUDA {build.runtime}' if build.runtime else 'a newer CUDA'}, "
+            f"and {name} supports only {supported}",
             explains=failures,
             culprits=[_DRIVER, say.package("torch")],
             evidence=[
@@ -139,14 +142,15 @@ def driver_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
         and snapshot.examined
     ):
         yield Diagnosis(
-            f"{name} is for CUDA {supported} and torch for {build.runtime}; that works, except for code compiled at run time",
+            f"{name} is for CUDA {supported} and torch for {build.runtime}; "
+            "that works, except for code compiled at run time",
             culprits=[_DRIVER],
             severity="note",
         )
 
 
 def driver_not_ready(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    """The NVIDIA driver is installed but cannot work yet: Fabric Manager is not running, a suspend upset it, or it hangs."""
+    """The NVIDIA driver cannot work yet: Fabric Manager is not running, a suspend upset it, or it hangs."""
     yield from by_status(snapshot, "driver-not-ready")
     if snapshot.hardware.driver.hung and _wants_cuda(snapshot):
         yield Diagnosis(
@@ -160,7 +164,7 @@ def driver_not_ready(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def driver_missing(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """The machine has a GPU that this torch was built for, and no working driver for it.
 
-    torch still imports, since it looks for the driver only on first use. A CUDA build on a machine with no GPU is a note.
+    torch still imports, as it wants the driver only on first use. A CUDA build on a machine with no GPU is a note.
     """
     hardware, driver, backend = snapshot.hardware, snapshot.hardware.driver, snapshot.torch_build.backend
     unlinked = [

@@ -95,7 +95,8 @@ def cxx11_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=[*_symbol_evidence(package, missing[0]), say.quoted(missing)],
             fixes=[[MatchTorch(package.name)]],
             notes=[
-                "Matching version numbers is not enough: both must come from one source, or the extension be compiled here."
+                "Matching version numbers is not enough: both must come "
+                "from one source, or the extension be compiled here."
             ],
             others=["torch-abi-mismatch"],
         )
@@ -104,7 +105,7 @@ def cxx11_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def torch_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """An extension was compiled against another version of torch.
 
-    torch's C++ functions change with each release, so an extension works only with the one that it was built for, unless
+    torch's C++ functions change with each release, so an extension works only with the one it was built for, unless
     it keeps to the stable ABI. pip often cannot tell, since many extensions declare no exact torch version.
     """
     for package, failures in _candidates(snapshot):
@@ -125,7 +126,8 @@ def torch_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             continue
         torch = f"torch {snapshot.torch.full_version}".strip() if snapshot.torch else "torch"
         yield Diagnosis(
-            f"{package.import_name} was built for {meant_for or 'another version of torch'}, and does not fit this {torch}",
+            f"{package.import_name} was built for "
+            f"{meant_for or 'another version of torch'}, and does not fit this {torch}",
             explains=_binary_failures(failures),
             about=package.name,
             culprits=[say.package(package.name)],
@@ -163,7 +165,8 @@ def cuda_version_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
         if not own or torch.backend not in ("cuda", "") or not (differs or refused or is_guess):
             continue
         yield Diagnosis(
-            f"{package.import_name} was built for CUDA {own}, and this torch for {torch.label if torch.runtime else 'another'}",
+            f"{package.import_name} was built for CUDA {own}, and this "
+            f"torch for {torch.label if torch.runtime else 'another'}",
             explains=_binary_failures(failures),
             about=package.name,
             culprits=[say.package(package.name)],

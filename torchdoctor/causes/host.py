@@ -30,7 +30,8 @@ def glibc_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
         here = snapshot.host.libc_version or worst.nearest.removeprefix("GLIBC_")
         same_package = [each for each in snapshot.failures_of(kinds.VERSION_MISSING) if name and each.package == name]
         yield Diagnosis(
-            f"{name or say.needer(worst)} needs glibc {worst.subject.removeprefix('GLIBC_')}, and this system has {here or 'an older one'}",
+            f"{name or say.needer(worst)} needs glibc {worst.subject.removeprefix('GLIBC_')}, "
+            f"and this system has {here or 'an older one'}",
             explains=[*group, *same_package],
             about=name,
             culprits=[say.package(name) if name else say.file(worst.needer), say.system("glibc")],
@@ -61,7 +62,8 @@ def libstdcxx_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
         elif (owner and owner.conda_name) or ("/envs/" in provider or "conda" in provider):
             fix = [Satisfy(Need("libstdcxx-ng", ">=15", conda=True))]
         yield Diagnosis(
-            f"{drop.variable + ' puts first a' if drop else 'this process gets a'} libstdc++ that is too old for {first.package or say.needer(first)}",
+            f"{drop.variable + ' puts first a' if drop else 'this process gets a'} "
+            f"libstdc++ that is too old for {first.package or say.needer(first)}",
             explains=[*group, *cured_by(snapshot, fix)],
             about=first.package,
             culprits=[*([say.variable(drop.variable)] if drop else []), say.file(provider)],
@@ -80,7 +82,8 @@ def os_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """This macOS is older than a wheel, or the MPS backend, needs. torch's wheels need macOS 14 from 2.12 on."""
     for name, group in say.grouped(snapshot.failures_of(kinds.OS_TOO_OLD), lambda each: each.package).items():
         yield Diagnosis(
-            f"{name or say.needer(group[0])} needs macOS {group[0].subject}, and this is {snapshot.host.os_version or 'an older one'}",
+            f"{name or say.needer(group[0])} needs macOS {group[0].subject}, "
+            f"and this is {snapshot.host.os_version or 'an older one'}",
             explains=[
                 *group,
                 *(each for each in snapshot.failures_of(*kinds.LOADER_KINDS) if name and each.package == name),
@@ -100,7 +103,8 @@ def cpu_unsupported(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes: list[Fix] = [
                 [
                     Advice(
-                        f"Use another release of {name or 'the package'}, or compile it on this machine. In a virtual machine, pass the host's processor type through."
+                        f"Use another release of {name or 'the package'}, or compile it on this "
+                        "machine. In a virtual machine, pass the host's processor type through."
                     )
                 ]
             ]
@@ -168,7 +172,7 @@ def resource_limit(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 
 def policy_blocked(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    """A security rule refuses a library: file permissions, a sandbox, macOS code signing, or Windows application control.
+    """A security rule refuses a library: permissions, a sandbox, macOS code signing, or Windows application control.
 
     Reinstalling does not help, and changing the rule is a decision for the machine's owner.
     """

@@ -21,7 +21,7 @@ class Obstacle(NamedTuple):
 
 
 def toolchain_unfit(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    """An extension must be compiled, and the machine lacks a C++ compiler, Python.h, or a GPU compiler that matches torch.
+    """An extension must be compiled, and the machine lacks a C++ compiler, Python.h, or the right GPU compiler.
 
     torch's own wheels hold no compiler, and nvcc must have the same major version as torch's CUDA.
     """

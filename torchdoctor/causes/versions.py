@@ -53,7 +53,7 @@ def version_conflict(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """A package needs a name, symbol or library that the installed version of another does not have.
 
     Sometimes a declared requirement is unmet, because a later install changed a shared dependency. Sometimes every
-    requirement is met, and the provider has simply dropped the name. An unmet requirement that breaks nothing is a note.
+    requirement is met, and the provider has dropped the name. An unmet requirement that breaks nothing is a note.
     """
     conflicts = [each for each in unmet(snapshot) if each.installed]
     by_provider = say.grouped(snapshot.failures, lambda failure: _provider(snapshot, failure, conflicts))
@@ -154,7 +154,10 @@ def _fixes(
         ]
         return upgrade + hold_back if provider.key in ("torch", "torchvision") else hold_back + upgrade, True
     if provider.key.startswith("nvidia-") and not snapshot.examined:
-        text = f"Remove any NCCL wheel for another CUDA, which shares its files, then install the {provider.name} that torch requires:"
+        text = (
+            "Remove any NCCL wheel for another CUDA, which shares its "
+            f"files, then install the {provider.name} that torch requires:"
+        )
         return [[Advice(text, ("python", "-m", "pip", "install", "--force-reinstall", "torch"))]], False
     # With every requirement met, the provider has most likely moved on. torch's own needs are the other way round.
     if not upgrade or failure.kind in kinds.LOADER_KINDS or provider.key == "typing-extensions":

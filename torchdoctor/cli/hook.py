@@ -35,7 +35,8 @@ def main(options: Namespace) -> int:
         lines.append(f"The hook is installed but not active: {obstacle}.")
     elif target.has_hook:
         lines.append(
-            f"The hook is on for {target.interpreter.executable}, through {files[0] if files else 'other start-up code'}."
+            f"The hook is on for {target.interpreter.executable}, "
+            f"through {files[0] if files else 'other start-up code'}."
         )
     else:
         lines.append(f"The hook is off for {target.interpreter.executable}.")

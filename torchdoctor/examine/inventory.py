@@ -25,10 +25,9 @@ from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.model.request import Request
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.model.tree import Node
+from torchdoctor.model.tree import ALREADY_LOADED, Node
 from torchdoctor.native import search
 from torchdoctor.native.files import Files
-from torchdoctor.model.tree import ALREADY_LOADED
 from torchdoctor.native.loader import BUILT_IN, Lookup, Process
 from torchdoctor.probes.runner import scratch_folder
 

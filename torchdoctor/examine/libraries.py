@@ -19,8 +19,8 @@ from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Host
 from torchdoctor.model.names import numbers
 from torchdoctor.model.snapshot import Library
-from torchdoctor.native import symbols
 from torchdoctor.model.tree import ALREADY_LOADED
+from torchdoctor.native import symbols
 from torchdoctor.native.loader import PRELOADED, Lookup, Process
 from torchdoctor.native.search import Search, search_class
 
@@ -113,7 +113,7 @@ class Survey:
         return process, lookups
 
     def problems_of(self, package: Distribution, *, judge: bool = True) -> list[Failure]:
-        """Only what is sure to matter: which of its files a package loads, and which it does without, is its own secret."""
+        """Only what is sure to matter: only the package knows which of its files it can do without."""
         groups: dict[str, list[list[Failure]]] = {}
         for path in self._files_of(package):
             process, lookups = self.open(path)
@@ -148,7 +148,7 @@ class Survey:
         ]
 
     def explain(self, failure: Failure, loaded: Sequence[str]) -> Failure:
-        """A failure that the real loader reported, with what the files add: who needed it, from where, and any spare."""
+        """A failure that the real loader reported, with what the files add: needer, provider and any spare."""
         opened = failure.opened or failure.needer
         if failure.kind not in kinds.LOADER_KINDS or not opened:
             return failure
@@ -179,11 +179,11 @@ class Survey:
         )
 
     def _with_old_runtime(self, failure: Failure, process: Process) -> Failure:
-        runtime = process.provider("msvcp140.dll")
+        runtime = process.provider(libraries.VISUAL_CXX)
         if not runtime or not () < numbers(runtime.file_version) < _NEW_MUTEX_RUNTIME:
             return failure
         needer = self.scope.files.binary(failure.needer) or runtime
-        copies = (self.scope.files.binary(place.path) for place in process.other_copies("msvcp140.dll", needer))
+        copies = (self.scope.files.binary(place.path) for place in process.other_copies(libraries.VISUAL_CXX, needer))
         spare = next((copy.path for copy in copies if copy and numbers(copy.file_version) >= _NEW_MUTEX_RUNTIME), "")
         owner = self._owner(runtime.path)
         return replace(

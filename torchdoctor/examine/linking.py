@@ -12,9 +12,9 @@ from torchdoctor.model import paths
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Host
 from torchdoctor.model.names import numbers
+from torchdoctor.model.tree import ALREADY_LOADED
 from torchdoctor.native import symbols
 from torchdoctor.native.binary import Binary, Import
-from torchdoctor.model.tree import ALREADY_LOADED
 from torchdoctor.native.loader import Lookup, Process
 
 _SYMBOLS_PER_FILE = 3

@@ -42,7 +42,7 @@ def _replay(incident: Incident, scope: Scope) -> tuple[str, ...]:
 
 
 def _canaries(scope: Scope) -> Iterator[str]:
-    """pip's torch can bring the system's libstdc++ into a conda environment. The package that needs the newest shows it."""
+    """pip's torch can bring the system's libstdc++ into a conda environment. The most demanding package shows it."""
     if not (scope.interpreter.conda and scope.torch and not scope.torch.conda_name):
         return
     demands = [

@@ -28,7 +28,7 @@ class Scope:
         if modules := list(modules):
             self.include(map(site.providing, modules))
         else:
-            self.include(filter(self._uses_torch, site.visible))
+            self.include(each for each in site.visible if self._uses_torch(each))
             self.subjects.sort(key=lambda each: each not in self.extensions)
 
     def _uses_torch(self, distribution: Distribution) -> bool:

@@ -82,9 +82,12 @@ def _ended(name: str, error: "BaseException | None") -> None:
         import warnings  # as a warning, so that it is shown or filtered together with PyG's own
 
         warnings.warn_explicit(advice, UserWarning, "torchdoctor", 0, module="torch_geometric.typing")
-    elif hasattr(error, "add_note") and not hook.attach_to_ipython():
-        if not any(str(note).startswith(_PREFIX) for note in getattr(error, "__notes__", ())):
-            error.add_note(_PREFIX + advice)
+    elif hasattr(error, "add_note") and not hook.attach_to_ipython() and not _has_note(error):
+        error.add_note(_PREFIX + advice)
+
+
+def _has_note(error: Exception) -> bool:
+    return any(str(note).startswith(_PREFIX) for note in getattr(error, "__notes__", ()))
 
 
 def _concerns_torch(name: str, error: Exception) -> bool:
@@ -93,9 +96,9 @@ def _concerns_torch(name: str, error: Exception) -> bool:
     while entry:
         names = entry.tb_frame.f_globals
         is_installed = "-packages" in str(names.get("__file__"))
-        if names.get("__name__", "").partition(".")[0] == name and (is_installed or name == "torch"):
-            if "torch" in name or "torch" in names:
-                return True
+        is_its_own = names.get("__name__", "").partition(".")[0] == name and (is_installed or name == "torch")
+        if is_its_own and ("torch" in name or "torch" in names):
+            return True
         entry = entry.tb_next
     return False
 

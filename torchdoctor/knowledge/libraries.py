@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from torchdoctor.knowledge import table
 from torchdoctor.model import paths
 
+VISUAL_CXX = "msvcp140.dll"
 DRIVER_LIBRARIES = ("cuda", "nvidia-ml", "nvcuda", "nvml")
 
 

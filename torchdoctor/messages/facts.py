@@ -36,7 +36,8 @@ _SYSTEMS = {
     "linux": r"\.so\b|/home/|/usr/|/opt/|Linux",
 }
 _GPUS = (
-    r"Found\sGPU\d+\s(?P<name>[^\n]{1,60}?)\swhich\sis\sof\s(?:cuda|compute)\scapability\s(?:\(CC\)\s)?(?P<arch>\d\d?\.\d)",
+    r"Found\sGPU\d+\s(?P<name>[^\n]{1,60}?)\swhich\sis\sof\s(?:cuda|"
+    r"compute)\scapability\s(?:\(CC\)\s)?(?P<arch>\d\d?\.\d)",
     r"(?P<name>(?:NVIDIA|GeForce|Tesla|Quadro)[\w -]{0,50}?)?\s?with\sCUDA\scapability\ssm_(?P<arch>\d{2,3})",
 )
 

@@ -11,8 +11,9 @@ from torchdoctor.knowledge.messages import Message, messages
 
 # A path may hold spaces, but not a space before a separator: that is where another path starts.
 _FOLDERS = r"""(?:[A-Za-z]:|~|\.{1,2})?[\\/](?:(?:[^\n"':\x20]|\x20(?![\\/])){0,500}?[\\/])?"""
+_FILE = r"""[^\s\\/:"'`()\[\]{},]{1,200}\.(?:so(?:\.\d+)*|dylib|dll|DLL|pyd)(?!\.?\w)"""
 _MACROS = {
-    "LIB": rf"""(?:(?:{_FOLDERS}|(?<![\w.+-]))[^\s\\/:"'`()\[\]{{}},]{{1,200}}\.(?:so(?:\.\d+)*|dylib|dll|DLL|pyd)(?!\.?\w))""",
+    "LIB": rf"(?:(?:{_FOLDERS}|(?<![\w.+-])){_FILE})",
     "SYMBOL": r"[\w$@?]{1,2000}",
     "MODULE": r"[\w.]{1,200}",
 }

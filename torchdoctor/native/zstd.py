@@ -218,8 +218,10 @@ def _execute(literals: bytes, sequences: Iterator[tuple[int, int, int]], limit: 
         choice = offset_value - (literal_length > 0)
         if offset_value > 3:
             distance = offset_value - 3
+        elif choice < 3:
+            distance = recent.pop(choice)
         else:
-            distance = recent.pop(choice) if choice < 3 else recent[0] - 1
+            distance = recent[0] - 1
         recent = [distance, *recent[:2]]
         if not 0 < distance <= len(output):
             raise ValueError("a match lies before the start")

@@ -112,7 +112,8 @@ class Speller:
                 isinstance(action, Install) and (action.index or action.page) for action in actions
             )
             yield (
-                f"{tools.project_manager} manages this environment, and its next sync undoes a bare install: also require "
+                f"{tools.project_manager} manages this environment, "
+                "and its next sync undoes a bare install: also require "
                 f"{', '.join(changed)}{source} in {tools.project_file} (`{_PROJECT_COMMANDS[tools.project_manager]}`)."
             )
         if changed and self._overrules_system:

@@ -106,10 +106,9 @@ def match(context: Context, package: Package) -> Recipe:
         return Recipe(
             f"install {known.name}'s build for torch {series(version)} and {build.label}", [*removal, install]
         )
-    if (specifier := known.specifier_for(version)) and not context.torch_is_condas:
-        if recipe := _tabled_release(context, package, known, specifier):
-            return recipe
-    return _untabled(context, package, known)
+    specifier = "" if context.torch_is_condas else known.specifier_for(version)
+    tabled = _tabled_release(context, package, known, specifier) if specifier else None
+    return tabled or _untabled(context, package, known)
 
 
 def _tabled_release(context: Context, package: Package, known: Companion, specifier: str) -> Recipe | None:
@@ -125,9 +124,9 @@ def _tabled_release(context: Context, package: Package, known: Companion, specif
     requirements = (requirement,) if is_same_release else (requirement, *context.hold_torch)
     install = Install(requirements, index, force=is_same_release, location=package.location)
     return Recipe(
-        f"install the {known.name} that goes with torch {context.torch_version} for {context.torch_build.label}".removesuffix(
-            " for unknown"
-        ),
+        (
+            f"install the {known.name} that goes with torch {context.torch_version} for {context.torch_build.label}"
+        ).removesuffix(" for unknown"),
         [install],
     )
 
@@ -158,7 +157,8 @@ def _untabled(context: Context, package: Package, known: Companion) -> Recipe:
             f"use torch {last}, or do without {known.name}",
             [
                 Manual(
-                    f"{known.name} ended with torch {last}: make an environment with a Python that has that torch, or remove {known.name}."
+                    f"{known.name} ended with torch {last}: make an environment "
+                    f"with a Python that has that torch, or remove {known.name}."
                 )
             ],
         )
@@ -209,7 +209,10 @@ def _without_a_wheel(context: Context, backend: str) -> Recipe:
     snapshot = context.snapshot
     backend = backend or natural_backend(snapshot)
     if not context.extra_index and (wheel := choose(snapshot, backend)):
-        text = f"The configured index has no torch that suits this machine. Ask for torch {wheel.version}+{wheel.variant} to be mirrored."
+        text = (
+            "The configured index has no torch that suits this machine. "
+            f"Ask for torch {wheel.version}+{wheel.variant} to be mirrored."
+        )
         return Recipe("get another build of torch", [Manual(text)])
     newest_python = numbers(next(releases.published("linux", "x86_64")).pythons[1])
     if numbers(snapshot.interpreter.version)[:2] > newest_python and backend in ("", "cpu"):
@@ -218,7 +221,10 @@ def _without_a_wheel(context: Context, backend: str) -> Recipe:
             [Install(("torch",), upgrade=True, is_torch=True)],
             ["This Python is newer than torchdoctor's tables."],
         )
-    text = f"No torch up to {releases.newest_known()}, where torchdoctor's tables end, suits this Python, system, GPU and driver together. Look for a newer one at pytorch.org, or build torch from source."
+    text = (
+        f"No torch up to {releases.newest_known()}, where torchdoctor's tables end, suits this Python, "
+        "system, GPU and driver together. Look for a newer one at pytorch.org, or build torch from source."
+    )
     return Recipe("get a build of torch for this machine", [Manual(text)])
 
 

@@ -130,4 +130,7 @@ def _lasting(snapshot: Snapshot, variables: dict[str, str | None]) -> Iterator[s
     if variables:
         place = _START_UP_FILES.get(snapshot.host.shell, "the system's environment variables")
         place = "the Dockerfile's ENV" if snapshot.host.container else place
-        yield f"That lasts for this shell. To keep it, change it where it is set: {place}, an activation script or the job script."
+        yield (
+            "That lasts for this shell. To keep it, change it where it "
+            f"is set: {place}, an activation script or the job script."
+        )

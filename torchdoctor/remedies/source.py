@@ -25,7 +25,10 @@ def compile_here(context: Context, package: Package) -> Recipe:
     snapshot, torch = context.snapshot, context.torch_build
     known = companions.companion(package.name) or Companion(package.name)
     if not can_compile(package):
-        text = f"Get a build of {package.name} for this torch and system from its makers, or compile it from its source with `pip install --no-build-isolation`."
+        text = (
+            f"Get a build of {package.name} for this torch and system from its makers, "
+            "or compile it from its source with `pip install --no-build-isolation`."
+        )
         return Recipe(
             f"replace {package.name}", [Manual(text + f" Or remove it: {known.optional}." * bool(known.optional))]
         )

@@ -35,7 +35,10 @@ def _finding(finding: Finding, shell: str) -> Iterator[str]:
     if finding.evidence:
         yield fenced(finding.evidence)
     for number, remedy in enumerate(finding.remedies):
-        yield f"**{'Or' if number else 'Fix'}:** {escape(remedy.title)}{' (tried: the import then works)' * remedy.proven}"
+        yield (
+            f"**{'Or' if number else 'Fix'}:** "
+            f"{escape(remedy.title)}{' (tried: the import then works)' * remedy.proven}"
+        )
         yield fenced(line[2:] for line in text.steps(remedy.steps, shell))
     yield from (f"Note: {escape(note)}" for note in finding.notes)
 

@@ -79,18 +79,15 @@ def _differences(first: Side, second: Side, blamed: set[str]) -> Iterator[Differ
     for key in values[0].keys() | values[1].keys():
         old, new = values[0].get(key, ""), values[1].get(key, "")
         lacking, having = (first, second) if not old else (second, first)
-        if old != new and (old and new or _is_really_absent(key, old or new, lacking, having)):
-            if key.kind != "package" or any(key in side.values and key not in side.minor for side in (first, second)):
-                olds, news = old.split(", "), new.split(", ")
-                if key.kind == "library" and (changed := [each for each in news if each not in olds]) and len(news) > 1:
-                    new = ", ".join(changed)
-                yield Difference(
-                    key.kind, key.name, old, new, canonical(paths.basename(key.name)) in blamed, key.within
-                )
+        matters = any(key in values[index] and key not in side.minor for index, side in enumerate((first, second)))
+        if matters and old != new and ((old and new) or _is_really_absent(key, old or new, lacking, having)):
+            if key.kind == "library":  # of the places that a log gives for it, only those that are new
+                new = ", ".join(each for each in new.split(", ") if each not in old.split(", ")) or new
+            yield Difference(key.kind, key.name, old, new, canonical(paths.basename(key.name)) in blamed, key.within)
 
 
 def _comparable(side: Side, other: Side) -> dict[Key, str]:
-    """A snapshot and a listing have only libraries in common, and two listings of one file each may name it differently."""
+    """A snapshot and a listing have only libraries in common, and two single listings may name their file differently."""
     is_mixed = bool(side.listing) != bool(other.listing)
     are_single = side.listing and other.listing and len(side.listing.files) == len(other.listing.files) == 1
     if is_mixed or are_single:
