@@ -12,7 +12,9 @@ python = sys.argv[1]
 
 def instructions(code: str) -> int:
     command = ["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null", python, "-c", code]
-    output = subprocess.run(command, env={**os.environ, "PYTHONHASHSEED": "0"}, capture_output=True, text=True).stderr
+    output = subprocess.run(
+        command, env={**os.environ, "PYTHONHASHSEED": "0"}, cwd="/", capture_output=True, text=True
+    ).stderr
     return int(re.findall(r"Collected : (\d+)", output)[0])
 
 

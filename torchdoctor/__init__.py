@@ -1,6 +1,12 @@
 """Find out why torch or a torch extension fails to import, and how to fix it."""
 
-# The hook imports this module at every start of Python, so it imports nothing until it is used.
+# With the hook on, this file runs at every start of Python, where each further module would add 1% or more.
+# So it imports nothing new, and holds the hook's snares itself. All that they do when sprung is in `hook`.
+
+import _thread
+import os
+import sys
+import time
 
 __version__ = "0.1.0"
 __all__ = ["Finding", "Report", "diagnose", "explain", "install_hook", "uninstall_hook"]
@@ -15,27 +21,31 @@ if TYPE_CHECKING:
 
 def explain(exc: "BaseException | None" = None, *, file: "IO[str] | None" = None) -> "Report":
     """Print why an exception happened, by default the one being handled, to `file` or stderr. Never raises."""
-    from torchdoctor.hook.isolation import own_imports
+    from torchdoctor import hook
 
-    with own_imports():
-        from torchdoctor.hook import client
-    return client.explain(exc, file)
+    return hook.load_client().explain(exc, file)  # type: ignore[no-any-return]
 
 
 def diagnose(*modules: str, python: "str | PathLike[str] | None" = None, quick: bool = False) -> "Report":
     """Check these modules, or torch and all that uses it, in this Python or in another. Prints nothing."""
-    from torchdoctor.hook.isolation import own_imports
+    from torchdoctor import hook
 
-    with own_imports():
-        from torchdoctor.hook import client
-    return client.diagnose(modules, python, quick)
+    return hook.load_client().diagnose(modules, python, quick)  # type: ignore[no-any-return]
 
 
 def install_hook() -> None:
     """In this process, follow the traceback of a torch failure with its diagnosis."""
-    from torchdoctor import hook
+    _Snares.since = _Snares.since or time.time()
+    if _Snares not in sys.meta_path and os.environ.get("TORCHDOCTOR") != "0":
+        sys.meta_path.insert(0, _Snares)
+        _Snares.lay(sys, "excepthook", _Snares.excepthook)
+        # threading takes its hook from _thread when it is imported, which is too slow to do here.
+        threading = sys.modules.get("threading")
+        _Snares.lay(threading or _thread, "excepthook" if threading else "_excepthook", _Snares.thread_excepthook)
+        if "IPython" in sys.modules:
+            from torchdoctor import hook
 
-    hook.install()
+            hook.attach_to_ipython()
 
 
 def uninstall_hook() -> None:
@@ -45,21 +55,47 @@ def uninstall_hook() -> None:
     hook.uninstall()
 
 
-def load_ipython_extension(shell: "Any") -> None:
-    from torchdoctor import hook
+class _Snares:
+    since = 0.0  # when the hook was first asked for
+    saw_torch = False
+    earlier: "dict[Any, Any]" = {}  # noqa: RUF012 - for each of our hooks, the one that it replaced
 
-    hook.attach(shell)
+    @staticmethod
+    def lay(owner: object, name: str, ours: object) -> None:
+        if ours not in _Snares.earlier and hasattr(owner, name):
+            _Snares.earlier[ours] = getattr(owner, name)
+            setattr(owner, name, ours)
 
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> "Any":
+        if path is None and name != "torchdoctor":
+            _Snares.saw_torch = _Snares.saw_torch or "torch" in name
+            if _Snares.saw_torch or name in ("exceptiongroup", "flash_attn", "xformers", "mmcv", "vllm", "dgl"):
+                from torchdoctor.hook import watch
 
-def unload_ipython_extension(shell: "Any") -> None:
-    from torchdoctor import hook
+                return watch.find_spec(name, target)
+        return None
 
-    hook.detach(shell)
+    @staticmethod
+    def excepthook(*raised: "Any") -> None:
+        from torchdoctor import hook
+
+        hook.around(raised[1], _Snares.earlier.get(_Snares.excepthook, sys.__excepthook__), *raised)
+
+    @staticmethod
+    def thread_excepthook(raised: "Any") -> None:
+        from torchdoctor import hook
+
+        hook.around(raised.exc_value, _Snares.earlier[_Snares.thread_excepthook], raised)
 
 
 def __getattr__(name: str) -> "Any":
-    if name not in ("Finding", "Report"):
-        raise AttributeError(f"module 'torchdoctor' has no attribute {name!r}")
-    from torchdoctor.model import report
+    if name in ("Finding", "Report"):
+        from torchdoctor.model import report
 
-    return getattr(report, name)
+        return getattr(report, name)
+    if name in ("load_ipython_extension", "unload_ipython_extension"):
+        from torchdoctor import hook
+
+        return hook.detach if name.startswith("un") else hook.attach
+    raise AttributeError(f"module 'torchdoctor' has no attribute {name!r}")

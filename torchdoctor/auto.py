@@ -1,5 +1,5 @@
 """`import torchdoctor.auto` turns the hook on."""
 
-from torchdoctor import hook
+import torchdoctor
 
-hook.install()
+torchdoctor.install_hook()

@@ -96,8 +96,9 @@ def test_the_hook_and_run(windows, arguments):
     assert done.stderr.index("WinError 126") < done.stderr.index("torch needs libomp140.x86_64.dll")
 
 
-def test_a_partial_visual_cxx_runtime(windows):
-    copies = list(windows.home.rglob("vcruntime140_threads.dll"))
+@pytest.mark.parametrize(("is_condas", "expected"), [(True, "install-corrupt"), (False, "library-missing")])
+def test_a_partial_visual_cxx_runtime(windows, is_condas, expected):
+    copies = [*windows.home.rglob("vcruntime140_threads.dll"), *[windows.home / "conda-meta"] * (not is_condas)]
     for path in copies:
         os.rename(path, f"{path}.away")
     try:
@@ -105,7 +106,7 @@ def test_a_partial_visual_cxx_runtime(windows):
     finally:
         for path in copies:
             os.rename(f"{path}.away", path)
-    assert result.codes == ["library-missing"]
+    assert result.codes == [expected]
     assert "vcruntime140_threads.dll" in result.said
     assert "Visual C++ runtime" in result.said
 

@@ -65,7 +65,7 @@ def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Di
     if not shown:
         return
     first = shown[0]
-    package = snapshot.package(name)
+    package, known = snapshot.package(name), libraries.system_library(first.path)
     rivals = list(dict.fromkeys(each.other for each in shown if each.other))
     state = (
         f"was overwritten by {first.other}"
@@ -82,6 +82,7 @@ def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Di
                 f"{paths.short(each.path)}: {each.state}" + f" ({each.detail})" * bool(each.detail)
                 for each in shown[:3]
             ),
+            f"it is part of {known.what}" if known else "",
             "more files are damaged; -v lists them" * (len(damage) > 3),
             say.quoted(failures),
         ],

@@ -92,7 +92,8 @@ class Distribution:
         return self._origin[1]
 
     def files(self) -> dict[str, Recorded]:
-        return self._recorded(self.read("RECORD").split("\n"))
+        """Less C and C++ headers, which are three quarters of torch's and are never loaded."""
+        return self._recorded([line for line in self.read("RECORD").split("\n") if ".h," not in line])
 
     def _recorded(self, lines: list[str]) -> dict[str, Recorded]:
         files = {}

@@ -93,6 +93,8 @@ class Linker:
     def _symbols(self, binary: Binary) -> Iterator[Failure]:
         search = self._process.search
         is_complete = all(self._process.provider(name) or search.is_built_in(name) for name in binary.needed)
+        if any(libraries.is_torch(name) and not self._process.provider(name) for name in binary.needed):
+            return  # the library that is missing says more than its symbols could
         unresolved = self._unresolved(binary)
         # A name that has no std::string in it tells a wrong torch from a wrong C++ ABI.
         unresolved.sort(key=lambda each: (each.symbol != self._wanted, symbols.string_abi(each.symbol) is not None))
@@ -113,6 +115,10 @@ class Linker:
         for each in self._files.imports(binary.path):
             by_library.setdefault(each.library, set()).add(each.symbol)
         direct = list(filter(None, map(process.provider, binary.needed)))
+        if self._is_whole_torch(binary, direct):
+            by_library[""] = {name for name in by_library.get("", ()) if not symbols.is_torch(name)}
+        # torch's come last: they are the largest, and need not be read once all is found.
+        direct.sort(key=lambda each: libraries.is_torch(each.path))
         unresolved: list[Import] = []
         for library, names in by_library.items():
             provider = process.provider(library)
@@ -123,10 +129,15 @@ class Linker:
                 *filter(None, [provider]),
                 *((*direct, *process.loaded) if binary.system == "linux" else ()),
             ):
-                if not (names := names - exports(candidate.path)):
+                if not names or not (names := names - exports(candidate.path)):
                     break
             unresolved += (Import(name, library) for name in sorted(names))
         return unresolved
+
+    def _is_whole_torch(self, binary: Binary, direct: list[Binary]) -> bool:
+        """torch's own libraries agree with each other, as long as they all come from one folder."""
+        folders = {paths.parent(each.path) for each in (binary, *direct) if libraries.is_torch(each.path)}
+        return libraries.is_torch(binary.path) and len(folders) == 1 and not self._wanted
 
     def _symbol_failure(self, binary: Binary, missing: Import) -> Failure:
         process, exports, symbol = self._process, self._files.exports, missing.symbol

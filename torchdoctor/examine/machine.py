@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -30,6 +29,7 @@ from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Hardware, Tools
 from torchdoctor.model.request import Request
 from torchdoctor.model.snapshot import Experiment, Library, Snapshot, Trial, Unchecked
+from torchdoctor.native import symbols
 from torchdoctor.native.files import Files
 from torchdoctor.native.loader import Lookup, Process
 
@@ -170,6 +170,8 @@ class Examination:
         names = [name for failure in failures for name in (failure.package, failure.provider_package, *failure.stack)]
         names += [library.owner for library in (*snapshot.libraries, *snapshot.openmp_runtimes)]
         suspects = {path for failure in failures for path in (failure.needer, failure.provider, failure.opened) if path}
+        # A symbol of another torch version is no reason to hash half a gigabyte.
+        suspects -= {failure.provider for failure in failures if symbols.is_torch(failure.subject)}
         suspects |= {path for failure in failures for path in failure.frames[-1:]}
         if snapshot.failures_of(kinds.CRASH):  # nothing names the file that a crash is in
             suspects |= {library.path for library in snapshot.libraries if library.owner}
@@ -197,6 +199,8 @@ class Examination:
             steps = self._prober.run(experiment)
             failed = {failure.module for failure in self._prober.failures(steps)}
             return Trial(experiment, tuple(step.name for step in steps if step.error == "" and step.name not in failed))
+
+        from concurrent.futures import ThreadPoolExecutor  # slow to import, and only for a broken machine
 
         pool = ThreadPoolExecutor(2)
         try:

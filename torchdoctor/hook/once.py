@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Iterator
 
-from torchdoctor import hook
+from torchdoctor import _Snares
 
 _RANKS = ("RANK", "LOCAL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 _JOBS = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
@@ -48,7 +48,7 @@ def _was_explained(record: str, mark: str) -> bool:
     """By another process, while this one was running or within the same job. Running a script again explains again."""
     when, process, earlier_mark = [*record.partition("\n")[0].split("\t", 2), "", ""][:3]
     try:
-        age, lifetime = time.time() - float(when), time.time() - hook.STARTED
+        age, lifetime = time.time() - float(when), time.time() - (_Snares.since or time.time())
     except ValueError:
         return False
     return (

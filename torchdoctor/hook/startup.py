@@ -13,8 +13,8 @@ from torchdoctor.share.store import write_atomically
 
 # Late in the alphabet, so that a .pth file which puts torchdoctor on the path has been read.
 _NAME = "zz_torchdoctor_hook"
-# Each is guarded, so that it is silent once torchdoctor has been uninstalled.
-_PTH = b'import sys; exec("try: import torchdoctor.auto\\nexcept Exception: pass")\n'
+# Each is guarded, so that it is silent once torchdoctor has been uninstalled. The first is compiled at every start.
+_PTH = b'import os;exec("try:import torchdoctor as t;t.install_hook()\\nexcept:0",{})\n'
 _GUARDED = b"try:\n    import torchdoctor.auto\nexcept Exception:\n    pass\n"
 _START_FILES = {  # PEP 829
     f"{_NAME}.py": b"def start():\n" + b"".join(b"    " + line for line in _GUARDED.splitlines(keepends=True)),

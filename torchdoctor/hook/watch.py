@@ -7,7 +7,7 @@ watched: importlib clears its `_initializing` flag in a `finally`, while the exc
 import _thread
 import sys
 
-from torchdoctor import hook
+from torchdoctor import _Snares, hook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,12 +68,12 @@ def remove_notes(error: "Any") -> None:
 
 def _began(name: str) -> None:
     if name == "exceptiongroup":  # before Python 3.11 it installs its own hook, but only if it finds none
-        hook.unchain_excepthook()
+        hook.lift(_Snares.excepthook, (sys, "excepthook"))
 
 
 def _ended(name: str, error: "BaseException | None") -> None:
     if name == "exceptiongroup":
-        hook.chain_excepthook()
+        _Snares.lay(sys, "excepthook", _Snares.excepthook)
     if not isinstance(error, Exception) or not _concerns_torch(name, error):
         return
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable

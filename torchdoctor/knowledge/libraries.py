@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, field
 
@@ -23,6 +24,7 @@ class SystemLibrary:
     torch_from: str = ""  # the first torch that no longer needs it
 
 
+@functools.lru_cache(maxsize=4096)
 def stem(name: str) -> str:
     """One word for a library on every system: `cudart` of libcudart.so.12, cudart64_12.dll, libcudart.1a2b.so.12."""
     word = paths.basename(name).lower().partition(".")[0].removeprefix("lib")

@@ -65,7 +65,7 @@ def imports(data: Data) -> list[Import]:
     libraries = {index: library for library, _, index in elf.version_needs()}
     wanted = [
         (number, name)
-        for number, (name, info, section) in enumerate(elf.symbols())
+        for number, (name, info, section) in enumerate(elf.symbols(undefined=True))
         if not section and info >> 4 == _STB_GLOBAL
     ]
     table = elf.table(_DT_VERSYM)
@@ -193,11 +193,16 @@ class _Elf:
         for offset, (first,) in self._chain(self.table(_DT_VERDEF), "12xII"):
             yield self.text(self._strings_at + self.unpack("I", offset + first)[0])
 
-    def symbols(self) -> Iterator[tuple[Any, ...]]:
-        """The name offset, the binding and type, and the section of each dynamic symbol."""
+    def symbols(self, *, undefined: bool = False) -> Iterator[tuple[Any, ...]]:
+        """The name offset, binding and type, and section of each dynamic symbol, or of at least the undefined ones."""
         layout = struct.Struct(self.order + ("IBxH16x" if self.wide else "I8xBxH"))
         start = self.table(_DT_SYMTAB)
-        table = self.data[start : start + layout.size * self._symbol_count(layout.size)] if start else b""
+        count = self._symbol_count(layout.size)
+        if undefined and (hashes := self.table(_DT_GNU_HASH)):
+            # They come before the hashed ones, unless the table is the dummy of a library that exports nothing.
+            buckets, first_hashed = self.unpack("II", hashes)
+            count = min(count, first_hashed) if buckets > 1 else count
+        table = self.data[start : start + layout.size * count] if start else b""
         return layout.iter_unpack(table[: len(table) - len(table) % layout.size])
 
     def _symbol_count(self, symbol_size: int) -> int:

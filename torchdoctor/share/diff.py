@@ -87,7 +87,7 @@ def _differences(first: Side, second: Side, blamed: set[str]) -> Iterator[Differ
 
 
 def _comparable(side: Side, other: Side) -> dict[Key, str]:
-    """A snapshot and a listing have only libraries in common, and two single listings may name their file differently."""
+    """A snapshot and a listing have only libraries in common, and two single listings may differ in name."""
     is_mixed = bool(side.listing) != bool(other.listing)
     are_single = side.listing and other.listing and len(side.listing.files) == len(other.listing.files) == 1
     if is_mixed or are_single:

@@ -49,7 +49,7 @@ def main() -> None:
         has_headers=os.path.exists(os.path.join(folders["include"], "Python.h")),
         libc=_glibc(),
         sitecustomize=getattr(sys.modules.get("sitecustomize"), "__file__", None) or "",
-        has_hook="torchdoctor.auto" in sys.modules,
+        has_hook=bool(getattr(getattr(sys.modules.get("torchdoctor"), "_Snares", None), "since", 0)),
         located=located,
     )
 
