@@ -133,6 +133,10 @@ TEXTS = [
     ("torch-abi-mismatch", on_windows("OSError: [WinError 127] 지정된 프로시저를 찾을 수 없습니다", "torchaudio")),
     ("policy-blocked", on_windows("OSError: [WinError 4551] Une stratégie a bloqué ce fichier")),
     ("toolchain-unfit", "OSError: CUDA_HOME environment variable is not set. Please set it to your CUDA install root."),
+    ("python-mismatch", in_torch(f"ImportError: {SITE}/torch/lib/libtorch_python.so: undefined symbol: _PyFrame_New")),
+    ("torch-abi-mismatch", in_extension(f"OSError: libtorch_cuda_cu.so{ABSENT}")),
+    ("install-corrupt", ">>> import torch\nBus error (core dumped)"),
+    ("gpu-unused", "PyTorch version: 2.5.1+cpu\nGPU models and configuration: GPU 0: NVIDIA RTX A2000\nOS: Ubuntu"),
     ("unexplained", in_torch("KeyError: 'nobody has seen this'")),
 ]
 

@@ -30,6 +30,7 @@ def backend_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for package, failures in _candidates(snapshot):
         lacking = [each for each in failures if each.kind == kinds.LIBRARY_MISSING and libraries.is_torch(each.subject)]
         lacking = [each for each in lacking if libraries.backend_of(each.subject) not in ("", torch.backend)]
+        lacking = [each for each in lacking if torch.backend or not _is_split_library(each.subject)]
         runtimes = [each for each in failures if torch.backend and each.kind == kinds.LIBRARY_MISSING]
         build = package.build or Build()
         backend = build.backend or next(
@@ -118,7 +119,7 @@ def torch_abi_mismatch(snapshot: Snapshot) -> Iterator[Diagnosis]:
         unnamed = [
             each for each in unnamed if each.kind in (kinds.SYMBOL_MISSING, kinds.INIT_FAILED, kinds.LIBRARY_MISSING)
         ]
-        renamed = [each for each in failures if each.kind == kinds.LIBRARY_MISSING and "torch_cuda_" in each.subject]
+        renamed = [each for each in failures if each.kind == kinds.LIBRARY_MISSING and _is_split_library(each.subject)]
         is_guess = not missing and not renamed
         is_windows_guess = bool(unnamed) and snapshot.host.system == "windows" and package is not _UNNAMED
         is_shown_by_pin = bool(meant_for) and any(map(_could_be_abi, failures))
@@ -201,6 +202,11 @@ def _candidates(snapshot: Snapshot) -> Iterator[tuple[Package, list[Failure]]]:
             yield package, failures
     if unowned := [failure for failure in snapshot.failures if not failure.package]:
         yield _UNNAMED, unowned
+
+
+def _is_split_library(name: str) -> bool:
+    """libtorch_cuda_cu and libtorch_cuda_cpp, which only the CUDA builds of torch 1 have."""
+    return libraries.stem(name).startswith("torch_cuda_")
 
 
 def _binary_failures(failures: list[Failure]) -> list[Failure]:

@@ -95,6 +95,8 @@ def _from_text(snapshot: Snapshot, failure: Failure) -> Iterator[Diagnosis]:
     # These are more often the right package at the wrong version.
     is_skew = failure.provider_package or libraries.requirement_for_symbol(failure.subject) or library == "libnccl"
     fix: list[Change]
+    if symbols.is_python(failure.subject):
+        return
     if failure.kind == kinds.INIT_FAILED and system == "windows":
         what, fix = "an old Visual C++ runtime", [ProvideLibrary(libraries.VISUAL_CXX)]
     elif is_gap and not is_skew:

@@ -164,6 +164,8 @@ def _hardware(text: str, failures: list[Failure]) -> Hardware:
         and not re.search(r"NVIDIA[ -](?:SMI|Corp|Ge|RTX)|GeForce", text)
     ):
         gpus[""] = Gpu("amd", "AMD GPU")
+    if not gpus and (name := _first(r"GPU \d+: ((?:NVIDIA|Tesla|Quadro)[\w -]{1,50})|(NVIDIA)-SMI \d", text)):
+        gpus[""] = Gpu("nvidia", name.strip() if name != "NVIDIA" else "")
     cuda = _first(r"Driver Version: [\d.]+\sCUDA Version: (\d+\.\d+)", text)
     for failure in failures:
         if number := int(failure.details.get("driver_cuda", 0)):

@@ -59,6 +59,9 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
             details={name: value for name, value in groups.items() if name not in _FIELDS},
         )
         failure = _place(failure, frames, owner)
+        if failure.kind == kinds.CRASH and not failure.package:  # a crash prints no stack, but the command may be there
+            imported = re.findall(r"\bimport\s(\w+)", text[max(match.start() - 200, 0) : match.start()])
+            failure = replace(failure, package=companions.distribution_for(imported[-1]) if imported else "")
         if source == "probe" or _concerns_environment(failure, frames, text):
             failures.append(failure)
             explained.add(stacks.chain_of(match.start()))
