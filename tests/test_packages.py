@@ -269,3 +269,10 @@ def test_requirements_of_an_egg_info(env):
         },
     )
     assert "old 1.0 requires torch<2" in env.check().said
+
+
+def test_an_abi3_wheel_may_carry_a_file_for_one_other_python(env):
+    env.torch()
+    optional = {"ao/_extra.cpython-37m-x86_64-linux-gnu.so": library("_extra.so")}
+    env.add("ao", "1.0", extension_files("ao") | optional, tag="cp37-abi3-linux_x86_64")
+    assert env.check("--quick").findings == []

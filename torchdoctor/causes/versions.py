@@ -162,4 +162,5 @@ def _fixes(
     # With every requirement met, the provider has most likely moved on. torch's own needs are the other way round.
     if not upgrade or failure.kind in kinds.LOADER_KINDS or provider.key == "typing-extensions":
         return [[Upgrade(provider.name)]], False
-    return upgrade + [[Upgrade(provider.name)]] * (provider.key != "torch"), False
+    older = Advice(f"If {user.name} has no newer release, install the {provider.name} that was current with it.")
+    return [*upgrade, [older]], False

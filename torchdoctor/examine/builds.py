@@ -92,6 +92,8 @@ def gpu_targets(binaries: list[str], files: Files, *, main_only: bool = False) -
 
 def python_abi(distribution: Distribution, wanted: str) -> str:
     """The Python that its extension modules are for; the wanted one if it has any that suit it."""
+    if any("-abi3-" in tag for tag in distribution.tags):
+        return ""  # it is meant for many Pythons, and does without any file that is not
     names = [os.path.basename(path) for path in distribution.binaries]
     found = [f"cp{match[1]}" for match in map(_PYTHON_ABI.search, names) if match]
     return wanted if wanted in found else next(iter(found), "")

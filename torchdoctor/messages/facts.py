@@ -164,7 +164,9 @@ def _hardware(text: str, failures: list[Failure]) -> Hardware:
         and not re.search(r"NVIDIA[ -](?:SMI|Corp|Ge|RTX)|GeForce", text)
     ):
         gpus[""] = Gpu("amd", "AMD GPU")
-    if not gpus and (name := _first(r"GPU \d+: ((?:NVIDIA|Tesla|Quadro)[\w -]{1,50})|(NVIDIA)-SMI \d", text)):
+    if not gpus and (
+        name := _first(r"GPU \d+: ((?:NVIDIA|Tesla|Quadro)(?: [A-Za-z]+){0,3} [A-Z]*\d{1,4})|(NVIDIA)-SMI \d", text)
+    ):
         gpus[""] = Gpu("nvidia", name.strip() if name != "NVIDIA" else "")
     cuda = _first(r"Driver Version: [\d.]+\sCUDA Version: (\d+\.\d+)", text)
     for failure in failures:

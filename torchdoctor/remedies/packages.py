@@ -8,7 +8,7 @@ from torchdoctor.causes.queries import satisfies
 from torchdoctor.causes.toolchain import Obstacle
 from torchdoctor.knowledge import companions, releases
 from torchdoctor.knowledge.releases import TorchWheel
-from torchdoctor.model.names import canonical, is_version, public
+from torchdoctor.model.names import canonical, is_version, numbers, public
 from torchdoctor.model.packages import Build, Need, Package
 from torchdoctor.model.report import Manual
 from torchdoctor.model.snapshot import Snapshot
@@ -101,8 +101,9 @@ def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
         copies or [package],
         key=lambda each: (all(satisfies(each.version, wanted) for wanted in specifiers), not each.hidden),
     )
-    # Its release may have no wheel for this Python, so with `refit` the resolver chooses.
-    pin = f"=={kept.version}" if is_version(kept.version) and not (refit and not package.build) else ""
+    pin = f"=={kept.version}" if is_version(kept.version) else ""
+    if pin and refit and not package.build:  # that release may have no wheel for this Python
+        pin = f"<{numbers(kept.version)[0] + 1}"
     variant = kept.version.partition("+")[2]
     known = companions.companion(package.name)
     is_on_index = (package.key == "torch" or (known and known.on_torch_index)) and releases.parse_variant(variant)[0]
