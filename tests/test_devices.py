@@ -70,7 +70,7 @@ def test_driver_too_old_and_forward_compatibility(cuda):
     with_driver(cuda, old, gpu.libcuda(12040))
     result = cuda.check()
     assert result.codes == ["driver-too-old"]
-    assert "torch==2.9.0" in result.commands[-1]
+    assert "needs CUDA 13.0, and the NVIDIA driver 550.54.14 supports only 12.4" in result.said
     with_driver(cuda, old, gpu.libcuda(13000))
     assert cuda.check().findings == []
 

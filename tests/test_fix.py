@@ -47,7 +47,7 @@ def test_it_mends_checks_again_and_says_how_to_undo(broken):
     assert broken.imports("torch")
     undo = done.stderr.partition("To undo this:\n")[2].partition("\n\n")[0]
     for line in undo.splitlines():
-        subprocess.run(shlex.split(line), env=broken.environ, check=True, capture_output=True)
+        subprocess.run(shlex.split(line), env=broken.environ, check=True)
     assert broken.check().codes == ["version-conflict"]
 
 

@@ -109,13 +109,13 @@ def test_a_program_with_no_torch_failure_is_not_affected_and_starts_no_child(hoo
 
 
 def test_it_imports_no_module_but_our_own(hooked):
+    write_files(hooked.site, {"other.start": "sys:getrecursionlimit"})  # Python's own cost of reading any such file
     count = "import sys; print(*sys.modules)"
     added = set(hooked.run("-c", count).stdout.split())
     hooked.doctor("hook", "uninstall")
     assert added - set(hooked.run("-c", count).stdout.split()) <= {
         "torchdoctor",
         "torchdoctor.auto",
-        "torchdoctor.hook",
         "zz_torchdoctor_hook",
     }
 

@@ -54,7 +54,7 @@ def test_a_failure_that_only_warns(env):
 
 
 def test_a_signal_reaches_the_command(env):
-    program = "import signal, sys, time; signal.signal(15, lambda *a: sys.exit(42)); print(flush=True); time.sleep(60)"
+    program = "import signal, sys, time; signal.signal(15, lambda *a: sys.exit(42)); print(flush=True); [time.sleep(0.1) for _ in range(900)]"
     process = subprocess.Popen(
         [sys.executable, "-m", "torchdoctor", "run", "--", env.python, "-c", program], stdout=subprocess.PIPE
     )

@@ -174,9 +174,8 @@ class Environment:
         return clean_environ() | {name: str(value) for name, value in self.variables.items()}
 
     def add(self, name, version, files, requires=(), *, tag=None, into=None, installer="pip"):
-        files = wheel_files(name, version, files, requires, tag)
-        files[next(path for path in files if path.endswith("/WHEEL")).replace("WHEEL", "INSTALLER")] = installer
-        return write_files(into or self.site, files)
+        files = {**files, f"{name.replace('-', '_')}-{version}.dist-info/INSTALLER": installer}
+        return write_files(into or self.site, wheel_files(name, version, files, requires, tag))
 
     def torch(self, version="2.8.0", variant="cpu", *, requires=(), into=None, installer="pip", **options):
         self.add("torch", version, torch_files(version, variant, **options), requires, into=into, installer=installer)

@@ -104,8 +104,7 @@ class Process:
         """Whether the file is new to the process."""
         is_new = self.files.identity(binary.path) not in self._by_file
         known = self._by_file.setdefault(self.files.identity(binary.path), binary)
-        own_name = os.path.basename(binary.path) if binary.system == "windows" else binary.soname
-        for alias in filter(None, (name, own_name)):
+        for alias in filter(None, (name, self.search.own_name(binary))):
             self._by_name.setdefault(self.search.key(alias), known)
         return is_new
 

@@ -48,6 +48,10 @@ class Search:
         """Names with equal keys are one library."""
         return name
 
+    def own_name(self, binary: Binary) -> str:
+        """The name that a loaded file answers to, however it was found."""
+        return binary.soname
+
     def is_built_in(self, name: str) -> bool:
         """Whether the system supplies the name without a file that we could read."""
         return False
@@ -109,6 +113,9 @@ class Musl(Glibc):
             yield from self._in(filter(None, binary.runpath or binary.rpath), name, via, binary)
         yield from self._in(self._system_folders, name, SYSTEM_FOLDER)
 
+    def own_name(self, binary: Binary) -> str:
+        return ""  # musl ignores the soname
+
     def is_built_in(self, name: str) -> bool:
         return re.match(r"lib(c|pthread|rt|m|dl|util|xnet)\.", name) is not None
 
@@ -142,6 +149,9 @@ class Windows(Search):
 
     def key(self, name: str) -> str:
         return name.lower()
+
+    def own_name(self, binary: Binary) -> str:
+        return os.path.basename(binary.path)
 
     def is_built_in(self, name: str) -> bool:
         is_api_set = name.lower().startswith(("api-ms-", "ext-ms-"))

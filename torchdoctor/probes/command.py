@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable
@@ -35,27 +36,33 @@ def run(argv: Sequence[str], listen: Callable[[str], None]) -> Outcome:
         for name, data in (("sitecustomize.py", _SITECUSTOMIZE), ("records", b""), ("crashes", b"")):
             runner.write(os.path.join(folder, name), data)
         path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
-        reader, writer, is_shared = _stderr_channel()
-        try:
-            # The hook is off, or each failure would be explained twice.
-            environ = {**os.environ, "PYTHONPATH": path, "TORCHDOCTOR": "0"}
-            child = subprocess.Popen(
-                argv, env=environ, stderr=writer, stdout=writer if is_shared else None, close_fds=False
-            )
-        finally:
-            os.close(writer)
-        finished = threading.Event()
-        copier = threading.Thread(target=_copy, args=(reader, listen, finished), daemon=True)
-        copier.start()
-        with _forwarding_signals(child):
-            status = child.wait()
-        finished.set()
-        copier.join(2 if os.name == "nt" else None)
+        # The hook is off, or each failure would be explained twice.
+        status = _run_and_listen(argv, {**os.environ, "PYTHONPATH": path, "TORCHDOCTOR": "0"}, listen)
         with (
             open(os.path.join(folder, "records"), "rb") as records,
             open(os.path.join(folder, "crashes"), "rb") as crashes,
         ):
             return Outcome(status, _by_process(records.read(), folder), crashes.read(1 << 16).decode(errors="replace"))
+
+
+def _run_and_listen(argv: Sequence[str], environ: dict[str, str], listen: Callable[[str], None]) -> int:
+    reader, writer, is_shared = _stderr_channel()
+    finished = threading.Event()
+    copier = threading.Thread(target=_copy, args=(reader, listen, finished), daemon=True)
+    copier.start()
+    with _catching_signals() as caught:
+        try:
+            stdout = writer if is_shared else None
+            child = subprocess.Popen(argv, env=environ, stderr=writer, stdout=stdout, close_fds=False)
+        finally:
+            os.close(writer)
+        while child.poll() is None:
+            while caught:
+                child.send_signal(caught.pop(0))
+            time.sleep(0.02)
+    finished.set()
+    copier.join(2 if os.name == "nt" else None)
+    return child.returncode
 
 
 def _by_process(data: bytes, folder: str) -> list[dict[str, Any]]:
@@ -107,14 +114,21 @@ def _is_readable(reader: int) -> bool:
 
 
 @contextlib.contextmanager
-def _forwarding_signals(child: subprocess.Popen[bytes]) -> Iterator[None]:
-    def forward(number: int, frame: object) -> None:
-        if not (signal.Signals(number).name in _FROM_TERMINAL and _is_in_foreground()):  # the terminal has told it too
-            child.send_signal(number)
+def _catching_signals() -> Iterator[list[int]]:
+    """From before the command starts, so that none that is meant for it is lost."""
+    caught: list[int] = []
 
-    earlier = {number: signal.signal(number, forward) for name in _FORWARDED if (number := getattr(signal, name, None))}
+    def catch(number: int, frame: object) -> None:
+        if not (signal.Signals(number).name in _FROM_TERMINAL and _is_in_foreground()):  # the terminal has told it too
+            caught.append(number)
+
+    earlier = {
+        number: signal.signal(number, catch)
+        for name in _FORWARDED
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN
+    }
     try:
-        yield
+        yield caught
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)
