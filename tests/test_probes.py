@@ -133,3 +133,8 @@ def test_without_fork_each_failure_costs_a_new_process_and_gives_the_same_result
     examination._prober.plan = replace(examination._prober.plan, fork=False)
     assert examination.snapshot(probe=True).attempts == forked.attempts
     assert [each.outcome for each in forked.attempts[:5]] == ["passed", "passed", "crashed", "failed", "passed"]
+
+
+def test_an_import_may_read_and_replace_the_arguments(env):
+    env.torch(imports="import sys; assert sys.argv == ['-c']; sys.argv = []")
+    assert env.check().findings == []

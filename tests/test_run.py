@@ -54,7 +54,10 @@ def test_a_failure_that_only_warns(env):
 
 
 def test_a_signal_reaches_the_command(env):
-    program = "import signal, sys, time; signal.signal(15, lambda *a: sys.exit(42)); print(flush=True); [time.sleep(0.1) for _ in range(900)]"
+    program = (
+        "import signal, sys, time; signal.signal(15, lambda *a: sys.exit(42)); print(flush=True)\n"
+        "for _ in range(900): time.sleep(0.1)"
+    )
     process = subprocess.Popen(
         [sys.executable, "-m", "torchdoctor", "run", "--", env.python, "-c", program], stdout=subprocess.PIPE
     )
@@ -78,3 +81,11 @@ def test_a_terminal_stays_a_terminal(env):
 
 def test_a_command_that_does_not_exist(env):
     assert (run(env, "no-such-command").returncode, run(env).returncode) == (127, 2)
+
+
+@pytest.mark.parametrize("flags", [(), ("-I",)])
+@pytest.mark.parametrize("program", ["import os; os.abort()", "import ctypes; ctypes.CDLL('libnuma.so.99')"])
+def test_a_program_that_never_wanted_torch_is_not_told_to_install_it(env, flags, program):
+    done = run(env, env.python, *flags, "-c", program)
+    assert done.returncode
+    assert "not-installed" not in done.stderr

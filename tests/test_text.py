@@ -275,7 +275,7 @@ def test_the_machine_is_examined_only_for_its_own_traceback_and_text_chooses_no_
     assert Result(env.doctor("explain", "--json", input=TEXTS[0][1])).json["examined"] is None
 
 
-def test_a_folder_or_a_missing_file_gets_one_line(tmp_path):
-    for path in (tmp_path, tmp_path / "absent"):
+def test_a_folder_a_missing_file_or_no_text_gets_one_line(tmp_path):
+    for path in (tmp_path, tmp_path / "absent", "-"):
         done = doctor("explain", path)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)

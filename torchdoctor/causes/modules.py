@@ -76,13 +76,9 @@ def not_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """
     missing = [each for each in snapshot.failures_of(kinds.MODULE_MISSING) if not _has_provider(snapshot, each)]
     by_module = say.grouped(missing, lambda each: each.subject.partition(".")[0])
-    if (
-        snapshot.examined
-        and not snapshot.torch
-        and not snapshot.modules
-        and not snapshot.shadows
-        and not snapshot.other_error
-    ):
+    has_own_error = any(failure.source == "exception" for failure in snapshot.failures)
+    is_only_question = not (snapshot.modules or snapshot.shadows or snapshot.other_error or has_own_error)
+    if snapshot.examined and not snapshot.torch and is_only_question:
         by_module.setdefault("torch", [])
     for module, failures in by_module.items():
         name = companions.distribution_for(module)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from torchdoctor.cli import common
 from torchdoctor.examine.target import examine_target
 from torchdoctor.messages import facts, stream
+from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Request
 
 
@@ -19,6 +20,8 @@ def main(options: Namespace) -> int:
         print(f"Paste the error, then press {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.", file=sys.stderr)
     with common.opened(options.file) as file:
         text = stream.read_text(file, "the input" if options.file == "-" else options.file)
+    if not text.strip():
+        raise InputError("there is no text to explain; give a file, or paste the error on standard input")
     snapshot = facts.snapshot_of(text)
     request = replace(common.request_of(options), log=text)
     if snapshot.failures and not options.text_only and _is_examined_environment(snapshot.interpreter.site, request):

@@ -80,11 +80,11 @@ def _examine(argv: list[str], outcome: command.Outcome, log: str, options: Names
     if not incidents and not python:
         return facts.snapshot_of(log)
     incident = raised[0] if raised else replace(incidents[-1], traceback="") if incidents else Incident(python or "")
-    return common.examine(
-        replace(common.request_of(options), incident=incident, log="" if raised else log, modules=())
-        if failures or raised
-        else replace(common.request_of(options), python=incident.executable)
-    )
+    request = common.request_of(options)
+    if failures or raised:
+        return common.examine(replace(request, incident=incident, log="" if raised else log))
+    snapshot = common.examine(replace(request, python=incident.executable))
+    return snapshot if snapshot.torch else None
 
 
 def _incident(process: dict[str, object]) -> Incident:

@@ -101,7 +101,9 @@ class Examination:
     def snapshot(self, *, probe: bool) -> Snapshot:
         steps: list[Step] = []
         failures = self._reported
-        if probe:
+        # Where the user's failure is another package's, and there is no torch, its absence is no second fault.
+        is_beside_the_point = self._reported and not self._scope.torch and self._prober.plan.first == ("torch",)
+        if probe and not is_beside_the_point:
             with self._stage("the imports"):
                 steps = self._prober.run()
                 failures = _combine(self._prober.failures(steps), self._reported)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Callable
@@ -52,13 +53,13 @@ class Applier:
     def run(self, step: Run, *, capture: bool = False) -> str:
         self._announce(step)
         try:
-            output = subprocess.PIPE if capture else None
+            output = subprocess.PIPE if capture else sys.stderr  # stdout is for the report
             done = subprocess.run(
                 step.argv,
                 env={**os.environ, **step.env},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
-                stderr=output and subprocess.STDOUT,
+                stderr=subprocess.STDOUT,
             )
         except OSError as error:
             raise StepFailed(f"cannot run {step.argv[0]}: {error.strerror}") from None

@@ -17,16 +17,18 @@ if TYPE_CHECKING:
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
 _MAX_CHAIN = 30
 _MAX_MESSAGE = 20000
+_folder: list[str] = []  # the runner's
 
 
 def request() -> Any:
-    with open(os.path.join(sys.argv[1], "request"), "rb") as file:
+    _folder.append(sys.argv.pop())  # an imported module may read or replace the arguments
+    with open(os.path.join(_folder[0], "request"), "rb") as file:
         return marshal.load(file)
 
 
 def record(**fields: object) -> None:
     """To a file, since native code writes to stdout. Version 2 of the format is read by every Python."""
-    with open(os.path.join(sys.argv[1], "records"), "ab", buffering=0) as file:
+    with open(os.path.join(_folder[0], "records"), "ab", buffering=0) as file:
         file.write(marshal.dumps(fields, 2))
 
 
