@@ -186,7 +186,7 @@ def test_in_a_jupyter_kernel(env):
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
-    printed = "".join(each.get("text", "") for each in messages)
+    printed = " ".join("".join(each.get("text", "") for each in messages).split())
     assert "torch is not installed for this notebook's kernel" in printed
     assert f"Choose the kernel of {other.python}" in printed
     assert any("### error `not-installed`" in each.get("data", {}).get("text/markdown", "") for each in messages)
