@@ -273,3 +273,7 @@ def test_tpu_that_is_idle_or_held():
     assert codes(replace(snapshot, hardware=replace(ready, nodes=(DeviceNode("/dev/vfio/0", holders=(77,)),)))) == [
         "device-busy"
     ]
+
+
+def test_a_gpu_that_we_could_not_have_seen_is_not_called_absent():
+    assert report(machines.on(machine(torch(variant="xpu")), system="windows")).findings == ()

@@ -23,6 +23,7 @@ from torchdoctor.causes import (
     roots,
     toolchain,
     unknown,
+    unused,
     versions,
     wheels,
     wrong_copies,
@@ -70,7 +71,7 @@ _RANKED: tuple[Cause, ...] = (
     devices.gpu_hidden,
     drivers.driver_missing,
     devices.device_busy,
-    devices.gpu_unused,
+    unused.gpu_unused,
 )
 _LAST_RESORTS: tuple[Cause, ...] = (unknown.import_crashed, unknown.import_hung, unknown.unexplained)
 _CONFIDENCES = ("confirmed", "likely", "possible")

@@ -8,10 +8,10 @@ from torchdoctor.causes import diagnosis as say
 from torchdoctor.causes.diagnosis import Diagnosis, Fix
 from torchdoctor.causes.drivers import by_status
 from torchdoctor.causes.queries import suggesting
-from torchdoctor.knowledge import devices, releases
-from torchdoctor.model.changes import Advice, ChooseTorch, Rebuild, Satisfy, SetVariable
+from torchdoctor.knowledge import devices
+from torchdoctor.model.changes import Advice, ChooseTorch, Rebuild, SetVariable
 from torchdoctor.model.machine import Gpu
-from torchdoctor.model.packages import BACKEND_NAMES, Need, Package
+from torchdoctor.model.packages import Package
 from torchdoctor.model.snapshot import DEVICE_STEP, Snapshot
 
 _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
@@ -21,7 +21,7 @@ _VISIBILITY = {
     "xpu": ("ZE_AFFINITY_MASK",),
 }
 _NODES = {"cuda": ("/dev/nvidiactl",), "rocm": ("/dev/kfd", "/dev/dri/"), "xpu": ("/dev/dri/",)}
-_CONTAINER_OPTIONS = {"cuda": "--gpus all", "rocm": "--device=/dev/kfd --device=/dev/dri", "xpu": "--device=/dev/dri"}
+CONTAINER_OPTIONS = {"cuda": "--gpus all", "rocm": "--device=/dev/kfd --device=/dev/dri", "xpu": "--device=/dev/dri"}
 
 
 def gpus_for_torch(snapshot: Snapshot) -> list[Gpu]:
@@ -30,113 +30,7 @@ def gpus_for_torch(snapshot: Snapshot) -> list[Gpu]:
     return [gpu for gpu in snapshot.hardware.gpus if backend and devices.BACKEND_OF_VENDOR.get(gpu.vendor) == backend]
 
 
-def gpu_unused(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    """The machine has an accelerator, and this torch was built for the CPU alone or for another vendor's.
-
-    PyPI's torch is CPU-only on Windows and for CUDA on Linux; every other build comes from PyTorch's own index.
-    Integrated graphics that torch has no use for raise nothing.
-    """
-    hardware, build = snapshot.hardware, snapshot.torch_build
-    asked = suggesting(snapshot, "gpu-unused")
-    idle = [gpu for gpu in hardware.gpus if _is_worth_using(snapshot, gpu)]
-    if snapshot.host.system == "macos" and (for_cuda := [each for each in asked if each.kind == "no-cuda-in-build"]):
-        yield Diagnosis(
-            "the program asks for CUDA, which no Mac has",
-            explains=for_cuda,
-            culprits=[say.system("macOS")],
-            evidence=[say.quoted(for_cuda)],
-            fixes=[
-                [
-                    Advice(
-                        'Use the device "mps" where the program says "cuda"; '
-                        "torch.backends.mps.is_available() tests for it."
-                    )
-                ]
-            ],
-            notes=["No build of torch brings CUDA to a Mac."],
-        )
-    elif idle and build.backend and not gpus_for_torch(snapshot):
-        backend = devices.BACKEND_OF_VENDOR[idle[0].vendor]
-        kind = "CPU-only" if build.backend == "cpu" else f"built for {BACKEND_NAMES.get(build.backend)}"
-        is_wanted = hardware.stated or any(
-            each.source != "probe" for each in snapshot.failures if each.kind.startswith("no-")
-        )
-        yield Diagnosis(
-            f"this torch is {kind}, so it cannot use {say.listed(map(str, idle))}",
-            explains=asked,
-            culprits=[say.package("torch")],
-            evidence=[f"{snapshot.torch}: {build.evidence}", say.quoted(snapshot.failures)],
-            fixes=[[ChooseTorch(backend)]],
-            notes=[
-                f"Installing {BACKEND_NAMES[backend]} on the system does not "
-                f"help: it is torch that must be a {BACKEND_NAMES[backend]} build."
-            ],
-            severity="error" if is_wanted else "warning",
-        )
-    elif (
-        hardware.surveyed
-        and not gpus_for_torch(snapshot)
-        and (asked or build.backend in _NODES)
-        and not snapshot.host.jetson
-    ):
-        wanted = [
-            *asked,
-            *(
-                each
-                for each in snapshot.failures
-                if each.kind in ("no-nvidia-driver", "no-cuda-devices", "no-hip-devices")
-            ),
-        ]
-        passing = (
-            f"start the container with `{_CONTAINER_OPTIONS.get(build.backend, '--gpus all')}`"
-            if snapshot.host.container
-            else "check that the job or virtual machine was given it"
-        )
-        yield Diagnosis(
-            "the program asks for a GPU, and none was found"
-            if wanted
-            else f"no GPU was found for this {build.label} build of torch, so it runs on the CPU",
-            explains=wanted,
-            culprits=[say.system("GPU")],
-            evidence=[say.quoted(wanted)],
-            fixes=[[Advice(f'Use the device "cpu". If the machine has a GPU, {passing}.')]] * bool(wanted),
-            severity="error" if wanted else "note",
-        )
-    xla = snapshot.package("torch_xla")
-    if xla and hardware.of("google") and (not hardware.libtpu or snapshot.variables.get("PJRT_DEVICE") == "CPU"):
-        yield Diagnosis(
-            f"torch_xla falls back to the CPU, and leaves {hardware.of('google')[0]} idle",
-            explains=asked,
-            culprits=[say.variable("PJRT_DEVICE") if hardware.libtpu else say.package("libtpu")],
-            evidence=["PJRT_DEVICE is CPU" if hardware.libtpu else "no libtpu is installed"],
-            fixes=[
-                [
-                    SetVariable("PJRT_DEVICE", "TPU")
-                    if hardware.libtpu
-                    else Satisfy(Need("torch_xla[tpu]", f"=={xla.version}"))
-                ]
-            ],
-            notes=["A device named xla:0 is no proof that the TPU is in use."],
-            severity="warning",
-        )
-
-
-def _is_worth_using(snapshot: Snapshot, gpu: Gpu) -> bool:
-    hardware = snapshot.hardware
-    if gpu.vendor not in devices.BACKEND_OF_VENDOR or hardware.stated or not snapshot.examined:
-        return gpu.vendor in devices.BACKEND_OF_VENDOR
-    if devices.is_integrated(gpu) or _is_withheld(snapshot, devices.BACKEND_OF_VENDOR[gpu.vendor]):
-        return False
-    if not gpu.arch:  # an AMD GPU that the compute driver does not list is too old for ROCm
-        return gpu.vendor != "amd"
-    wheels = releases.published(snapshot.host.system, snapshot.interpreter.machine)
-    return any(
-        devices.any_runs(wheel.targets, devices.gfx_substitute(gpu.arch) or gpu.arch, wheel.build.runtime)
-        for wheel in wheels
-    )
-
-
-def _is_withheld(snapshot: Snapshot, backend: str) -> bool:
+def is_withheld(snapshot: Snapshot, backend: str) -> bool:
     """A container sees the host's PCI devices even when it was given none of them."""
     hardware = snapshot.hardware
     has_node = any(node.path.startswith((_NODES[backend][0], "/dev/dxg")) for node in hardware.nodes)
@@ -173,7 +67,7 @@ def gpu_hidden(snapshot: Snapshot) -> Iterator[Diagnosis]:
         and snapshot.hardware.driver.kernel_version
         and not snapshot.hardware.driver.library
     )
-    if _is_withheld(snapshot, backend) or lacks_libraries:
+    if is_withheld(snapshot, backend) or lacks_libraries:
         yield Diagnosis(
             f"the host has {say.listed(map(str, gpus))}, but this container was not given it",
             explains=failures,
@@ -185,7 +79,7 @@ def gpu_hidden(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[
                 [
                     Advice(
-                        f"Start the container with `{_CONTAINER_OPTIONS[backend]}`"
+                        f"Start the container with `{CONTAINER_OPTIONS[backend]}`"
                         + ", and with `compute` in NVIDIA_DRIVER_CAPABILITIES." * (backend == "cuda")
                     )
                 ]
