@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from kit.environment import ROOT, Result, clean_environ, doctor
+from kit.environment import ROOT, Result, clean_environ, doctor, wheel_files, write_files
 from kit.real import download, for_platform, pip, unzip
 
 pytestmark = pytest.mark.wine
@@ -116,3 +116,13 @@ def test_torchvision(windows, version, expected):
     result = windows.check("torch==2.14.1", f"torchvision=={version}")
     assert result.codes == expected
     assert ("torchvision" in result.json["examined"]["passed"]) == (not expected)
+
+
+def test_an_old_runtime_that_another_package_loads_first(windows, conda):
+    old = conda("old", "--platform", "win-64", "--no-deps", "vc14_runtime=14.29") / "msvcp140.dll"
+    loads = "import ctypes; ctypes.CDLL(__path__[0] + '/msvcp140.dll')"
+    files = wheel_files("gui", "1.0", {"gui/__init__.py": loads, "gui/msvcp140.dll": old.read_bytes()})
+    write_files(windows.folder / "gui" / "site-packages", files)
+    result = Result(windows.python(["gui", "torch==2.14.1"], "-m", "torchdoctor", "check", "--json", "gui", "torch"))
+    assert result.codes == ["import-order"]
+    assert "is only version 14.29" in result.said

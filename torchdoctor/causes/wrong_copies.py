@@ -144,7 +144,7 @@ def import_order(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=_contest(first),
             fixes=fixes,
             notes=["Do not put conda's whole lib folder on LD_LIBRARY_PATH: other libraries in it would win too."]
-            * snapshot.interpreter.conda,
+            * (snapshot.interpreter.conda and snapshot.host.system == "linux"),
         )
     for failure in snapshot.failures_of(kinds.LIBRARY_MISSING):
         is_torch_unloaded = libraries.is_torch(failure.subject) and (failure.spare or not snapshot.examined)
