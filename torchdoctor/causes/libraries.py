@@ -41,7 +41,9 @@ def library_missing(snapshot: Snapshot) -> Iterator[Diagnosis]:
         failures, lambda each: (supplies[each][0], tuple(supplies[each][1]))
     ).items():
         first = group[0]
-        names = say.listed(paths.basename(each.subject) for each in group)
+        # Import tables spell a DLL in any case; on disk and in search results it is lower case.
+        spell = str.lower if snapshot.host.system == "windows" else str
+        names = say.listed(spell(paths.basename(each.subject)) for each in group)
         lack = f"needs {names}, which cannot be found" if names else "needs a DLL that cannot be found"
         if first.kind == kinds.INIT_FAILED:
             lack = f"needs a newer Visual C++ runtime than the {first.nearest} in {first.provider}"
