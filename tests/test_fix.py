@@ -1,5 +1,6 @@
 """`fix --apply`, with the real pip and the real uv over a local folder of wheels."""
 
+import json
 import os
 import shlex
 import shutil
@@ -7,7 +8,7 @@ import subprocess
 import sysconfig
 
 import pytest
-from kit.environment import write_wheel
+from kit.environment import ADD_LONG, extension_files, write_files, write_wheel
 
 
 @pytest.fixture(params=["pip", "uv"])
@@ -106,3 +107,81 @@ def test_it_never_runs_sudo(env):
     assert done.returncode == 1
     assert "running:" not in done.stderr
     assert "Install libnuma" in done.stderr
+
+
+def checkout(env, name="torchvision"):
+    """A source tree with a stale binary, an .egg-info, and work that exists nowhere else."""
+    files = extension_files(name, uses=(ADD_LONG,)) | {
+        f"{name}/uncommitted.py": "WORK = 1",
+        f"{name}.egg-info/PKG-INFO": f"Metadata-Version: 2.1\nName: {name}\nVersion: 0.22.0\n",
+        f"{name}.egg-info/top_level.txt": name,
+        "setup.py": "raise SystemExit('this test builds nothing')",
+    }
+    return write_files(env.project, files)
+
+
+def files_under(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def offering_torchvision(broken):
+    write_wheel(broken.root / "index", "torchvision", "0.23.0", {"torchvision/__init__.py": ""})
+    write_wheel(broken.root / "index", "torch", "2.8.0", {"torch/__init__.py": ""})
+    broken.torch("2.8.0", "cu128")
+    return broken
+
+
+@pytest.mark.parametrize("reached_by", ["the current folder", "PYTHONPATH", "an egg-link"])
+def test_a_checkout_is_never_taken_for_a_target_folder(offering_torchvision, reached_by):
+    env = offering_torchvision
+    folder = checkout(env)
+    if reached_by == "PYTHONPATH":
+        env.variables["PYTHONPATH"] = folder
+    elif reached_by == "an egg-link":
+        write_files(env.site, {"torchvision.egg-link": f"{folder}\n.", "easy-install.pth": f"{folder}\n"})
+    before = files_under(folder)
+    result = env.check()
+    assert result.codes == ["torch-abi-mismatch"]
+    assert not any("--target" in command for command in result.commands)
+    assert result.commands[-1].endswith(f"-e {folder}") == (reached_by == "an egg-link")
+    assert env.doctor("fix", "--apply", "--yes").returncode == 1
+    assert files_under(folder) == before
+
+
+@pytest.mark.parametrize("own_file", [None, "torchvision/mine.py", "bin/deploy.sh", "train.py"])
+def test_a_target_folder_is_written_only_if_it_holds_nothing_of_the_users(offering_torchvision, own_file):
+    env = offering_torchvision
+    folder = env.add("torchvision", "0.22.0", extension_files("torchvision", uses=(ADD_LONG,)), into=env.root / "libs")
+    env.variables["PYTHONPATH"] = folder
+    if own_file:
+        write_files(folder, {own_file: "mine"})
+    before = files_under(folder)
+    done = env.doctor("fix", "--apply", "--yes")
+    if own_file:
+        assert (done.returncode, files_under(folder)) == (1, before)
+        assert "could delete files of yours" in " ".join(done.stderr.split())
+    else:
+        assert (done.returncode, env.imports("torchvision")) == (0, True), done.stderr
+
+
+def test_an_editable_install_is_not_replaced_from_the_index(env):
+    env.torch()
+    source = env.folder("source", {"trainer/__init__.py": "from torch._ops import gone"})
+    origin = json.dumps({"url": source.as_uri(), "dir_info": {"editable": True}})
+    env.add("trainer", "1.0", {"trainer.pth": str(source), "trainer-1.0.dist-info/direct_url.json": origin}, ["torch"])
+    result = env.check()
+    assert (result.codes, [step["kind"] for step in result.plan]) == (["version-conflict"], ["manual"])
+    assert f"your editable install of {source}" in result.plan[0]["text"]
+
+
+def test_a_failed_step_is_never_a_success_even_if_the_check_then_passes(broken):
+    broken.torch(imports="from typing_extensions import TypeIs", requires=["typing-extensions>=4.10"], installer="uv")
+    real = shutil.which("uv", path=sysconfig.get_paths()["scripts"])
+    # As with a disk that fills up after the files that the import needs were written.
+    script = f'#!/bin/sh\n"{real}" "$@" || exit\ncase "$*" in *--offline*) exit 2;; esac\n'
+    (broken.folder("tools", {"uv": script}) / "uv").chmod(0o755)
+    broken.variables["PATH"] = f"{broken.root / 'tools'}:{os.environ['PATH']}"
+    done = broken.doctor("fix", "--apply", "--yes")
+    assert (broken.imports("torch"), done.returncode) == (True, 1)
+    assert "may be half changed" in done.stderr

@@ -74,10 +74,12 @@ def _apply(before: Snapshot, plan: Plan, policy: Policy, options: Namespace) -> 
         except StepFailed as failure:
             _say(f"\nNothing was changed: {failure}")
             return 1
+        has_failed = False
         try:
             for command in ready:
                 applier.run(command)
         except StepFailed as failure:
+            has_failed = True
             _say(f"\nThe plan stopped part of the way: {failure}")
     after = common.examine(common.request_of(options))
     _list("\nTo undo this:", undoing(before, after, plan.actions), shell)
@@ -87,7 +89,10 @@ def _apply(before: Snapshot, plan: Plan, policy: Policy, options: Namespace) -> 
         + ", as it will be with those variables set" * any(isinstance(step, SetEnv) for step in left)
         + ":\n"
     )
-    return common.report_on(after, policy, options) or int(bool(left))
+    status = common.report_on(after, policy, options)
+    if has_failed:
+        _say("\nA step failed, so the environment may be half changed, whatever that check says.")
+    return status or int(has_failed or bool(left))
 
 
 def _agrees() -> bool:

@@ -37,6 +37,7 @@ class Distribution:
         self.location = location
         self.info = info  # its .dist-info or .egg-info
         self.hidden = False
+        self.linked_project = ""  # the checkout that an .egg-link names, as `setup.py develop` leaves it
         self.located: dict[str, str] = {}  # where an editable install's modules really are
         named, _, rest = os.path.splitext(os.path.basename(info))[0].partition("-")
         self.name = name or next(filter(is_name, self._metadata.get("Name", ())), named)
@@ -75,6 +76,8 @@ class Distribution:
 
     @cached_property
     def _origin(self) -> tuple[str, bool]:
+        if self.linked_project:
+            return self.linked_project, True
         try:
             origin = json.loads(self.read("direct_url.json") or "{}")
             url, editable = urlparse(origin["url"]), bool(origin["dir_info"].get("editable"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torchdoctor.examine import builds, needs
+from torchdoctor.examine import builds, needs, target_folder
 from torchdoctor.examine.distribution import Distribution
 from torchdoctor.examine.site import Site
 from torchdoctor.knowledge import companions
@@ -56,7 +56,14 @@ class Scope:
         packages = []
         for each in self.site.all:
             package = Package(
-                each.name, each.version, each.location, each.installer, each.conda_name, hidden=each.hidden
+                each.name,
+                each.version,
+                each.location,
+                each.installer,
+                each.conda_name,
+                source=each.source,
+                editable=each.editable,
+                hidden=each.hidden,
             )
             if each in followed:
                 package = replace(self._in_detail(package, each, gpu_code=gpu_code), needs=tuple(followed[each]))
@@ -71,8 +78,7 @@ class Scope:
             package,
             conda_channel=distribution.conda_channel,
             conda_build=distribution.conda_build,
-            source=distribution.source,
-            editable=distribution.editable,
+            replaceable=target_folder.is_replaceable(distribution, self.site),
             modules=distribution.modules[:8],
             tags=() if distribution.conda_name else distribution.tags,
             machine=builds.machine(distribution, self.interpreter.machine, self.files) if distribution.info else "",

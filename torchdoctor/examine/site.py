@@ -8,7 +8,7 @@ from functools import cached_property
 
 from torchdoctor.examine.conda import with_conda_packages
 from torchdoctor.examine.distribution import Distribution
-from torchdoctor.examine.host import list_folder
+from torchdoctor.examine.host import list_folder, read_text
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical
 
@@ -23,6 +23,10 @@ class Site:
             for name in list_folder(entry)
             if name.endswith((".dist-info", ".egg-info")) and not name.startswith("~")  # pip's leftovers start so
         ]
+        linked = _linked_projects(self.path)
+        for distribution in found:
+            if linked and distribution.info.endswith(".egg-info"):
+                distribution.linked_project = linked.get(os.path.realpath(distribution.location), "")
         found = with_conda_packages(conda_prefix, found) if conda_prefix else found
         given = {each.key: each for each in first}
         self.all = [*given.values(), *(each for each in found if each.key not in given)]
@@ -103,6 +107,18 @@ class Site:
                 for spelling in {path, path.replace(each.location, real[each.location], 1)}:
                     index.setdefault(spelling, []).append(each)
         return index
+
+
+def _linked_projects(path: list[str]) -> dict[str, str]:
+    """By the folder of each legacy editable install's .egg-info, the folder of its setup.py."""
+    projects = {}
+    for entry in filter(paths.is_site, path):
+        for name in list_folder(entry):
+            lines = read_text(os.path.join(entry, name)).splitlines() if name.endswith(".egg-link") else []
+            if lines:
+                folder = os.path.join(entry, lines[0])
+                projects[os.path.realpath(folder)] = os.path.normpath(os.path.join(folder, *lines[1:2]))
+    return projects
 
 
 def _installed_at(distribution: Distribution) -> float:

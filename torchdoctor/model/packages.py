@@ -56,6 +56,7 @@ class Package:
     conda_build: str = ""
     source: str = ""  # the local folder that it was built from
     editable: bool = False
+    replaceable: bool = False  # it is in a `pip --target` folder that holds nothing of the user's
     hidden: bool = False  # an earlier sys.path entry holds the same distribution
     # The rest is filled in only for torch, what uses torch, and what those need.
     modules: tuple[str, ...] = ()

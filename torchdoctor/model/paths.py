@@ -42,6 +42,10 @@ def split_site(path: str) -> tuple[str, str]:
     return (match[1], match[2].partition(".")[0]) if match else ("", "")
 
 
+def is_site(folder: str) -> bool:
+    return basename(folder) in ("site-packages", "dist-packages")
+
+
 def short(path: str) -> str:
     """A path without its site-packages folder, which a reader already knows."""
     site, _ = split_site(path)

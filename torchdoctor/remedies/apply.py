@@ -43,7 +43,7 @@ class Applier:
                 is_removed = any(canonical(Need.parse(each).name) in removed for each in action.requirements)
                 feeds_a_build = any(isinstance(later, Install) and later.compile for later in actions[number + 1 :])
                 stage = self._stage_with_uv if self._speller.uses_uv else self._stage_with_pip
-                spelled = stage(action, is_removed, feeds_a_build)
+                spelled = stage(self._speller.narrowed(action), is_removed, feeds_a_build)
             elif isinstance(action, CondaInstall):
                 for step in spelled:
                     self.run(Run((*step.argv, "--download-only")))

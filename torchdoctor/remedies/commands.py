@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.model import paths
 from torchdoctor.model.packages import Need
@@ -49,14 +50,9 @@ class Speller:
 
     def spell(self, action: Action) -> Iterator[Step]:
         if isinstance(action, Install):
-            placement = self.placement(action)
-            # In a plain folder pip sees nothing as installed, and would fetch a second torch.
-            is_alone = "--target" in placement and not action.is_torch and not action.force
-            wanted = [each for each in action.requirements if not (is_alone and each.startswith("torch=="))]
-            yield Run(
-                (*self.pip("install"), *placement, *["--no-deps"] * is_alone, *self.options(action), *wanted),
-                action.env,
-            )
+            action = self.narrowed(action)
+            argv = (*self.pip("install"), *self.placement(action), *self.options(action), *action.requirements)
+            yield Run(argv, action.env)
         elif isinstance(action, Uninstall):
             if not self.needs_overlay:  # the overlay's own copy hides the other
                 yield Run((*self.pip("uninstall"), *["-y"] * (not self.uses_uv), *self._override, action.name))
@@ -68,6 +64,13 @@ class Speller:
             yield Run(("mv", "-n", "--", action.source, action.destination)) if is_posix else rename
         else:
             yield action.step if isinstance(action, Prerequisite) else action
+
+    def narrowed(self, action: Install) -> Install:
+        """In a plain folder pip sees nothing as installed, and would fetch a second torch."""
+        if "--target" not in self.placement(action) or action.is_torch:
+            return action
+        wanted = tuple(requirement for requirement in action.requirements if not requirement.startswith("torch=="))
+        return replace(action, requirements=wanted, force=True)
 
     def pip(self, verb: str) -> tuple[str, ...]:
         if self.uses_uv:

@@ -87,7 +87,8 @@ def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
             [CondaInstall((f"{package.conda_name}=={package.version}",), conda_channel(context, package), force=True)],
         )
     if package.source:
-        return Recipe(title, [Install((package.source,), force=True, compile=True)])
+        target = ("-e", package.source) if package.editable else (package.source,)
+        return Recipe(title, [Install(target, force=True, compile=True)])
     copies = [
         each for each in context.snapshot.packages if (each.key, each.location) == (package.key, package.location)
     ]

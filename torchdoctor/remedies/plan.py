@@ -19,6 +19,7 @@ from torchdoctor.remedies import matching, packages, source, system
 from torchdoctor.remedies.actions import Action, Move, Recipe, in_order
 from torchdoctor.remedies.commands import Speller
 from torchdoctor.remedies.packages import Context
+from torchdoctor.remedies.protection import protected
 
 _REQUIREMENT = re.compile(r"(\[\w+\])?([<>=!~]=?=?[\w.*+!]+,?)*", re.ASCII)
 _START_UP_FILES = {"posix": "~/.bashrc or ~/.zshrc", "fish": "config.fish"}
@@ -44,9 +45,9 @@ def plan(snapshot: Snapshot, changes: Iterable[Change], *, extra_index: bool = T
         handled = {getattr(change, "package", "") for change in changes}
         recipes += [matching.match(context, each) for each in matching.left_behind(context) if each.name not in handled]
     variables = changed_variables(changes, snapshot.variables, snapshot.host.system)
-    actions = in_order(
-        [*(SetEnv(*each) for each in variables.items()), *(each for recipe in recipes for each in recipe.actions)]
-    )
+    actions: list[Action] = [SetEnv(name, value) for name, value in variables.items()]
+    actions += [protected(snapshot, action) for recipe in recipes for action in recipe.actions]
+    actions = in_order(actions)
     speller = Speller(snapshot)
     notes = [
         *(note for recipe in recipes for note in recipe.notes),
