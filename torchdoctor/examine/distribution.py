@@ -10,16 +10,16 @@ from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote, urlparse
 
+from torchdoctor.examine import importable
 from torchdoctor.examine.host import read_text
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical, is_name
 from torchdoctor.model.packages import Need
 
 _MAX_METADATA = 32 << 20
-_HEADER = re.compile(r"^(Name|Version|Requires-Dist|Tag): *(.*?) *$", re.MULTILINE)
+_HEADER = re.compile(r"^(Name|Version|Requires-Dist|Tag):(.*)", re.MULTILINE)
 _LIBRARY_ROW = re.compile(r'\.(?:so(?:\.\d+)*|pyd|dll|dylib)"?,')
 _TOP = re.compile(r'\n"?([^/\\,\n]*)')
-_NOT_PACKAGES = ("tests", "test", "examples", "docs", "scripts", "benchmarks", "tools", "bin", "__pycache__")
 
 
 class Recorded(NamedTuple):
@@ -127,17 +127,15 @@ class Distribution:
 
     @cached_property
     def tops(self) -> list[str]:
-        """The top-level modules that it provides."""
+        """The top-level modules that it provides. Those of an editable install are set by `editable`."""
         names = [name.partition(".")[0] for name in self._outline[0] if _is_importable(name)]
-        if not names or self.editable:
-            guesses = self.read("top_level.txt").split() or [self.key.replace("-", "_")]
-            is_bare = self.editable or not self.info
-            names = [
-                name
-                for name in guesses
-                if is_bare or any(os.path.exists(self.folder(name) + end) for end in ("", ".py"))
-            ]
+        if not names:  # there is no RECORD, so take what is really there of the names that it may have
+            candidates = self.read("top_level.txt").split() or [self.key.replace("-", "_")]
+            names = [name for name in candidates if not self.info or self._has_module(name)]
         return [name for name in dict.fromkeys(names) if name.isidentifier()]
+
+    def _has_module(self, name: str) -> bool:
+        return os.path.isdir(self.folder(name)) or os.path.isfile(self.folder(name) + ".py")
 
     def folder(self, module: str) -> str:
         return self.located.get(module) or os.path.join(self.location, module)
@@ -151,19 +149,22 @@ class Distribution:
     @cached_property
     def modules(self) -> tuple[str, ...]:
         """Its top-level modules, with the one that a user would import first."""
-        squeezed = self.key.replace("-", "")
+        tops = [top for top in self.tops if top not in importable.NOT_LIBRARIES and not top.startswith("test_")]
+        return tuple(sorted(tops, key=self._rank))
 
-        def rank(top: str) -> tuple[bool, ...]:
-            word = top.lower().replace("_", "")
-            return word != squeezed, not squeezed.startswith(word), word not in squeezed, top.startswith("_")
+    def _rank(self, top: str) -> tuple[bool, ...]:
+        is_package = os.path.isfile(os.path.join(self.folder(top), "__init__.py")) if len(self.tops) > 1 else True
+        return *importable.likeness(top, self.key), not is_package
 
-        return tuple(sorted((top for top in self.tops if top not in _NOT_PACKAGES), key=rank))
+    @cached_property
+    def library(self) -> str:
+        return importable.library_of(self)
 
 
 def _headers(text: str) -> dict[str, list[str]]:
     fields: dict[str, list[str]] = {}
     for name, value in _HEADER.findall(text):
-        fields.setdefault(name, []).append(value)
+        fields.setdefault(name, []).append(value.strip())
     return fields
 
 

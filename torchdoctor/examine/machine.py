@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from torchdoctor.examine import hardware, nvidia
+from torchdoctor.examine import editable, hardware, nvidia
 from torchdoctor.examine.distribution import Distribution
 from torchdoctor.examine.host import examine_host
 from torchdoctor.examine.imports import CHECKS, Prober, Step
@@ -37,10 +37,8 @@ from torchdoctor.native.loader import Lookup, Process
 def open_site(target: Target, first: Iterable[Distribution] = ()) -> Site:
     interpreter = target.interpreter
     site = Site(interpreter.path, interpreter.prefix if interpreter.conda else "", first)
-    if editable := [each for each in site.visible if each.editable]:
-        located = target.locate([top for each in editable for top in each.tops])
-        for each in editable:
-            each.located = {top: located[top] for top in each.tops if top in located}
+    if editables := [distribution for distribution in site.visible if distribution.editable]:
+        editable.locate_modules(target, editables)
     return site
 
 
@@ -142,6 +140,9 @@ class Examination:
         plan, tried = self._prober.plan, [step.name for step in steps]
         if steps and (skipped := [name for name in (*plan.first, *plan.then) if name not in (*tried, *CHECKS)]):
             yield Unchecked(f"importing {', '.join(skipped)}", f"{tried[-1]} fails first; their files were checked")
+        scripts = [subject.name for subject in self._scope.subjects if subject.modules and not subject.library]
+        if steps and scripts and not self._request.modules:
+            yield Unchecked(f"importing {', '.join(scripts)}", "only scripts are offered, and an import would run them")
         if self._request.quick:
             yield Unchecked("the imports and the driver", "--quick only reads files")
 
@@ -154,14 +155,13 @@ class Examination:
         seen = [survey.explain(failure, self._loaded(steps, failure.module)) for failure in snapshot.failures]
         # The real import decides: the files are judged only where it failed, or was not tried.
         incident = self._request.incident
-        passed = {step.name.partition(".")[0] for step in steps if step.error == ""}
-        passed |= (
-            {"torch"} if incident and "torch" in incident.imported and "torch" not in incident.importing else set()
-        )
+        passed = {self._site.providing(step.name) for step in steps if step.error == ""}
+        if incident and "torch" in incident.imported and "torch" not in incident.importing:
+            passed.add(self._scope.torch)
         troubled = {failure.package for failure in seen if failure.swallowed or failure.kind in kinds.LOADER_KINDS}
-        predicted = [] if "torch" in passed else survey.torch_problems()
+        predicted = [] if self._scope.torch in passed else survey.torch_problems()
         for each in self._scope.subjects:
-            is_healthy = passed.intersection(each.modules[:1]) and each.name not in troubled
+            is_healthy = each in passed and each.name not in troubled
             predicted += survey.problems_of(each, judge=not is_healthy)
         return replace(
             snapshot, failures=tuple(parse.merge([*seen, *predicted])), libraries=survey.libraries(self._driver_lookups)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from torchdoctor.examine import importable
 from torchdoctor.examine.imports import Plan
 from torchdoctor.examine.scope import Scope
 from torchdoctor.knowledge import devices
@@ -27,18 +28,25 @@ def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> Plan:
     if modules:
         # The user's imports may have started threads or a GPU, which a fork would not survive.
         return Plan(modules, tuple(checks), request.timeout, path, fork=False)
-    sweep = [each.modules[0] for each in scope.subjects if each.modules]
+    sweep = [subject.library for subject in scope.subjects if subject.library]
     return Plan(("torch",), tuple(dict.fromkeys([*sweep, *_canaries(scope), *checks])), request.timeout, path)
 
 
 def _replay(incident: Incident, scope: Scope) -> tuple[str, ...]:
     """The installed packages that had loaded native code, then the import that failed. Never the user's own code."""
     site = scope.site
-    failing = [name for name in incident.importing if is_module(name) and site.providing(name)][:1]
+    failing = [name for name in incident.importing if is_module(name) and _is_library(name, scope)][:1]
     native = set(map(site.owner, incident.loaded))
     providers = {name: site.providing(name) for name in incident.imported}
-    earlier = [name for name, each in providers.items() if each and each.name in native and each.modules[:1] == (name,)]
+    earlier = [name for name, each in providers.items() if each and each.name in native and each.library == name]
     return tuple(dict.fromkeys([*earlier, *(failing or ["torch"])]))
+
+
+def _is_library(module: str, scope: Scope) -> bool:
+    distribution, top = scope.site.providing(module), module.partition(".")[0]
+    if distribution is None or top not in distribution.modules:
+        return False
+    return not importable.is_script(distribution, distribution.folder(top))
 
 
 def _canaries(scope: Scope) -> Iterator[str]:
@@ -46,13 +54,13 @@ def _canaries(scope: Scope) -> Iterator[str]:
     if not (scope.interpreter.conda and scope.torch and not scope.torch.conda_name):
         return
     demands = [
-        (numbers(version), each.modules[0])
+        (numbers(version), each.library)
         for each in scope.site.visible
         if each.conda_name and each.modules
         for binary in map(scope.files.binary, each.binaries[:3])
         if binary and ".cpython" in os.path.basename(binary.path)
         for version in binary.versions_needed.get("libstdc++.so.6", ())
-        if version.startswith("GLIBCXX")
+        if version.startswith("GLIBCXX") and each.library
     ]
     if demands:
         yield max(demands)[1]

@@ -80,6 +80,7 @@ class Scope:
             conda_build=distribution.conda_build,
             replaceable=target_folder.is_replaceable(distribution, self.site),
             modules=distribution.modules[:8],
+            library=distribution.library if distribution in self.subjects else "",
             tags=() if distribution.conda_name else distribution.tags,
             machine=builds.machine(distribution, self.interpreter.machine, self.files) if distribution.info else "",
             python_abi=builds.python_abi(distribution, self.interpreter.abi),

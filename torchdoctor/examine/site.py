@@ -64,6 +64,8 @@ class Site:
     def providing(self, module: str) -> Distribution | None:
         top = module.partition(".")[0]
         candidates = [each for each in self._by_top.get(top, ()) if not each.hidden]
+        if len(candidates) > 1 and top != module:  # they may share a namespace
+            candidates = [each for each in candidates if f"{module}.".startswith(f"{each.library}.")] or candidates
         return min(candidates, key=lambda each: each.modules[:1] != (top,), default=None)
 
     def owner(self, path: str) -> str:

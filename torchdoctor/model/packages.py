@@ -60,6 +60,7 @@ class Package:
     hidden: bool = False  # an earlier sys.path entry holds the same distribution
     # The rest is filled in only for torch, what uses torch, and what those need.
     modules: tuple[str, ...] = ()
+    library: str = ""  # the module that `check` imports, such as pyannote.audio
     tags: tuple[str, ...] = ()
     needs: tuple[Need, ...] = ()
     machine: str = ""  # of its binaries
@@ -76,7 +77,7 @@ class Package:
 
     @property
     def import_name(self) -> str:
-        return self.modules[0] if self.modules else self.name
+        return self.library or next(iter(self.modules), self.name)
 
     def __str__(self) -> str:
         return f"{self.name} {self.full_version}".strip()
