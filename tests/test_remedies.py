@@ -16,6 +16,7 @@ from kit.environment import ROOT, write_files
 from kit.machines import codes, extension, machine, report, torch
 
 from torchdoctor.knowledge import devices, releases, table
+from torchdoctor.messages import facts
 from torchdoctor.model import changes
 from torchdoctor.model.failure import SYMBOL_MISSING, Failure
 from torchdoctor.model.machine import Driver, Gpu, Hardware, Host, Tools
@@ -264,3 +265,34 @@ def test_the_refresh_script_adds_a_pin_from_package_metadata(tmp_path, capsys):
         == "==0.0.99"
     )
     assert "torch.json lacks: 2.99.0" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "package",
+    [
+        Package("numpy", "2.1", conda_name="--ZQ=x"),
+        Package("numpy", "2.1", conda_name="numpy", conda_channel="--ZQ=x"),
+        Package("numpy", "2.1", source="--ZQ=x"),
+    ],
+)
+def test_metadata_never_becomes_an_option(package):
+    snapshot = machine(torch(), package, tools=Tools({"mamba": "mamba"}))
+    (step,) = commands(snapshot, changes.Reinstall("numpy"))
+    assert (type(step), step.command) == (Manual, ())
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("ImportError: anything>=1 is required for a normal functioning of this module", []),
+        ("OSError: /a/site-packages/internal_ops/_C.so: invalid ELF header", []),
+        ("ImportError: foo" + "!a" * 60 + "< is required for a normal functioning of this module", []),
+        (
+            "ImportError: tokenizers>=0.14,<0.15 is required for a normal functioning of this module",
+            [("python", "-m", "pip", "install", "tokenizers>=0.14,<0.15")],
+        ),
+    ],
+)
+def test_a_log_cannot_choose_an_unknown_package_to_install(text, expected):
+    steps = report(facts.snapshot_of(text)).plan
+    assert [step.argv for step in steps if isinstance(step, Run)] == expected

@@ -66,6 +66,13 @@ def distribution_for(module: str) -> str:
     return known.name if known else str(table("companions")["distributions"].get(module, canonical(module)))
 
 
+def is_known_distribution(name: str) -> bool:
+    """Whether the index's package of this name is known to be the one that people mean."""
+    companions = table("companions")
+    known = ["torch", *companions["distributions"].values(), *companions["well_known"].split()]
+    return companion(name) is not None or canonical(name) in map(canonical, known)
+
+
 def last_with(name: str) -> str:
     """A requirement for the releases that still have a removed module or class."""
     removed = table("companions")["removed_names"]

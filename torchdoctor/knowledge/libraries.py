@@ -64,6 +64,14 @@ def is_wheel_of(distribution: str, name: str) -> bool:
     return distribution in (*named_alike, *((system.wheel, system.packages.get("conda")) if system else ()))
 
 
+def is_known_wheel(distribution: str) -> bool:
+    """Whether it is one of the wheels that the table names as the source of a library."""
+    component = re.fullmatch(r"nvidia-([a-z-]+?)(?:-cu\d\d)?", distribution)
+    if component:
+        return component[1] in table("libraries")["nvidia_wheels"].values()
+    return any(row.get("wheel") == distribution for row in table("libraries")["system"])
+
+
 def wheel_for(name: str, cuda: str) -> str:
     """The wheel that supplies a library to a build for this CUDA major version."""
     component, major = nvidia_component(name), cuda_major(name) or cuda

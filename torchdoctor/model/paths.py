@@ -42,6 +42,10 @@ def split_site(path: str) -> tuple[str, str]:
     return (match[1], match[2].partition(".")[0]) if match else ("", "")
 
 
+def is_absolute(path: str) -> bool:
+    return path.startswith(("/", "\\")) or path[1:3] in (":\\", ":/")
+
+
 def is_site(folder: str) -> bool:
     return basename(folder) in ("site-packages", "dist-packages")
 

@@ -13,6 +13,7 @@ from torchdoctor.model import changes as wanted
 from torchdoctor.model import paths
 from torchdoctor.model.changes import Change
 from torchdoctor.model.names import is_name
+from torchdoctor.model.packages import Need
 from torchdoctor.model.report import Manual, SetEnv, Step
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.remedies import matching, packages, source, system
@@ -21,7 +22,7 @@ from torchdoctor.remedies.commands import Speller
 from torchdoctor.remedies.packages import Context
 from torchdoctor.remedies.protection import protected
 
-_REQUIREMENT = re.compile(r"(\[\w+\])?([<>=!~]=?=?[\w.*+!]+,?)*", re.ASCII)
+_CLAUSE = re.compile(r"(?:[<>]=?|[=!~]=|===)\w[\w.*+!]{0,80}", re.ASCII)
 _START_UP_FILES = {"posix": "~/.bashrc or ~/.zshrc", "fish": "config.fish"}
 
 
@@ -68,8 +69,7 @@ def _recipe(context: Context, change: Change) -> Recipe:
     if isinstance(change, (wanted.Upgrade, wanted.Reinstall, wanted.Rebuild, wanted.Remove)):
         return _for_package(context, change)
     if isinstance(change, wanted.Satisfy):
-        name, _, extras = change.need.name.partition("[")
-        if is_name(name) and _REQUIREMENT.fullmatch("[" * bool(extras) + extras + change.need.specifier):
+        if _is_well_formed(change.need):
             return packages.satisfy(context, change.need)
         return Recipe("install the missing requirement", [Manual(f"Install {change.need}.")])
     if isinstance(change, wanted.ProvideLibrary):
@@ -91,6 +91,12 @@ def _recipe(context: Context, change: Change) -> Recipe:
         if is_drop
         else f"add {paths.basename(change.entry)} to {change.variable}"
     )
+
+
+def _is_well_formed(need: Need) -> bool:
+    name, _, extra = need.name.removesuffix("]").partition("[")
+    clauses = filter(None, need.specifier.split(","))
+    return is_name(name) and (not extra or is_name(extra)) and all(map(_CLAUSE.fullmatch, clauses))
 
 
 def _for_package(
