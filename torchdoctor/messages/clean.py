@@ -1,9 +1,11 @@
-"""Undo what terminals, CI systems and web pages do to a traceback."""
+"""Undo what terminals, CI systems and web pages do to a traceback, and take the credentials out."""
 
 from __future__ import annotations
 
 import html
 import re
+
+from torchdoctor.messages.credentials import remove_credentials
 
 _ESCAPES = re.compile(r"(?:\x1b|␛|\\x1b|\\033|\^\[)\[[\d;?]{0,40}[A-Za-z]|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
 _TIME = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
@@ -27,6 +29,7 @@ _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\ufeff\0", "''\"\"  
 _MID_WORD = re.compile(r"(?![\w.-]+(?:==| +)\d|\S*@|\S+ =>) ?[a-z\d_/.:]")  # and not a package list, a prompt or ldd
 _NO_HEX = str.maketrans("", "", "0123456789abcdef")
 _TERMINAL_WIDTHS = range(40, 241)
+_ELLIPSIS = " ..."
 
 
 def clean(text: str) -> str:
@@ -38,7 +41,25 @@ def clean(text: str) -> str:
     lines = ["" if _FENCE.match(line) else line for line in re.split(r"\r*\n|\r", text)]
     lines = [_strip(line) for line in _unwrap(_separate_streams(lines))]
     # Lines may have been wrapped before they got their prefixes, as well as after.
-    return "\n".join(" ".join(line.split()) for line in _unwrap(lines))
+    return remove_credentials("\n".join(" ".join(line.split()) for line in _unwrap(lines)))
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters, ending in " ..." where some were left out.
+
+    Redaction knows neither half of a credential nor half of a user's name. So credentials go first, and the cut falls
+    between words or, in a first word that is too long, between the folders of a path.
+    """
+    text = remove_credentials(text)
+    if len(text) <= limit:
+        return text
+    if limit < len(_ELLIPSIS):
+        return ""
+    room = text[: limit - len(_ELLIPSIS) + 1]
+    end = max(map(room.rfind, " \t\n"))
+    if end <= 0:
+        end = max(room.rfind("/"), room.rfind("\\"), 0)
+    return (room[:end].rstrip() + _ELLIPSIS).lstrip()
 
 
 def _strip(line: str) -> str:
