@@ -279,3 +279,81 @@ def test_a_folder_a_missing_file_or_no_text_gets_one_line(tmp_path):
     for path in (tmp_path, tmp_path / "absent", "-"):
         done = doctor("explain", path)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
+def in_own_line(error, source="x = f(y)"):
+    return f'Traceback (most recent call last):\n  File "/home/a/train.py", line 9, in fit\n    {source}\n{error}\n'
+
+
+def in_library(error):
+    return in_own_line(f'  File "{SITE}/torch/nn/modules/conv.py", line 4, in forward\n    return f(x)\n{error}')
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        in_library("RuntimeError: Given groups=1, expected input[1, 4, 8, 8] to have 3 channels, but got 4"),
+        in_library("RuntimeError: expected scalar type Float but found Double"),
+        in_library("IndexError: index out of range in self"),
+        in_library("FileNotFoundError: [Errno 2] No such file or directory: 'data/train.csv'"),
+        in_library("RuntimeError: Error(s) in loading state_dict for Net:"),
+        in_own_line("NameError: name 'modle' is not defined"),
+        in_own_line("AttributeError: 'NoneType' object has no attribute 'shape'"),
+        in_own_line("RuntimeError: the loss is NaN", "raise RuntimeError('the loss is NaN')"),
+        in_own_line("ImportError: cannot import name 'load' from 'utils' (/home/a/utils.py)"),
+        in_own_line("ModuleNotFoundError: No module named 'torch.nn.Linear'"),
+        "KeyError   Traceback (most recent call last)\nCell In[3], line 1\n----> 1 row['x']\nKeyError: 'x'",
+        in_own_line("ZeroDivisionError: division by zero") + in_library("errors.ChildFailedError:"),
+    ],
+)
+def test_an_error_is_called_the_programs_own_on_evidence(text):
+    report = explain(text)
+    assert (report.ok, report.findings) == (True, ())
+    assert "but with the program or its data" in report.remark
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (in_library("RuntimeError: could not create a primitive"), "could not create a primitive"),
+        (in_library("KeyError: 'llama'"), "KeyError"),
+        (in_library("FileNotFoundError: [Errno 2] No such file or directory: 'ffmpeg'"), "ffmpeg"),
+        (in_library("torch._inductor.exc.InvalidCxxCompiler: no good"), "InvalidCxxCompiler: no good"),
+        (in_library("KeyboardInterrupt"), "KeyboardInterrupt"),
+        (in_own_line("RuntimeError: something native"), "something native"),
+        (in_own_line("RuntimeError: a GPU is needed", "raise RuntimeError(text)"), "a GPU is needed"),
+        (in_own_line("AttributeError: module 'torch' has no attribute 'compile'"), "compile"),
+        (in_own_line("TypeError: load() got an unexpected keyword argument 'weights_only'"), "weights_only"),
+        (in_own_line("AssertionError: OTHER==1.3 is used but incompatible"), "OTHER==1.3"),
+        (in_own_line("ImportError: cannot import name '_C' from 'lib' (/home/a/lib/__init__.py)"), "_C"),
+        ("ValueError: with no stack at all", "with no stack"),
+        ("pkg_resources.DistributionNotFound: The 'x' distribution", "DistributionNotFound"),
+        ("building\nops.cpp:3:1: error: expected ';'\ndone", "expected ';'"),
+        ("ops.obj : error LNK2019: unresolved external", "LNK2019"),
+        ("/usr/bin/ld: cannot find -lcuda", "-lcuda"),
+        ("epoch 3\nKilled", "Killed"),
+        ("epoch 3\nSegmentation fault (core dumped)", "Segmentation fault"),
+        ("step 1 fine\n" * 50000 + "ops.cpp:3:1: error: expected ';'\n" + "step 2 fine\n" * 50000, "expected ';'"),
+    ],
+    ids=lambda value: value[-40:],
+)
+def test_any_other_error_is_unexplained_with_what_to_run_next(text, words):
+    report = explain(text)
+    (finding,) = report.findings
+    assert (report.ok, finding.code, report.remark) == (False, "unexplained", "")
+    assert words in finding.evidence[0]
+    assert finding.remedies[0].steps[0].command == ("python", "-m", "torchdoctor")
+
+
+def test_a_long_log_with_no_error_is_clear():
+    assert explain("step 1 fine, error rate 0.1\n" * 50000).remark == "No error was found in this text."
+
+
+def test_an_unknown_error_after_a_known_one_is_no_second_finding():
+    text = TEXTS[0][1] + in_library("RuntimeError: the worker is gone")
+    assert [finding.code for finding in explain(text).findings] == ["backend-mismatch"]
+
+
+def test_a_module_that_the_program_misses_is_not_called_its_own_error():
+    (finding,) = explain(in_own_line("ModuleNotFoundError: No module named 'cv2'")).findings
+    assert (finding.code, finding.culprits[0].name) == ("not-installed", "opencv-python")

@@ -32,13 +32,15 @@ def judge(snapshot: Snapshot, policy: Policy) -> tuple[Report, Plan]:
     whole = plan(snapshot, changes, extra_index=policy.extra_index)
     if whole.obstacles and "toolchain-unfit" not in policy.ignore:
         found.insert(len(errors), about_obstacles(whole.obstacles))
+    unchecked = (*snapshot.unchecked, *unjudged)
+    is_complete = not any(entry.failed for entry in unchecked)
     report = Report(
-        ok=not errors,
+        ok=is_complete and not errors,
         examined=_examined(snapshot) if snapshot.examined else None,
         findings=tuple(_finding(snapshot, each, policy) for each in found),
         plan=tuple(whole.steps),
-        unchecked=(*snapshot.unchecked, *unjudged),
-        remark=_remark(snapshot, found),
+        unchecked=unchecked,
+        remark=_remark(snapshot, found, is_complete),
         shell=snapshot.host.shell,
     )
     return report, whole
@@ -72,7 +74,7 @@ def _finding(snapshot: Snapshot, diagnosis: Diagnosis, policy: Policy) -> Findin
             )
     notes = list(filter(None, diagnosis.notes))
     confidence = diagnosis.confidence
-    if not snapshot.examined:
+    if not snapshot.examined and snapshot.unknown_error not in diagnosis.explains:
         confidence = "likely" if confidence == "confirmed" else confidence
         could_be = f"It could also be {' or '.join(diagnosis.others)}. " * bool(diagnosis.others)
         notes.append(f"{could_be}To be sure, run `python -m torchdoctor` on that machine.")
@@ -117,8 +119,12 @@ def _examined(snapshot: Snapshot) -> Examined:
     )
 
 
-def _remark(snapshot: Snapshot, found: list[Diagnosis]) -> str:
+def _remark(snapshot: Snapshot, found: list[Diagnosis], is_complete: bool) -> str:
     if any(each.severity != "note" for each in found):
+        return ""
+    if not is_complete:
+        return "torchdoctor could not finish, so this is no all-clear. Please report it, with the lines below."
+    if (snapshot.failures or snapshot.unknown_error) and not found:  # its finding is ignored
         return ""
     if snapshot.other_error:
         return (

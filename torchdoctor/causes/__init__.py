@@ -96,7 +96,7 @@ def find(snapshot: Snapshot, *, require_gpu: bool = False) -> tuple[list[Diagnos
         try:
             candidates += [replace(each, code=code) for each in cause(snapshot)]
         except Exception as error:
-            unchecked.append(Unchecked(code, f"{type(error).__name__}: {error}"))
+            unchecked.append(Unchecked(code, f"{type(error).__name__}: {error}", failed=True))
     by_message = [replace(each, code=code) for code in CAUSES for each in reported(snapshot, code)]
     ranked = sorted([*candidates, *by_message], key=lambda each: _CONFIDENCES.index(each.confidence))
     ranked.sort(key=lambda each: CAUSES[each.code] in _LAST_RESORTS)

@@ -151,7 +151,7 @@ def resource_limit(snapshot: Snapshot) -> Iterator[Diagnosis]:
     ]
     failures = [*suggesting(snapshot, "resource-limit"), *starved]
     if limit and limit < _TIGHT_ADDRESS_SPACE and not failures:
-        failures = snapshot.failures_of(kinds.CRASH)
+        failures = [crash for crash in snapshot.failures_of(kinds.CRASH) if crash.subject in ("SIGSEGV", "SIGABRT")]
     if limit and failures:
         yield Diagnosis(
             f"the address space is limited to {limit / 2**30:.1f} GB, which is too little for torch",

@@ -76,7 +76,7 @@ def not_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """
     missing = [each for each in snapshot.failures_of(kinds.MODULE_MISSING) if not _has_provider(snapshot, each)]
     by_module = say.grouped(missing, lambda each: each.subject.partition(".")[0])
-    has_own_error = any(failure.source == "exception" for failure in snapshot.failures)
+    has_own_error = any(failure.source == "exception" for failure in snapshot.failures) or snapshot.unknown_error
     is_only_question = not (snapshot.modules or snapshot.shadows or snapshot.other_error or has_own_error)
     if snapshot.examined and not snapshot.torch and is_only_question:
         by_module.setdefault("torch", [])
@@ -129,5 +129,8 @@ def _install(module: str, name: str, declared: list[Need]) -> Fix:
         return [Satisfy(declared[0] if declared else Need(name))]
     # A guessed name could be a stranger's package.
     return [
-        Advice(f"Install the distribution that provides the module {module}; its name is often, not always, {name}.")
+        Advice(
+            f"Install the distribution that provides the module {module}; its name is often, not always, {name}. "
+            "If the module is your own, put its folder on PYTHONPATH."
+        )
     ]

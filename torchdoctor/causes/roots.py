@@ -22,13 +22,26 @@ def pick(snapshot: Snapshot, candidates: Iterable[Diagnosis]) -> list[Diagnosis]
     explained: set[Failure] = set()
     for candidate in candidates:
         is_new = not explained.issuperset(candidate.explains) if candidate.explains else not _is_moot(candidate, roots)
-        if is_new:
+        if is_new and not _is_echo(snapshot, candidate, roots):
             absorbed = [
                 each for each in snapshot.failures if each not in candidate.explains and _follows_from(each, candidate)
             ]
             roots.append(replace(candidate, explains=[*candidate.explains, *absorbed]))
             explained.update(roots[-1].explains)
     return sorted(roots, key=_importance)
+
+
+def _is_echo(snapshot: Snapshot, candidate: Diagnosis, roots: list[Diagnosis]) -> bool:
+    """An unknown error is taken to follow from a known one in the same output, or in a package on its stack."""
+    error = snapshot.unknown_error
+    if error is None or error not in candidate.explains:
+        return False
+    on_stack = set(map(canonical, error.stack))
+    return any(
+        canonical(root.about) in on_stack or any(failure.source == error.source for failure in root.explains)
+        for root in roots
+        if root.severity == "error"
+    )
 
 
 def _is_moot(candidate: Diagnosis, roots: list[Diagnosis]) -> bool:

@@ -11,7 +11,7 @@ from torchdoctor.model import paths
 from torchdoctor.model.changes import Advice
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.names import is_module
-from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.model.snapshot import OPENMP_STEP, Snapshot
 
 
 def import_crashed(snapshot: Snapshot) -> Iterator[Diagnosis]:
@@ -31,6 +31,41 @@ def unexplained(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in snapshot.failures:
         if failure.observed:
             yield _unknown(snapshot, failure, f"{_activity(failure)} fails, and the cause is not known")
+    if snapshot.unknown_error:
+        yield _unknown_error(snapshot, snapshot.unknown_error)
+
+
+def _unknown_error(snapshot: Snapshot, error: Failure) -> Diagnosis:
+    evidence = [say.quoted([error])]
+    if error.frames:
+        evidence.append(f"it was in {paths.short(error.frames[-1])}")
+    if snapshot.examined:
+        passed = [attempt.step for attempt in snapshot.attempts if attempt.outcome == "passed"]
+        if passed:
+            evidence.append(
+                f"these work in a fresh process: {', '.join(step for step in passed if step != OPENMP_STEP)}"
+            )
+        text = "Search for the error's words. To ask for help, post the traceback with the output of:"
+        command: tuple[str, ...] = (
+            "torchdoctor",
+            "check",
+            "--python",
+            snapshot.interpreter.executable,
+            "--format",
+            "markdown",
+        )
+    else:
+        text = "On the machine where it failed, check the installation. To have the failure itself examined, put"
+        text += " `python -m torchdoctor run --` before the command."
+        command = ("python", "-m", "torchdoctor")
+    return Diagnosis(
+        "this error is not one that torchdoctor knows: it may come from the installation or from the program",
+        explains=[error],
+        evidence=evidence,
+        fixes=[[Advice(text, command)]],
+        details=[f"on the stack: {path}" for path in error.frames],
+        confidence="possible",
+    )
 
 
 def _activity(failure: Failure) -> str:

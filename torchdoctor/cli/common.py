@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import IO, Callable
 
 from torchdoctor import causes, doctor
+from torchdoctor.cli.program import OWN_FAULT
 from torchdoctor.knowledge import devices
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.report import Report
@@ -124,6 +125,7 @@ def report_on(snapshot: Snapshot, policy: Policy, options: Namespace, stream: IO
 
 
 def status_of(report: Report, options: Namespace) -> int:
-    return int(
-        not report.ok or bool(options.strict and any(finding.severity == "warning" for finding in report.findings))
-    )
+    severities = {finding.severity for finding in report.findings}
+    if "error" in severities or (options.strict and "warning" in severities):
+        return 1
+    return 0 if report.ok else OWN_FAULT

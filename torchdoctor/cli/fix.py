@@ -43,6 +43,8 @@ def _describe(report: Report, plan: Plan) -> str:
         for each in report.findings
         if each.severity != "note"
     ]
+    if not report.ok and not lines:
+        return text.render(report)
     if not plan.steps:
         return "\n".join(
             [

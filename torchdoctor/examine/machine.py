@@ -52,7 +52,7 @@ class Examination:
         self._site = open_site(target)
         self._scope = Scope(self._site, self._files, target.interpreter, self._host.system, request.modules)
         self._search = loader_search(self._scope, self._host, target.environ, target.cwd)
-        self._reported, self._other_error = self._read_reports()
+        self._reported, self._other_error, self._unknown_error = self._read_reports()
         self._driver_lookups: list[Lookup] = []
         self._hardware, self._tools = Hardware(), Tools()
         with self._stage("the GPUs and their drivers"):
@@ -69,7 +69,7 @@ class Examination:
         except InputError:
             raise
         except Exception as error:
-            self._unchecked.append(Unchecked(what, f"{type(error).__name__}: {error}"))
+            self._unchecked.append(Unchecked(what, f"{type(error).__name__}: {error}", failed=True))
 
     def _read_reports(self) -> parse.Parsed:
         """The failures that the user's own process or command met."""
@@ -84,7 +84,9 @@ class Examination:
             for each in raised.failures
         ]
         failures = parse.merge([*failures, *logged.failures])
-        return parse.Parsed(failures, raised.other_error or logged.other_error)
+        return parse.Parsed(
+            failures, raised.other_error or logged.other_error, raised.unknown_error or logged.unknown_error
+        )
 
     def _include(self, failures: Iterable[Failure]) -> None:
         self._scope.include(self._site.get(failure.package) for failure in failures)
@@ -100,12 +102,17 @@ class Examination:
         steps: list[Step] = []
         failures = self._reported
         # Where the user's failure is another package's, and there is no torch, its absence is no second fault.
-        is_beside_the_point = self._reported and not self._scope.torch and self._prober.plan.first == ("torch",)
+        is_beside_the_point = (
+            (self._reported or self._unknown_error) and not self._scope.torch and self._prober.plan.first == ("torch",)
+        )
         if probe and not is_beside_the_point:
             with self._stage("the imports"):
                 steps = self._prober.run()
                 failures = _combine(self._prober.failures(steps), self._reported)
                 self._include(failures)
+        elif self._request.quick:
+            with self._stage("whether the modules exist"):
+                failures = [*failures, *self._absent_modules()]
         target = self._target
         snapshot = Snapshot(
             examined=True,
@@ -123,6 +130,7 @@ class Examination:
             attempts=tuple(step.attempt for step in steps),
             failures=tuple(failures),
             other_error=self._other_error,
+            unknown_error=self._unknown_error,
             openmp_runtimes=self._openmp_runtimes(steps),
         )
         with self._stage("the shared libraries"):
@@ -135,6 +143,13 @@ class Examination:
             with self._stage("the other Pythons"):
                 snapshot = replace(snapshot, other_pythons=tuple(others_with_torch(target)))
         return replace(snapshot, unchecked=(*self._unchecked, *self._untried(steps)))
+
+    def _absent_modules(self) -> list[Failure]:
+        """Of the named modules, those that an import would not find."""
+        tops = {module.partition(".")[0]: module for module in self._request.modules}
+        unowned = [top for top in tops if not self._site.providing(top)]
+        located = self._target.locate(unowned, self._target.interpreter.path) if unowned else {}
+        return [Failure(kinds.MODULE_MISSING, top, module=tops[top]) for top in unowned if top not in located]
 
     def _untried(self, steps: list[Step]) -> Iterator[Unchecked]:
         plan, tried = self._prober.plan, [step.name for step in steps]

@@ -33,9 +33,9 @@ class Target:
         python = [self.interpreter.executable]
         return runner.run(python, script, request, environ=self.environ, cwd=self.cwd, timeout=timeout)
 
-    def locate(self, modules: Sequence[str]) -> dict[str, str]:
-        """The file or folder of each top-level module, by the interpreter's own finders."""
-        records = self.run("interpreter", {"locate": list(modules)}, _START_TIMEOUT).records
+    def locate(self, modules: Sequence[str], path: Sequence[str] = ()) -> dict[str, str]:
+        """The file or folder of each top-level module, by the interpreter's own finders, on `path` or its own."""
+        records = self.run("interpreter", {"locate": list(modules), "path": list(path)}, _START_TIMEOUT).records
         return dict(records[0]["located"]) if records else {}
 
 
@@ -97,7 +97,9 @@ def others_with_torch(target: Target) -> Iterator[str]:
 
 def _ask(python: str, environ: Mapping[str, str], cwd: str, timeout: float) -> dict[str, Any]:
     try:
-        result = runner.run([python], "interpreter", {"locate": []}, environ=environ, cwd=cwd, timeout=timeout)
+        result = runner.run(
+            [python], "interpreter", {"locate": [], "path": []}, environ=environ, cwd=cwd, timeout=timeout
+        )
     except OSError as error:
         raise InputError(f"cannot run {python}: {error.strerror}") from None
     if result.records:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchdoctor.knowledge import companions, devices, libraries, releases
-from torchdoctor.messages import listings
+from torchdoctor.messages import listings, signs
 from torchdoctor.messages.parse import merge, owner_by_path, parse
 from torchdoctor.messages.tracebacks import Stacks
 from torchdoctor.model import failure as kinds
@@ -21,7 +21,14 @@ from torchdoctor.model.packages import Build, Package, Shadow
 from torchdoctor.model.snapshot import Snapshot
 
 # Words that mark a line of facts in a long log.
-CUES = ("PyTorch version", "Driver Version", "cuda capability", "CUDA capability", "Traceback (most recent call last)")
+CUES = (
+    "PyTorch version",
+    "Driver Version",
+    "cuda capability",
+    "CUDA capability",
+    "Traceback (most recent call last)",
+    *signs.CUES,
+)
 
 _VERSION = r"\d{1,4}\.\d[\w.]{0,40}(?:\+[\w.]{1,40})?(?<!\.)"
 _PACKAGE_VERSIONS = (
@@ -44,7 +51,7 @@ _GPUS = (
 
 def snapshot_of(text: str) -> Snapshot:
     """`text` is clean."""
-    failures, other_error = parse(text, "text")
+    failures, other_error, unknown_error = parse(text, "text")
     listed = listings.read_ldd(text).libraries
     if not failures:  # an extension's need for torch's own libraries is met once torch is imported
         absent = [each for each in listed if not each.path and not libraries.is_torch(each.name)]
@@ -69,6 +76,7 @@ def snapshot_of(text: str) -> Snapshot:
         libraries=tuple(listed[:500]),
         failures=tuple(failures),
         other_error=other_error,
+        unknown_error=unknown_error,
     )
 
 

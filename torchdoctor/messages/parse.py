@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Callable, NamedTuple
 
 from torchdoctor.knowledge import companions, libraries
-from torchdoctor.messages import patterns
+from torchdoctor.knowledge.messages import messages
+from torchdoctor.messages import own_errors, patterns, signs
 from torchdoctor.messages.tracebacks import Frame, Stacks, is_importing
 from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
@@ -20,12 +21,15 @@ Owner = Callable[[str], str]
 # These frames only carry out another package's request.
 _GO_BETWEEN = re.compile(r"[\\/]torch[\\/](?:_ops|library|_classes|_library[\\/]\w+|__config__)\.py$")
 _DISABLED = re.compile(r"while\s*importing\s*'([\w-]+)'\.\s*Disabling\s*its\s*usage\.\s*Stacktrace:[^\n]{0,600}\n?$")
+# What a launcher raises because its worker has failed.
+_ECHOES = ("ChildFailedError", "CalledProcessError", "ProcessExitedException")
 _FIELDS = ("subject", "needer", "provider", "package")
 
 
 class Parsed(NamedTuple):
     failures: list[Failure]
-    other_error: str  # the last error that is no environment problem
+    other_error: str  # the last error that is shown to be the program's own
+    unknown_error: Failure | None  # one, outside any import, that is neither known nor shown to be the program's
 
 
 def owner_by_path(path: str) -> str:
@@ -65,17 +69,25 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
         if source == "probe" or _concerns_environment(failure, frames, text):
             failures.append(failure)
             explained.add(stacks.chain_of(match.start()))
-    other_error = ""
-    for match in stacks.exceptions():
-        frames = stacks.around(match.start())
-        is_repeat = any(failure.words[:100] in match[0] for failure in failures)  # which `find` passes over
-        if is_repeat or stacks.chain_of(match.start()) in explained:
+    own_error, unknown = "", None
+    for raised in stacks.exceptions():
+        is_repeat = any(failure.words[:100] in raised.words for failure in failures)  # which `find` passes over
+        if is_repeat or stacks.chain_of(raised.position) in explained:
             continue
-        if is_importing(frames):
-            failures.append(_place(Failure(kinds.EXCEPTION, words=match[0], source=source), frames, owner))
-        else:
-            other_error = match[0]
-    return Parsed(merge(failures), other_error)
+        failure = _place(Failure(kinds.EXCEPTION, words=raised.words, source=source), raised.frames, owner)
+        if is_importing(raised.frames):
+            failures.append(failure)
+        elif own_errors.is_programs_own(raised):
+            own_error = raised.words
+        elif not (raised.type in _ECHOES and (own_error or unknown)):
+            unknown = failure
+    if not (own_error or unknown or _has_error(failures)) and (sign := signs.first_sign(text)):
+        unknown = Failure(kinds.EXCEPTION, words=sign, source=source)
+    return Parsed(merge(failures), own_error, unknown)
+
+
+def _has_error(failures: list[Failure]) -> bool:
+    return any(failure.kind not in messages() or messages()[failure.kind].severity != "note" for failure in failures)
 
 
 def unrecognised(kind: str, subject: str, words: str, text: str, owner: Owner) -> Failure:
@@ -124,9 +136,10 @@ def _place(failure: Failure, frames: list[Frame], owner: Owner) -> Failure:
 
 
 def _concerns_environment(failure: Failure, frames: list[Frame], text: str) -> bool:
-    """A name that the user's own code gets wrong is a typo, unless we know that it once existed."""
+    """A name that the user's own code misses may be a typo, unless we know that it once existed."""
     if failure.kind == kinds.MODULE_MISSING:
-        is_whole_package = "." not in failure.subject and companions.is_torch_related(failure.subject)
+        is_known = companions.is_known_distribution(companions.distribution_for(failure.subject))
+        is_whole_package = "." not in failure.subject and (is_known or bool(frames))
         return bool(failure.package or is_whole_package or companions.last_with(failure.subject))
     if failure.kind == kinds.NAME_MISSING:
         is_import = failure.words.startswith("cannot")

@@ -19,6 +19,10 @@ _CHAINED = re.compile(r"(?:following\s*exception|exception\s*occurred):[^\w]{0,2
 _EXCEPTION = re.compile(
     r"(?<![\w.])(?:[a-z_][\w.]{0,80}\.)?(?:[A-Z]\w{0,60})?(?:Error|Exception)(?::\s?[^\n]{0,300}|$)", re.M
 )
+# A class of any other name is told from a line of source only by standing at the start of a line, after a stack.
+_OTHER_CLASS = re.compile(r"^(?:[a-z_]\w{0,40}\.){0,8}[A-Z][a-z]{1,30}[A-Z]\w{1,60}(?:: [^\n]{0,300}|$)", re.M)
+_RAISE = re.compile(r"\braise\b")
+_CELL = re.compile(r"Cell In ?\[|<ipython-input-|<cell line")
 _REACH = 1500  # how far a message may stand from its nearest frame
 _MAX_FRAMES = 60
 
@@ -28,6 +32,20 @@ class Frame(NamedTuple):
     function: str
     start: int
     end: int
+
+
+class Raised(NamedTuple):
+    """The exception that ends a chain."""
+
+    words: str  # its class and its message
+    position: int
+    frames: list[Frame]
+    is_explicit: bool  # the last frame is at a `raise` statement
+    is_in_cell: bool  # a notebook's cell is on its stack
+
+    @property
+    def type(self) -> str:
+        return self.words.partition(":")[0].rpartition(".")[2]
 
 
 class Stacks:
@@ -68,16 +86,33 @@ class Stacks:
             block -= 1
         return block
 
-    def exceptions(self) -> list[re.Match[str]]:
-        """The line that ends each chain, for the last few of them."""
-        by_chain: dict[int, re.Match[str]] = {}
+    def exceptions(self) -> list[Raised]:
+        """For each of the last chains, the exception that ends it."""
+        by_chain: dict[int, Raised] = {}
         for low, high in list(zip(self._starts, self._starts[1:]))[-200:]:
-            frames = self._between(low, high)
-            if match := _EXCEPTION.search(self._text, frames[-1].end if frames else low, high) or (
-                frames and _EXCEPTION.search(self._text, frames[0].end, high)
-            ):
-                by_chain[self.chain_of(match.start())] = match
+            if raised := self._exception_between(low, high):
+                by_chain[self.chain_of(raised.position)] = raised
         return list(by_chain.values())
+
+    def _exception_between(self, low: int, high: int) -> Raised | None:
+        text, frames = self._text, self._between(low, high)
+        start = frames[-1].end if frames else low
+        matches = [_EXCEPTION.search(text, start, high)]
+        if frames:
+            matches.append(_OTHER_CLASS.search(text, start, min(start + _REACH, high)))
+        match = min(filter(None, matches), key=re.Match.start, default=None)
+        if match is None and frames:
+            match = _EXCEPTION.search(text, frames[0].end, high)
+        if match is None:
+            return None
+        is_cut = text[match.end() : match.end() + 1].strip() != ""
+        return Raised(
+            words=match[0].rpartition(" ")[0] if is_cut and " " in match[0] else match[0],
+            position=match.start(),
+            frames=self.around(match.start()),
+            is_explicit=_RAISE.search(text, start, match.start()) is not None,
+            is_in_cell=_CELL.search(text, low, match.start()) is not None,
+        )
 
     def _between(self, low: int, high: int) -> list[Frame]:
         first, last = bisect.bisect_left(self._positions, low), bisect.bisect_left(self._positions, high)

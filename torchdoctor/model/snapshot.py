@@ -58,6 +58,7 @@ class Trial:
 class Unchecked:
     what: str
     why: str
+    failed: bool = False  # we meant to check it and could not, so there is no all-clear
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,8 @@ class Snapshot:
     other_pythons: tuple[str, ...] = ()  # on the PATH, with the torch that this one lacks
     attempts: tuple[Attempt, ...] = ()
     failures: tuple[Failure, ...] = ()
-    other_error: str = ""  # an error that was read, and is no environment problem
+    other_error: str = ""  # an error that was read, and is shown to be the program's own
+    unknown_error: Optional[Failure] = None  # one, outside any import, that is neither known nor the program's own
     trials: tuple[Trial, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
 

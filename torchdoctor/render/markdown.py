@@ -18,7 +18,7 @@ _NUMERICAL = re.compile(
 def render(report: Report, snapshot: Snapshot | None = None) -> str:
     blocks = [block for finding in report.findings for block in _finding(finding, report.shell)]
     if not report.findings:
-        blocks.append(escape(report.remark or "No problem found."))
+        blocks.append(escape(report.remark or text.all_clear(report)))
     blocks += [f"Not checked: {escape(each.what)} ({escape(each.why)})" for each in report.unchecked]
     if snapshot and snapshot.examined:
         blocks += ["<details><summary>Environment</summary>", fenced(_environment(snapshot)), "</details>"]

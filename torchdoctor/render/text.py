@@ -23,7 +23,7 @@ def render(report: Report, *, verbose: bool = False, paint: Paint = plain) -> st
     if has_plan:
         blocks.append([paint("good", "fix, for all of these, in this order:"), *steps(report.plan, report.shell)])
     if not alarms and report.examined and report.ok:
-        blocks.append([paint("good", "No problem found.")])
+        blocks.append([paint("good", all_clear(report))])
     blocks.append(_wrapped(report.remark) if report.remark else [])
     footer = list(_examined(report.examined, brief=bool(alarms) and not verbose)) if report.examined else []
     for finding in report.findings:
@@ -32,6 +32,10 @@ def render(report: Report, *, verbose: bool = False, paint: Paint = plain) -> st
             footer += [line for detail in finding.details if verbose for line in _wrapped(detail, "  ")]
     footer += [line for each in report.unchecked for line in _wrapped(f"not checked: {each.what} ({each.why})")]
     return "\n\n".join("\n".join(block) for block in [*blocks, footer] if block)
+
+
+def all_clear(report: Report) -> str:
+    return "No problem found in what was checked." if report.unchecked else "No problem found."
 
 
 def steps(plan: Iterable[Step], dialect: str) -> Iterator[str]:
@@ -54,7 +58,9 @@ def _finding(finding: Finding, dialect: str, paint: Paint, verbose: bool, in_pla
     remedies = finding.remedies if verbose else () if in_plan else finding.remedies[:2]
     for number, remedy in enumerate(remedies):
         yield ""
-        yield from _remedy(remedy, "or" if number else "fix", dialect, paint)
+        yield from _remedy(
+            remedy, "or" if number else "next" if finding.code == "unexplained" else "fix", dialect, paint
+        )
     notes = [*(note for remedy in finding.remedies[:1] for note in remedy.notes), *finding.notes]
     if notes and remedies:
         yield ""

@@ -20,7 +20,7 @@ def main() -> None:
     import site
     import sysconfig
 
-    sys.path[:] = path
+    sys.path[:] = request["path"] or path
     located = {}
     for name in request["locate"]:
         try:

@@ -1,0 +1,44 @@
+"""An all-clear must be earned."""
+
+import contextlib
+import json
+import resource
+
+import pytest
+from kit.environment import write_files
+
+from torchdoctor import causes
+from torchdoctor.cli import program
+
+
+def test_quick_does_not_pass_a_module_that_is_not_installed(env):
+    env.torch()
+    write_files(env.project, {"mine.py": ""})
+    result = env.check("--quick", "flash_attn")
+    assert (result.status, result.codes) == (1, ["not-installed"])
+    assert env.check("--quick", "torch", "json", "sys", "mine").findings == []
+
+
+@pytest.mark.parametrize("command", ["check", "fix"])
+@pytest.mark.parametrize("broken_part", ["rule", "stage"])
+def test_a_rule_or_a_stage_that_fails_is_no_all_clear(env, monkeypatch, capsys, command, broken_part):
+    env.torch()
+    if broken_part == "rule":
+        monkeypatch.setitem(causes.CAUSES, "backend-mismatch", lambda snapshot: 1 / 0)
+    else:
+        monkeypatch.setattr("torchdoctor.examine.machine.find_shadows", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("torchdoctor.probes.children.ended_on_exit", contextlib.nullcontext)
+    assert program.main([command, "--python", str(env.python)]) == 3
+    printed = capsys.readouterr().out
+    assert "could not finish" in printed
+    assert "ZeroDivisionError" in printed
+    assert "No problem" not in printed
+    program.main([command, "--json", "--python", str(env.python)])
+    assert json.loads(capsys.readouterr().out)["ok"] is False
+
+
+def test_an_ordinary_exit_is_not_blamed_on_a_limit(env):
+    env.torch(imports="os._exit(0)")
+    limit = (4 << 30, 4 << 30)
+    done = env.doctor("check", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
+    assert "error[import-crashed]" in done.stdout
