@@ -3,8 +3,10 @@
 import contextlib
 import json
 import resource
+import sys
 
 import pytest
+from jupyter_client import KernelManager
 from kit.environment import write_files
 
 from torchdoctor import causes
@@ -42,3 +44,24 @@ def test_an_ordinary_exit_is_not_blamed_on_a_limit(env):
     limit = (4 << 30, 4 << 30)
     done = env.doctor("check", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
     assert "error[import-crashed]" in done.stdout
+
+
+@pytest.mark.parametrize("is_same_python", [False, True])
+def test_in_a_notebook_another_python_than_the_kernels_is_pointed_out(env, is_same_python):
+    env.torch()
+    env.with_torchdoctor()
+    manager = KernelManager(transport="ipc", ip=str(env.root / "k"), connection_file=str(env.root / "kernel.json"))
+    kernel = str(env.python) if is_same_python else sys.executable
+    manager.kernel_spec.argv = [kernel, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    manager.start_kernel(env=env.environ | {"IPYTHONDIR": str(env.root / "ipython")}, cwd=str(env.project))
+    client = manager.client()
+    try:
+        client.start_channels()
+        client.wait_for_ready(120)
+        client.execute_interactive(f"!{env.python} -m torchdoctor -o out.txt", timeout=120)
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+    printed = " ".join((env.project / "out.txt").read_text().split())
+    assert (f"not checked: this notebook's kernel (it runs {kernel}," in printed) != is_same_python
+    assert printed.startswith("No problem found." if is_same_python else "No problem found in what was checked.")

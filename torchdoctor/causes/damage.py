@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from torchdoctor.causes import diagnosis as say
 from torchdoctor.causes.diagnosis import Diagnosis, Fix
+from torchdoctor.causes.leftovers import interrupted_installs
 from torchdoctor.causes.queries import is_vague
 from torchdoctor.knowledge import companions, libraries
 from torchdoctor.model import failure as kinds
@@ -23,8 +24,10 @@ def install_corrupt(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """A package's files are missing, cut short, overwritten by another distribution, or mixed with another version's.
 
     A full disk, an interrupted install and scripts that slim images all do this. So do NVIDIA's cu12 and cu13 wheels,
-    which share paths: one overwrites the other, and removing either breaks both.
+    which share paths: one overwrites the other, and removing either breaks both. pip leaves folders such as ~orch
+    when it is interrupted.
     """
+    yield from interrupted_installs(snapshot)
     for name, damage in say.grouped(snapshot.damage, lambda each: each.package).items():
         if left_over := [each for each in damage if each.state == "left over"]:
             yield _overlaid(snapshot, name, left_over)

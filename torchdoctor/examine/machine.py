@@ -12,6 +12,8 @@ from torchdoctor.examine.distribution import Distribution
 from torchdoctor.examine.host import examine_host
 from torchdoctor.examine.imports import CHECKS, Prober, Step
 from torchdoctor.examine.integrity import find_damage
+from torchdoctor.examine.kernel import unexamined_kernel
+from torchdoctor.examine.leftovers import find_leftovers
 from torchdoctor.examine.libraries import Survey, loader_search
 from torchdoctor.examine.planning import plan_probe
 from torchdoctor.examine.scope import Scope
@@ -59,6 +61,8 @@ class Examination:
             self._examine_devices()
         with self._stage("the installers and compilers"):
             self._tools = examine_tools(target, run=not request.quick)
+        if not request.python and not request.incident:
+            self._unchecked += unexamined_kernel(target)
         self._prober = Prober(target, self._scope, plan_probe(request, self._scope, self._hardware))
         self._include(self._reported)  # after the plan is made: text must not choose what is imported
 
@@ -137,6 +141,7 @@ class Examination:
             snapshot = self._with_libraries(snapshot, steps)
         with self._stage("the installed files"):
             snapshot = self._with_damage(snapshot, steps)
+            snapshot = replace(snapshot, leftovers=tuple(find_leftovers(self._site, snapshot.packages)))
         with self._stage("what hides a module"):
             snapshot = replace(snapshot, shadows=tuple(find_shadows(target, self._site, snapshot.packages)))
         if not self._scope.torch and not self._request.quick:

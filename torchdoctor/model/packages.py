@@ -95,6 +95,16 @@ class Damage:
 
 
 @dataclass(frozen=True)
+class Leftover:
+    """A folder that an interrupted install left in site-packages."""
+
+    package: str  # empty where the folder's name does not tell
+    path: str
+    state: Literal["moved aside", "no metadata"]
+    version: str = ""
+
+
+@dataclass(frozen=True)
 class Shadow:
     """A file or folder on sys.path that hides a module."""
 

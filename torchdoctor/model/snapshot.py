@@ -9,7 +9,7 @@ from typing import Literal, Optional
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Hardware, Host, Interpreter, Tools
 from torchdoctor.model.names import canonical
-from torchdoctor.model.packages import Build, Damage, Package, Shadow
+from torchdoctor.model.packages import Build, Damage, Leftover, Package, Shadow
 
 # Probe steps that are not imports. The space keeps them apart from module names.
 COMPUTE_STEP = "a small computation"
@@ -76,6 +76,7 @@ class Snapshot:
     variables: dict[str, str] = field(default_factory=dict)
     packages: tuple[Package, ...] = ()
     damage: tuple[Damage, ...] = ()
+    leftovers: tuple[Leftover, ...] = ()
     shadows: tuple[Shadow, ...] = ()
     libraries: tuple[Library, ...] = ()
     openmp_runtimes: tuple[Library, ...] = ()

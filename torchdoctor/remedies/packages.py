@@ -102,10 +102,11 @@ def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
         copies or [package],
         key=lambda each: (all(satisfies(each.version, wanted) for wanted in specifiers), not each.hidden),
     )
-    pin = f"=={kept.version}" if is_version(kept.version) else ""
+    version = kept.version or kept.full_version  # a torch without metadata still has its version.py
+    pin = f"=={version}" if is_version(version) else ""
     if pin and refit and not package.build:  # that release may have no wheel for this Python
         pin = f"<{numbers(kept.version)[0] + 1}"
-    variant = kept.version.partition("+")[2]
+    variant = version.partition("+")[2]
     known = companions.companion(package.name)
     is_on_index = (package.key == "torch" or (known and known.on_torch_index)) and releases.parse_variant(variant)[0]
     if variant and not is_on_index and not (known and known.page):
