@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
-_MAX_CHAIN = 30
+_MAX_VISITED = 100_000
+_MAX_MEMBERS = 10_000
+_KEPT = 10  # of a long chain: from its start, from its middle and from its end
+_MAX_FRAMES = 100
 _MAX_MESSAGE = 20000
 _folder: list[str] = []  # the runner's
 
@@ -35,9 +38,10 @@ def record(**fields: object) -> None:
 def describe(error: BaseException) -> dict[str, Any]:
     """The fields of an Incident."""
     chain = _chain(error)
-    frames = [frame for each in reversed(chain) for frame, _ in _frames(each)]
+    frames = [frame for link in reversed(chain) for frame, _ in _frames(link)]
     importing = [str(frame.f_globals.get("__name__")) for frame in frames if frame.f_code.co_name == "<module>"]
-    importing += [each.name for each in chain if isinstance(each, ModuleNotFoundError) and isinstance(each.name, str)]
+    missing = [_attribute(link, "name") for link in chain if issubclass(type(link), ModuleNotFoundError)]
+    importing += [name for name in missing if isinstance(name, str)]
     return {
         **surroundings(),
         "traceback": format_chain(error),
@@ -64,19 +68,8 @@ def surroundings() -> dict[str, Any]:
 
 def format_chain(error: BaseException) -> str:
     """As Python prints it, less the source lines."""
-    blocks = []
-    for each in _chain(error):
-        lines = ["Traceback (most recent call last):"]
-        for frame, number in _frames(each)[-100:]:
-            lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
-        if isinstance(each, SyntaxError) and each.filename:
-            lines.append(f'  File "{each.filename}", line {each.lineno or 0}, in <module>')
-        try:
-            message = str(each)[:_MAX_MESSAGE]
-        except Exception:
-            message = ""
-        blocks.append("\n".join([*lines, f"{type(each).__name__}: {message}"]))
-    return "\n\nThe above exception was the direct cause of the following exception:\n\n".join(blocks)
+    separator = "\n\nThe above exception was the direct cause of the following exception:\n\n"
+    return separator.join(map(_format, _chain(error)))
 
 
 def loaded_libraries() -> list[str]:
@@ -122,21 +115,68 @@ def _loader_variables() -> dict[str, str]:
     return {name: original.get(name, "") for name in _LOADER_VARIABLES}
 
 
+def _format(error: BaseException) -> str:
+    lines = ["Traceback (most recent call last):"]
+    for frame, number in _frames(error)[-_MAX_FRAMES:]:
+        lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
+    if issubclass(type(error), SyntaxError) and (filename := _attribute(error, "filename")):
+        lines.append(f'  File "{filename}", line {_attribute(error, "lineno") or 0}, in <module>')
+    lines.append(f"{type(error).__name__}: {_message(error)}")
+    return "\n".join(lines)
+
+
+def _message(error: BaseException) -> str:
+    try:
+        message = str(error)
+    except BaseException:
+        return ""
+    if len(message) <= _MAX_MESSAGE:
+        return message
+    # Without the word that is cut: a part of a credential would not be recognised as one.
+    words = message[:_MAX_MESSAGE].rsplit(None, 1)
+    return words[0] if words else ""
+
+
+def _attribute(error: BaseException, name: str) -> Any:
+    """None where it cannot be read. An exception's class may override any method, and raise from it."""
+    try:
+        return object.__getattribute__(error, name)
+    except BaseException:
+        return None
+
+
 def _chain(error: BaseException) -> list[BaseException]:
     """The exception, its causes and the members of any group, earliest first."""
-    found: list[BaseException] = []
-    pending: list[object] = [error]
-    while pending and len(found) < _MAX_CHAIN:
-        each = pending.pop()
-        if isinstance(each, BaseException) and not any(each is other for other in found):
-            found.append(each)
-            members = getattr(each, "exceptions", ()) if "Group" in str(type(each).__mro__) else ()
-            pending += [*members, each.__context__, each.__cause__]
-    return found[::-1]
+    found: dict[int, BaseException] = {}
+    pending = [error]
+    while pending and len(found) < _MAX_VISITED:
+        link = pending.pop()
+        if issubclass(type(link), BaseException) and id(link) not in found:
+            found[id(link)] = link
+            pending += [*_members(link), _attribute(link, "__context__"), _attribute(link, "__cause__")]
+    return _abridged(list(found.values())[::-1])
+
+
+def _members(error: BaseException) -> list[BaseException]:
+    # By name, since BaseExceptionGroup has a backport and look-alikes.
+    is_group = any("Group" in base.__name__ for base in type(error).__mro__)
+    members = _attribute(error, "exceptions") if is_group else None
+    return list(members[:_MAX_MEMBERS]) if isinstance(members, (list, tuple)) else []
+
+
+def _abridged(chain: list[BaseException]) -> list[BaseException]:
+    """Both ends of a long chain, and between them the first exception of each class."""
+    if len(chain) <= 3 * _KEPT:
+        return chain
+    first_of_class: dict[type, BaseException] = {}
+    for link in chain[_KEPT:-_KEPT]:
+        first_of_class.setdefault(type(link), link)
+    return [*chain[:_KEPT], *list(first_of_class.values())[:_KEPT], *chain[-_KEPT:]]
 
 
 def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
-    frames, entry = [], error.__traceback__
+    frames = []
+    entry = _attribute(error, "__traceback__")
     while entry:
         if not entry.tb_frame.f_globals.get("IS_PROBE"):
             frames.append((entry.tb_frame, entry.tb_lineno or 0))
@@ -146,7 +186,7 @@ def _frames(error: BaseException) -> list[tuple[FrameType, int]]:
 
 def _opened(error: BaseException) -> str:
     """The binary that was being loaded, which the loader's message leaves out when a dependency is missing."""
-    candidates = [error.path] if isinstance(error, ImportError) else []
+    candidates = [_attribute(error, "path")] if issubclass(type(error), ImportError) else []
     candidates += [
         frame.f_locals.get("name") for frame, _ in _frames(error) if frame.f_globals.get("__name__") == "ctypes"
     ]
