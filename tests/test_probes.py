@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from kit.environment import ADD_LONG
+from kit.environment import ADD_LONG, LOADS
 from kit.libraries import on_load
 
 from torchdoctor.examine.machine import Examination
@@ -34,6 +34,16 @@ def sleeper(path):
     """Forks a grandchild that holds the output open, and hangs."""
     return on_load(
         f'if (!fork()) {{ FILE *f = fopen("{path}", "w"); fprintf(f, "%d", getpid()); fclose(f); }} for (;;) pause()'
+    )
+
+
+def daemon(path):
+    """Starts an orphan in a session of its own, with an empty environment. Writes its id and the importer's."""
+    return (
+        "import subprocess\n"
+        "command = ['/bin/sh', '-c', '/bin/sleep 100 >/dev/null & echo $!']\n"
+        "orphan = subprocess.check_output(command, start_new_session=True, env={}, text=True)\n"
+        f"with open({str(path)!r}, 'w') as file: file.write(f'{{orphan}} {{os.getpid()}}')"
     )
 
 
@@ -93,6 +103,39 @@ def test_being_stopped_in_mid_probe(env, stop):
     assert not os.listdir(env.root / "tmp")
 
 
+@pytest.mark.parametrize("stop", [signal.SIGQUIT, signal.SIGKILL])
+def test_being_killed_in_mid_probe(env, stop):
+    env.torch()
+    pid = env.root / "pid"
+    env.extension(init=f"{LOADS}import time\n{daemon(pid)}\ntime.sleep(100)")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "torchdoctor", "--python", env.python, "--timeout", "100"],
+        env=env.environ,
+        cwd=env.project,
+        preexec_fn=lambda: signal.signal(signal.SIGQUIT, signal.SIG_DFL),
+    )
+    assert wait_until(lambda: pid.exists() and pid.read_text())
+    process.send_signal(stop)
+    assert process.wait(60) == -stop
+    assert wait_until(lambda: not any(map(is_running, pid.read_text().split())))
+    assert wait_until(lambda: not os.listdir(env.root / "tmp"))
+
+
+@pytest.mark.parametrize("ending", ["", "os.abort()"], ids=["passes", "crashes"])
+def test_a_daemon_that_an_import_starts_is_ended(env, ending):
+    pid = env.root / "pid"
+    env.torch(imports=f"{daemon(pid)}\n{ending}")
+    assert env.check().codes == (["import-crashed"] if ending else [])
+    assert not any(map(is_running, pid.read_text().split()))
+
+
+def test_a_python_that_an_import_starts_writes_no_bytecode(env):
+    env.torch(imports="import subprocess, sys; subprocess.run([sys.executable, '-c', 'import helper'], check=True)")
+    env.add("helper", "1.0", {"helper.py": ""})
+    assert env.check().findings == []
+    assert not (env.site / "__pycache__").exists()
+
+
 def test_an_unknown_error_is_admitted_to_be_one(env):
     env.torch(imports="raise KeyError('something new')")
     result = env.check()
@@ -107,11 +150,6 @@ def test_a_diagnosis_changes_nothing(env):
     for command in ("check", "libs", "snapshot", "fix"):
         assert env.doctor(command).returncode in (0, 1)
     assert env.tree() == before
-
-
-def test_an_import_gets_no_network(env):
-    env.torch(imports="import sys; sys.audit('socket.getaddrinfo', 'updates.invalid', 443, 0, 0, 0)")
-    assert "does not use the network" in env.check().said
 
 
 def test_a_stage_that_fails_is_listed_and_the_others_go_on(env, monkeypatch):

@@ -5,13 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import struct
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Callable
 
 _SEM_NO_DIALOGS = 0x8003  # SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX
+_JOB_EXTENDED_LIMITS = 9  # JobObjectExtendedLimitInformation
+_JOB_KILL_ON_CLOSE = 0x2000
 _WINDOWS_STATUSES = {
     0xC0000005: "SIGSEGV",
     0xC0000006: "SIGBUS",
@@ -23,12 +26,16 @@ _WINDOWS_STATUSES = {
     0xC0000409: "SIGABRT",
 }
 
-_running: set[subprocess.Popen[bytes]] = set()
+_running: dict[subprocess.Popen[bytes], Callable[[subprocess.Popen[bytes]], None]] = {}  # with the way to end each
 _stopping = threading.Event()
 
 
 @contextlib.contextmanager
-def supervised(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+def supervised(
+    argv: Sequence[str], *, end: Callable[[subprocess.Popen[bytes]], None] | None = None, **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """`end` asks the child to end, for one that has to tidy up. Without it the child is killed."""
+    end = end or _kill
     if _stopping.is_set():
         raise KeyboardInterrupt
     if sys.platform == "win32":
@@ -37,17 +44,20 @@ def supervised(argv: Sequence[str], **options: Any) -> Iterator[subprocess.Popen
         ctypes.windll.kernel32.SetErrorMode(_SEM_NO_DIALOGS)  # children inherit it
     child = subprocess.Popen(argv, start_new_session=True, **{"stdin": subprocess.DEVNULL, **options})
     job = _Job(child) if sys.platform == "win32" else None
-    _running.add(child)
+    _running[child] = end
     try:
         yield child
     finally:
-        _running.discard(child)
+        del _running[child]
         if job:
             job.end()
-        _kill(child)
-        # A process stuck inside a GPU driver cannot be killed, and must not hold us.
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        end(child)
+        try:
             child.wait(5)
+        except subprocess.TimeoutExpired:  # a process stuck inside a GPU driver must not hold us
+            _kill(child)
+        if child.stdin:
+            child.stdin.close()
 
 
 @contextlib.contextmanager
@@ -61,8 +71,8 @@ def ended_on_exit() -> Iterator[None]:
         yield
     finally:
         _stopping.set()
-        for child in list(_running):
-            _kill(child)
+        for child, end in _running.copy().items():
+            end(child)
 
 
 def describe_status(status: int) -> str:
@@ -83,7 +93,7 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
 
 
 class _Job:
-    """A Windows job object, which also holds the processes whose parent has gone."""
+    """A Windows job object, which also holds the processes whose parent has gone, and ends them if we are killed."""
 
     def __init__(self, child: Any) -> None:
         import ctypes
@@ -91,6 +101,9 @@ class _Job:
         self._kernel = vars(ctypes)["WinDLL"]("kernel32")
         self._kernel.CreateJobObjectW.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._kernel.CreateJobObjectW(None, None))
+        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION: two times, the flags, and limits and counters that stay zero.
+        limits = struct.pack("2qI", 0, 0, _JOB_KILL_ON_CLOSE).ljust(struct.calcsize("2qI2NIN2I6Q4N"), b"\0")
+        self._kernel.SetInformationJobObject(self._handle, _JOB_EXTENDED_LIMITS, limits, len(limits))
         self._kernel.AssignProcessToJobObject(self._handle, ctypes.c_void_p(int(child._handle)))
 
     def end(self) -> None:

@@ -9,6 +9,7 @@ import os
 import pkgutil
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +21,12 @@ from torchdoctor.probes.children import supervised
 
 _MAX_OUTPUT = 16 << 20
 _PRIVATE = ("TMPDIR", "TEMP", "TMP", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")
+_VARIABLES = {
+    "TORCHDOCTOR": "0",  # turns the hook off
+    "TORCHDOCTOR_PROBE": "1",  # tells explain() not to start a diagnosis inside this one
+    "PYTHONIOENCODING": "utf-8",
+    "PYTHONDONTWRITEBYTECODE": "1",  # unlike -B, it reaches a Python that an import starts
+}
 
 
 @dataclass(frozen=True)
@@ -47,15 +54,13 @@ def run(
         write(records, b"")
         private = os.path.join(folder, "tmp")
         os.mkdir(private)
-        environ = {**environ, **dict.fromkeys(_PRIVATE, private), "TORCHDOCTOR": "0", "PYTHONIOENCODING": "utf-8"}
+        environ = {**environ, **dict.fromkeys(_PRIVATE, private), **_VARIABLES}
         # As `-c`, so that our folder comes first on sys.path even in isolated mode.
         start = f"import sys; sys.path[: sys.path[:1] == ['']] = sys.argv[1:]; import {script}; {script}.main()"
         argv = [*python, "-B", "-X", "faulthandler", "-c", start, folder]
-        with (
-            open(output, "ab") as log,
-            supervised(argv, env=environ, cwd=cwd or folder, stdout=log, stderr=log) as child,
-        ):
-            status = _wait(child, records, output, timeout)
+        execute = _execute if sys.platform == "win32" else _execute_under_keeper
+        with open(output, "ab") as log:
+            status = execute(argv, environ, folder, timeout, cwd=cwd or folder, stdout=log, stderr=log)
         with open(records, "rb") as file, open(output, "rb") as noise:
             return Result(list(read_records(file.read())), status, noise.read(_MAX_OUTPUT))
 
@@ -93,7 +98,47 @@ def write(path: str, data: bytes) -> None:
         file.write(data)
 
 
-def _wait(child: subprocess.Popen[bytes], records: str, output: str, timeout: float) -> int | None:
+def _execute(argv: list[str], environ: dict[str, str], folder: str, timeout: float, **options: Any) -> int | None:
+    with supervised(argv, env=environ, **options) as child:
+        return _wait(child, folder, timeout)
+
+
+def _execute_under_keeper(
+    argv: list[str], environ: dict[str, str], folder: str, timeout: float, **options: Any
+) -> int | None:
+    """See scripts/keeper.py."""
+    script, ending = os.path.join(folder, "keeper.py"), os.path.join(folder, "ending")
+    copy_script("keeper", script)
+    named = {name: value for name, value in environ.items() if name}  # posix_spawn refuses an empty name
+    write(os.path.join(folder, "command"), marshal.dumps((argv, named)))
+    write(ending, b"")
+    # Not -I, which would also drop a PYTHONHOME that this Python needs.
+    own = {name: value for name, value in os.environ.items() if name == "PYTHONHOME" or not name.startswith("PYTHON")}
+    command = [sys.executable, "-S", "-B", script, folder]
+    with supervised(command, end=_tell_to_end, env=own, stdin=subprocess.PIPE, bufsize=0, **options) as keeper:
+        keeper_status = _wait(keeper, folder, timeout)
+    if keeper_status is None:
+        return None
+    report = next(read_records(_read(ending)), {"status": keeper_status})
+    if "errno" in report:
+        raise OSError(report["errno"], os.strerror(report["errno"]), argv[0])
+    status: int | None = report["status"]
+    return status
+
+
+def _tell_to_end(keeper: subprocess.Popen[bytes]) -> None:
+    if keeper.stdin:
+        with contextlib.suppress(OSError, ValueError):  # it has ended already
+            keeper.stdin.write(b".")
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _wait(child: subprocess.Popen[bytes], folder: str, timeout: float) -> int | None:
+    records, output = os.path.join(folder, "records"), os.path.join(folder, "output")
     written, since = 0, time.monotonic()
     while child.poll() is None:
         if (size := os.path.getsize(records)) != written:
