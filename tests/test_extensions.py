@@ -76,8 +76,8 @@ def test_cuda_major(env, way, major, expected):
 
 @pytest.mark.parametrize(
     "init",
-    [SWALLOWS, SWALLOWS + "raise RuntimeError('operator torchvision::nms does not exist')", "import torch"],
-    ids=["swallowed", "disguised", "loaded on first use"],
+    [SWALLOWS, SWALLOWS + "raise RuntimeError('operator torchvision::nms does not exist')"],
+    ids=["swallowed", "disguised"],
 )
 def test_the_loaders_words_are_found_where_the_package_hides_them(env, init):
     env.torch()

@@ -44,6 +44,7 @@ class Step:
     error: str | None = None  # None until it ends
     status: int | None = None  # of a process that ended first; None for a hang
     loaded: list[str] = field(default_factory=list)
+    imported: list[str] = field(default_factory=list)  # the top-level modules in sys.modules when it ended
     loads: dict[str, str | None] = field(default_factory=dict)  # each binary's error: "" for none, None for no answer
 
     @property
@@ -56,11 +57,6 @@ class Step:
 class Prober:
     def __init__(self, target: Target, scope: Scope, plan: Plan) -> None:
         self.target, self.scope, self.plan = target, scope, plan
-        self._binaries = {
-            each.modules[0]: [binary.path for binary in binaries]
-            for each, binaries in scope.extensions.items()
-            if each.modules
-        }
 
     def run(self, experiment: Experiment | None = None) -> list[Step]:
         experiment = experiment or Experiment()
@@ -86,7 +82,6 @@ class Prober:
             "first": first,
             "then": then,
             "checks": CHECKS,
-            "binaries": self._binaries,
             "path": list(self.plan.path),
             "without": experiment.without,
             "fork": self.plan.fork,
@@ -198,6 +193,7 @@ def _steps(result: runner.Result) -> Iterator[Step]:
             end = next((each["offset"] for each in records[index:] if "offset" in each), len(result.output))
             step.output, step.error = _text(result.output[start:end]), record.get("error")
             step.status, step.loaded = record.get("status"), record.get("loaded", [])
+            step.imported = record.get("imported", [])
             yield step
             step = None
 

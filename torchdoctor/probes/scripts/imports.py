@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 IS_PROBE = True  # keeps these frames out of the tracebacks that we record
 
-_opened: set[str] = set()
-
 
 def main() -> None:
     request = witness.request()
@@ -61,28 +59,15 @@ def _attempt(step: str, request: Any) -> bool:
             _CHECKS[request["checks"][step]]()
         else:
             __import__(step)
-            _open_if_untouched(request["binaries"].get(step, ()))
     except BaseException as raised:
         error = witness.format_chain(raised)
     faulthandler.cancel_dump_traceback_later()
     for stream in (sys.__stdout__, sys.__stderr__):
         if stream and not stream.closed:
             stream.flush()
-    witness.record(event="end", error=error, loaded=witness.loaded_libraries(), offset=os.fstat(2).st_size)
+    loaded, imported = witness.loaded_libraries(), witness.imported_modules()
+    witness.record(event="end", error=error, loaded=loaded, imported=imported, offset=os.fstat(2).st_size)
     return not error
-
-
-def _open_if_untouched(binaries: list[str]) -> None:
-    """Many packages load their binaries only on first use. One that loads shows that they fit this torch."""
-    if "torch" in sys.modules and not _opened.intersection(map(os.path.realpath, binaries)):
-        import ctypes
-
-        for path in binaries:
-            try:
-                ctypes.CDLL(path)  # with RTLD_NOW, as an import does
-            except OSError:
-                continue
-            return
 
 
 def _watch_loading() -> None:
@@ -103,7 +88,6 @@ def _watched(load: Callable[..., Any], path_of: Callable[[Any], Any]) -> Callabl
         if not isinstance(path_of(what), (str, os.PathLike)):
             return load(what, *rest)
         path = os.fspath(path_of(what))
-        _opened.add(os.path.realpath(path))
         witness.record(event="opening", path=path)
         try:
             result = load(what, *rest)

@@ -57,7 +57,7 @@ def surroundings() -> dict[str, Any]:
         cwd = ""
     return {
         "executable": sys.executable or "",
-        "imported": [name for name in list(sys.modules) if isinstance(name, str) and "." not in name],
+        "imported": imported_modules(),
         "loaded": loaded_libraries(),
         "path": [entry for entry in sys.path if isinstance(entry, str)],
         "cwd": cwd,
@@ -70,6 +70,11 @@ def format_chain(error: BaseException) -> str:
     """As Python prints it, less the source lines."""
     separator = "\n\nThe above exception was the direct cause of the following exception:\n\n"
     return separator.join(map(_format, _chain(error)))
+
+
+def imported_modules() -> list[str]:
+    """The top-level ones."""
+    return [name for name in list(sys.modules) if type(name) is str and "." not in name]
 
 
 def loaded_libraries() -> list[str]:
