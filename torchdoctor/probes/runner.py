@@ -19,6 +19,7 @@ from typing import Any
 from torchdoctor.model.errors import InputError
 from torchdoctor.probes.children import supervised
 
+_PACKAGE = "_torchdoctor_probe"  # of the scripts, so that their names cannot clash with the user's modules
 _MAX_OUTPUT = 16 << 20
 _PRIVATE = ("TMPDIR", "TEMP", "TMP", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")
 _VARIABLES = {
@@ -47,8 +48,9 @@ def run(
 ) -> Result:
     """`timeout` is how long the script may go without writing a record."""
     with scratch_folder() as folder:
-        for name in (script, "witness"):
-            copy_script(name, os.path.join(folder, f"{name}.py"))
+        os.mkdir(os.path.join(folder, _PACKAGE))
+        for name in ("__init__", "witness", script):
+            copy_script(name, os.path.join(folder, _PACKAGE, f"{name}.py"))
         records, output = os.path.join(folder, "records"), os.path.join(folder, "output")
         write(os.path.join(folder, "request"), marshal.dumps(dict(request), 2))
         write(records, b"")
@@ -56,7 +58,9 @@ def run(
         os.mkdir(private)
         environ = {**environ, **dict.fromkeys(_PRIVATE, private), **_VARIABLES}
         # As `-c`, so that our folder comes first on sys.path even in isolated mode.
-        start = f"import sys; sys.path[: sys.path[:1] == ['']] = sys.argv[1:]; import {script}; {script}.main()"
+        start = (
+            f"import sys; sys.path[: sys.path[:1] == ['']] = sys.argv[1:]; from {_PACKAGE}.{script} import main; main()"
+        )
         argv = [*python, "-B", "-X", "faulthandler", "-c", start, folder]
         execute = _execute if sys.platform == "win32" else _execute_under_keeper
         with open(output, "ab") as log:

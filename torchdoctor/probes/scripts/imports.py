@@ -7,7 +7,7 @@ import faulthandler
 import os
 import sys
 
-import witness
+from . import witness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ IS_PROBE = True  # keeps these frames out of the tracebacks that we record
 
 def main() -> None:
     request = witness.request()
-    del sys.path[0]  # the runner's folder
+    _hide_ourselves()
     sys.path[:] = request["path"] or [*[""] * (not os.environ.get("PYTHONSAFEPATH")), *sys.path]
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != request["without"]]
     sys.addaudithook(_refuse_network)
@@ -29,6 +29,15 @@ def main() -> None:
         else:
             all(_attempt(step, request) for step in request["then"])
     os._exit(0)  # tearing torch down takes a tenth of the time of importing it
+
+
+def _hide_ourselves() -> None:
+    """An import must find the process as `python -c` would leave it."""
+    sys.path_importer_cache.pop(sys.path.pop(0), None)  # the runner's folder
+    for name in list(sys.modules):
+        if name.partition(".")[0] == __package__:
+            del sys.modules[name]
+    del vars(sys.modules["__main__"])["sys"], vars(sys.modules["__main__"])["main"]
 
 
 def _attempt_in_children(steps: list[str], request: Any) -> None:

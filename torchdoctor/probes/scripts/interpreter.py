@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-import witness
+from . import witness
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any, Callable
 
-import witness
+from . import witness
 
 _DEFAULT_COMPUTE_MODE = 0
 
