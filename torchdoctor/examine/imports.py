@@ -23,7 +23,6 @@ from torchdoctor.probes.children import describe_status
 CHECKS = {COMPUTE_STEP: "compute", OPENMP_STEP: "openmp", DEVICE_STEP: "devices"}
 
 _GRACE = 5.0  # for the probe to report its own hang, with a stack, before we end it
-_MAX_NOISE = 60_000
 
 
 @dataclass(frozen=True)
@@ -181,24 +180,19 @@ def variant_group(path: str) -> str:
 
 
 def _steps(result: runner.Result) -> Iterator[Step]:
-    step, start = None, 0
-    records = [*result.records, {"event": "exit", "status": result.status}]
-    for index, record in enumerate(records):
+    step = None
+    for record in [*result.records, {"event": "exit", "status": result.status}]:
         event = record["event"]
         if event == "begin":
-            step, start = Step(record["step"]), record["offset"]
+            step = Step(record["step"], _text(result.sections.get(record["step"], b"")))
         elif step and event in ("opening", "opened"):
             step.loads[record["path"]] = record.get("error")
         elif step:
-            end = next((each["offset"] for each in records[index:] if "offset" in each), len(result.output))
-            step.output, step.error = _text(result.output[start:end]), record.get("error")
-            step.status, step.loaded = record.get("status"), record.get("loaded", [])
-            step.imported = record.get("imported", [])
+            step.error, step.status = record.get("error"), record.get("status")
+            step.loaded, step.imported = record.get("loaded", []), record.get("imported", [])
             yield step
             step = None
 
 
 def _text(output: bytes) -> str:
-    if len(output) > 2 * _MAX_NOISE:
-        output = output[:_MAX_NOISE] + b"\n" + output[-_MAX_NOISE:]
     return output.decode("utf-8", "replace")

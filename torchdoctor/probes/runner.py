@@ -18,9 +18,10 @@ from typing import Any
 
 from torchdoctor.model.errors import InputError
 from torchdoctor.probes.children import supervised
+from torchdoctor.probes.output import Output
 
 _PACKAGE = "_torchdoctor_probe"  # of the scripts, so that their names cannot clash with the user's modules
-_MAX_OUTPUT = 16 << 20
+_MIN_FREE = 32 << 20
 _PRIVATE = ("TMPDIR", "TEMP", "TMP", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")
 _VARIABLES = {
     "TORCHDOCTOR": "0",  # turns the hook off
@@ -34,7 +35,11 @@ _VARIABLES = {
 class Result:
     records: list[dict[str, Any]]
     status: int | None  # None where it was stopped for hanging
-    output: bytes
+    sections: dict[str, bytes]  # what it printed under each heading
+
+    @property
+    def output(self) -> bytes:
+        return b"".join(self.sections.values())
 
 
 def run(
@@ -51,7 +56,7 @@ def run(
         os.mkdir(os.path.join(folder, _PACKAGE))
         for name in ("__init__", "witness", script):
             copy_script(name, os.path.join(folder, _PACKAGE, f"{name}.py"))
-        records, output = os.path.join(folder, "records"), os.path.join(folder, "output")
+        records = os.path.join(folder, "records")
         write(os.path.join(folder, "request"), marshal.dumps(dict(request), 2))
         write(records, b"")
         private = os.path.join(folder, "tmp")
@@ -63,10 +68,10 @@ def run(
         )
         argv = [*python, "-B", "-X", "faulthandler", "-c", start, folder]
         execute = _execute if sys.platform == "win32" else _execute_under_keeper
-        with open(output, "ab") as log:
-            status = execute(argv, environ, folder, timeout, cwd=cwd or folder, stdout=log, stderr=log)
-        with open(records, "rb") as file, open(output, "rb") as noise:
-            return Result(list(read_records(file.read())), status, noise.read(_MAX_OUTPUT))
+        output = Output()
+        with output.pipe() as pipe:
+            status = execute(argv, environ, folder, timeout, cwd=cwd or folder, stdout=pipe, stderr=pipe)
+        return Result(list(read_records(_read(records))), status, output.sections())
 
 
 @contextlib.contextmanager
@@ -78,7 +83,7 @@ def scratch_folder() -> Iterator[str]:
         except OSError:
             continue
         try:
-            if shutil.disk_usage(folder).free > 2 * _MAX_OUTPUT:
+            if shutil.disk_usage(folder).free > _MIN_FREE:
                 yield folder
                 return
         finally:
@@ -142,12 +147,12 @@ def _read(path: str) -> bytes:
 
 
 def _wait(child: subprocess.Popen[bytes], folder: str, timeout: float) -> int | None:
-    records, output = os.path.join(folder, "records"), os.path.join(folder, "output")
+    records = os.path.join(folder, "records")
     written, since = 0, time.monotonic()
     while child.poll() is None:
         if (size := os.path.getsize(records)) != written:
             written, since = size, time.monotonic()
-        if time.monotonic() - since > timeout or os.path.getsize(output) > _MAX_OUTPUT:
+        if time.monotonic() - since > timeout:
             return None
         time.sleep(0.002 if time.monotonic() - since < 0.2 else 0.01)
     return child.returncode

@@ -1,11 +1,18 @@
-"""Import modules for real, and note each native library that fails to load, even where its package hides that."""
+"""Import modules for real, and note each native library that fails to load, even where its package hides that.
+
+A package may replace functions in their modules, so those that are needed after an import are imported by name.
+"""
 
 from __future__ import annotations
 
 import _imp
-import faulthandler
 import os
 import sys
+from faulthandler import cancel_dump_traceback_later, dump_traceback_later
+from os import _exit, fspath, getpid
+
+if sys.platform == "linux":
+    from os import fork, waitpid
 
 from . import witness
 
@@ -28,7 +35,7 @@ def main() -> None:
             _attempt_in_children(request["then"], request)
         else:
             all(_attempt(step, request) for step in request["then"])
-    os._exit(0)  # tearing torch down takes a tenth of the time of importing it
+    _exit(0)  # tearing torch down takes a tenth of the time of importing it
 
 
 def _hide_ourselves() -> None:
@@ -42,27 +49,27 @@ def _hide_ourselves() -> None:
 
 def _attempt_in_children(steps: list[str], request: Any) -> None:
     """All in one child while they pass. One that fails after others is tried again first, to be judged alone."""
+    witness.append("passes", b"")
     while steps:
-        reader, writer = os.pipe()
-        child = os.fork()
+        passed_before = len(witness.read("passes"))
+        child = fork()
         if not child:
             for step in steps:
                 if not _attempt(step, request):
                     break
-                os.write(writer, b".")
-            os._exit(0)
-        status = os.waitpid(child, 0)[1]
+                witness.append("passes", b".")
+            _exit(0)
+        status = waitpid(child, 0)[1]
         witness.record(event="exit", status=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
-        os.write(writer, b"!")  # so that the read cannot block
-        steps = steps[max(os.read(reader, 1 << 16).count(b"."), 1) :]
-        os.close(reader)
-        os.close(writer)
+        passed = len(witness.read("passes")) - passed_before
+        steps = steps[max(passed, 1) :]
 
 
 def _attempt(step: str, request: Any) -> bool:
-    witness.record(event="begin", step=step, offset=os.fstat(2).st_size)
-    faulthandler.dump_traceback_later(request["timeout"], exit=True, file=2)
-    error = ""
+    witness.record(event="begin", step=step)
+    witness.print_heading(step)
+    dump_traceback_later(request["timeout"], exit=True, file=2)
+    process, error = getpid(), ""
     try:
         if step in request["checks"]:
             _CHECKS[request["checks"][step]]()
@@ -70,13 +77,20 @@ def _attempt(step: str, request: Any) -> bool:
             __import__(step)
     except BaseException as raised:
         error = witness.format_chain(raised)
-    faulthandler.cancel_dump_traceback_later()
-    for stream in (sys.__stdout__, sys.__stderr__):
-        if stream and not stream.closed:
-            stream.flush()
-    loaded, imported = witness.loaded_libraries(), witness.imported_modules()
-    witness.record(event="end", error=error, loaded=loaded, imported=imported, offset=os.fstat(2).st_size)
+    if getpid() != process:  # the import forked, and this is its child
+        _exit(0)
+    _flush_streams()
+    cancel_dump_traceback_later()
+    witness.record(event="end", error=error, loaded=witness.loaded_libraries(), imported=witness.imported_modules())
     return not error
+
+
+def _flush_streams() -> None:
+    for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
+        try:
+            getattr(sys, name).flush()
+        except Exception:  # an import may have closed, detached or replaced it
+            continue
 
 
 def _watch_loading() -> None:
@@ -96,7 +110,7 @@ def _watched(load: Callable[..., Any], path_of: Callable[[Any], Any]) -> Callabl
     def watched(what: Any, *rest: Any) -> Any:
         if not isinstance(path_of(what), (str, os.PathLike)):
             return load(what, *rest)
-        path = os.fspath(path_of(what))
+        path = fspath(path_of(what))
         witness.record(event="opening", path=path)
         try:
             result = load(what, *rest)

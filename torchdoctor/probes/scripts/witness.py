@@ -1,13 +1,16 @@
 """What only a running process knows about itself, and how a probe reports back.
 
 It imports nothing that Python has not loaded at start-up, since the user's files may hide any other module.
+Functions are imported by name, since a package that is probed may replace them in their modules.
 """
 
 from __future__ import annotations
 
-import marshal
 import os
 import sys
+from io import FileIO
+from marshal import dumps, loads
+from os import fsdecode, fstat, write
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,19 +23,50 @@ _MAX_MEMBERS = 10_000
 _KEPT = 10  # of a long chain: from its start, from its middle and from its end
 _MAX_FRAMES = 100
 _MAX_MESSAGE = 20000
-_folder: list[str] = []  # the runner's
+_folder = ""  # the runner's, with a separator at its end
+_output: tuple[int, ...] | None = None  # the identity of the runner's pipe
 
 
 def request() -> Any:
-    _folder.append(sys.argv.pop())  # an imported module may read or replace the arguments
-    with open(os.path.join(_folder[0], "request"), "rb") as file:
-        return marshal.load(file)
+    global _folder, _output
+    _folder = sys.argv.pop() + os.sep  # an imported module may read or replace the arguments
+    _output = _identity(2)
+    return loads(read("request"))
 
 
 def record(**fields: object) -> None:
     """To a file, since native code writes to stdout. Version 2 of the format is read by every Python."""
-    with open(os.path.join(_folder[0], "records"), "ab", buffering=0) as file:
-        file.write(marshal.dumps(fields, 2))
+    append("records", dumps(fields, 2))
+
+
+def read(name: str) -> bytes:
+    with FileIO(_folder + name) as file:
+        return file.readall()
+
+
+def append(name: str, data: bytes) -> None:
+    """The file is opened each time, since an import may close any descriptor."""
+    with FileIO(_folder + name, "a") as file:
+        file.write(data)
+
+
+def print_heading(heading: str) -> None:
+    """Start a section of the output, unless an import has closed or redirected both streams."""
+    for descriptor in (2, 1):
+        if _output and _identity(descriptor) == _output:
+            try:
+                write(descriptor, f"\0torchdoctor: {heading}\0".encode(errors="replace"))
+            except OSError:  # the pipe is full, and an import has made it non-blocking
+                pass
+            return
+
+
+def _identity(descriptor: int) -> tuple[int, ...] | None:
+    try:
+        status = fstat(descriptor)
+    except OSError:
+        return None
+    return status.st_mode, status.st_dev, status.st_ino
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -80,9 +114,9 @@ def imported_modules() -> list[str]:
 def loaded_libraries() -> list[str]:
     try:
         if sys.platform == "linux":
-            with open("/proc/self/maps", "rb") as file:
-                rows = [line.rstrip(b"\n").split(None, 5) for line in file]
-            return list(dict.fromkeys(os.fsdecode(row[5]) for row in rows if len(row) == 6 and b".so" in row[5]))
+            with FileIO("/proc/self/maps") as file:
+                rows = [line.split(None, 5) for line in file.readall().split(b"\n")]
+            return list(dict.fromkeys(fsdecode(row[5]) for row in rows if len(row) == 6 and b".so" in row[5]))
         ctypes: Any = sys.modules.get("ctypes")  # importing it would load a library
         if ctypes is None:
             return []
@@ -105,14 +139,14 @@ def _loaded_on_windows(ctypes: Any) -> list[str]:
 def _loaded_on_macos(ctypes: Any) -> list[str]:
     system = ctypes.CDLL(None)
     system._dyld_get_image_name.restype = ctypes.c_char_p
-    return [os.fsdecode(system._dyld_get_image_name(each) or b"") for each in range(1, system._dyld_image_count())]
+    return [fsdecode(system._dyld_get_image_name(each) or b"") for each in range(1, system._dyld_image_count())]
 
 
 def _loader_variables() -> dict[str, str]:
     """The loader read these when the process started, and has seen no change to os.environ since."""
     try:
-        with open("/proc/self/environ", "rb") as file:
-            original = dict(os.fsdecode(pair).partition("=")[::2] for pair in file.read().split(b"\0"))
+        with FileIO("/proc/self/environ") as file:
+            original = dict(fsdecode(pair).partition("=")[::2] for pair in file.readall().split(b"\0"))
     except OSError:
         return {}
     if "PATH" in os.environ and "PATH" not in original:  # overwritten by a new process title
