@@ -107,8 +107,8 @@ class Prober:
         ]
         hidden = list(self._failed_loads(step, raised))
         if outcome == "failed" and not raised:
-            last_line = (step.error or "").rpartition("\n")[2][:300]
-            raised = [parse.unrecognised(kinds.EXCEPTION, "", last_line, step.error or "", owner)]
+            last_line = clean(step.error or "").rpartition("\n")[2][:300]
+            raised = [parse.unrecognised(kinds.EXCEPTION, "", last_line, clean(step.error or ""), owner)]
         elif outcome in ("crashed", "hung"):
             raised = [self._ending(step)]
         by_step = self.scope.site.providing("torch" if step.name in CHECKS else step.name)
@@ -124,7 +124,7 @@ class Prober:
             kind, subject, words = kinds.HANG, "", f"no answer after {self.plan.timeout:g} seconds"
         else:
             subject = describe_status(step.status or 0) or f"exit status {step.status}"
-            said = [line for line in step.output.partition("Fatal Python error")[0].splitlines() if line.strip()]
+            said = [line for line in clean(step.output).partition("Fatal Python error")[0].splitlines() if line.strip()]
             kind, words = (
                 kinds.CRASH,
                 f"the process ended with {subject}" + "".join(f", after: {line[:200]}" for line in said[-1:]),
@@ -142,7 +142,7 @@ class Prober:
                 continue
             package = owner(path)
             failures = parse.parse(clean(error), "probe", owner).failures or [
-                Failure(kinds.INIT_FAILED, needer=path, words=error[:300], source="probe")
+                Failure(kinds.INIT_FAILED, needer=path, words=clean(error)[:300], source="probe")
             ]
             failure = replace(failures[0], opened=path, package=failures[0].package or package)
             reported = [each for each in raised if (each.kind, each.subject) == (failure.kind, failure.subject)]

@@ -10,6 +10,7 @@ from typing import Any
 
 from torchdoctor.examine.target import Target
 from torchdoctor.knowledge import libraries
+from torchdoctor.messages.clean import clean
 from torchdoctor.model import codec, paths
 from torchdoctor.model.machine import Gpu, Hardware
 from torchdoctor.native.loader import Lookup, Process
@@ -46,7 +47,7 @@ def with_driver(hardware: Hardware, lookups: list[Lookup], target: Target, timeo
     )
     answers: dict[str, Any] = {name: value for record in result.records for name, value in record.items()}
     if result.status is not None and not answers.get("finished"):
-        said = result.output.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        said = clean(result.output.decode(errors="replace")).strip().rpartition("\n")[2][:200]
         raise RuntimeError(f"asking NVIDIA's libraries ended with status {result.status}: {said}")
     if answers.get("cuda_status") == _CUDA_STUB and library not in stubs:
         stubs.insert(0, library)
