@@ -16,9 +16,10 @@ from torchdoctor.messages.clean import clean
 from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
 from torchdoctor.model.failure import Failure
-from torchdoctor.model.snapshot import COMPUTE_STEP, DEVICE_STEP, OPENMP_STEP, Attempt, Experiment
+from torchdoctor.model.snapshot import COMPUTE_STEP, DEVICE_STEP, OPENMP_STEP, Attempt, Experiment, Unchecked
 from torchdoctor.probes import runner
 from torchdoctor.probes.children import describe_status
+from torchdoctor.probes.scripts.network import REFUSAL
 
 CHECKS = {COMPUTE_STEP: "compute", OPENMP_STEP: "openmp", DEVICE_STEP: "devices"}
 
@@ -45,6 +46,7 @@ class Step:
     loaded: list[str] = field(default_factory=list)
     imported: list[str] = field(default_factory=list)  # the top-level modules in sys.modules when it ended
     loads: dict[str, str | None] = field(default_factory=dict)  # each binary's error: "" for none, None for no answer
+    was_refused: bool = False  # it asked for the network
 
     @property
     def attempt(self) -> Attempt:
@@ -62,17 +64,21 @@ class Prober:
         first = list(dict.fromkeys([*filter(None, [experiment.first]), *self.plan.first]))
         steps: dict[str, Step] = {}
         pending = list(self.plan.then)
-        while True:
-            steps |= self._run_once(first, pending, experiment)
-            if not pending or not all(name in steps and steps[name].error == "" for name in first):
-                break
+        while first or pending:
+            latest = self._run_once(first, pending, experiment)
+            steps |= latest
+            passed = _count_passed(first, latest)
+            if passed < len(first):
+                failed = latest.get(first[passed])
+                if not (failed and self.needs_network(failed)):
+                    break
+                first.remove(failed.name)
+                continue
             # Without fork, or when the whole probe was ended, carry on in a new process.
-            passed = next(
-                (count for count, name in enumerate(pending) if name not in steps or steps[name].error != ""), None
-            )
-            if passed is None or (self.plan.fork and pending[-1] in steps):
+            if not pending or (self.plan.fork and pending[-1] in latest):
                 break
-            if not (pending := pending[max(passed, 1) :]):
+            pending = pending[max(_count_passed(pending, latest), 1) :]
+            if not pending:
                 break
         return list(steps.values())
 
@@ -91,10 +97,30 @@ class Prober:
         }
         result = replace(self.target, environ=environ).run("imports", request, self.plan.timeout + _GRACE)
         steps = {step.name: step for step in _steps(result)}
-        return steps or {first[0]: Step(first[0], _text(result.output), status=result.status)}
+        if steps:
+            return steps
+        earliest = [*first, *then][0]  # it takes the blame for a probe that did not start
+        return {earliest: Step(earliest, _text(result.output), status=result.status)}
 
     def failures(self, steps: list[Step]) -> list[Failure]:
-        return parse.merge(replace(failure, module=step.name) for step in steps for failure in self._failures(step))
+        judged = [step for step in steps if not self.needs_network(step)]
+        return parse.merge(replace(failure, module=step.name) for step in judged for failure in self._failures(step))
+
+    def unchecked(self, steps: list[Step]) -> Iterator[Unchecked]:
+        why = "it asked for the network, which a check does not use"
+        for step in filter(self.needs_network, steps):
+            if step.name in CHECKS:
+                yield Unchecked(step.name, why)
+            else:
+                yield Unchecked(f"importing {step.name}", f'{why}; `python -c "import {step.name}"` will tell')
+
+    def needs_network(self, step: Step) -> bool:
+        """It was refused the network and then failed, in a way that the refusal could explain."""
+        if not step.was_refused or step.error == "":
+            return False
+        if REFUSAL in (step.error or ""):
+            return True
+        return not any(map(_is_unrelated_to_network, self._failures(step)))
 
     def _failures(self, step: Step) -> list[Failure]:
         owner = self.scope.site.owner
@@ -174,6 +200,23 @@ def _counts_when_printed(failure: Failure, step: Step) -> bool:
     return step.error != "" or not is_about_devices(message.code)
 
 
+def _is_unrelated_to_network(failure: Failure) -> bool:
+    """A package that gives up on a download raises an error of its own, exits, or retries without end."""
+    if failure.opened:
+        return True
+    if failure.kind == kinds.CRASH:
+        return not failure.subject.startswith("exit status")
+    return failure.kind not in (kinds.EXCEPTION, kinds.HANG)
+
+
+def _count_passed(names: list[str], steps: dict[str, Step]) -> int:
+    """How many of `names` passed before one did not."""
+    for count, name in enumerate(names):
+        if name not in steps or steps[name].error != "":
+            return count
+    return len(names)
+
+
 def variant_group(path: str) -> str:
     """Equal for files of which a package needs only one, such as a library for each FFmpeg or each torch."""
     return paths.short(path).translate(str.maketrans("", "", "0123456789"))
@@ -187,6 +230,8 @@ def _steps(result: runner.Result) -> Iterator[Step]:
             step = Step(record["step"], _text(result.sections.get(record["step"], b"")))
         elif step and event in ("opening", "opened"):
             step.loads[record["path"]] = record.get("error")
+        elif step and event == "refused":
+            step.was_refused = True
         elif step:
             step.error, step.status = record.get("error"), record.get("status")
             step.loaded, step.imported = record.get("loaded", []), record.get("imported", [])

@@ -21,6 +21,7 @@ from torchdoctor.probes.children import supervised
 from torchdoctor.probes.output import Output
 
 _PACKAGE = "_torchdoctor_probe"  # of the scripts, so that their names cannot clash with the user's modules
+_SHARED_MODULES = ("__init__", "network", "witness")
 _MIN_FREE = 32 << 20
 _PRIVATE = ("TMPDIR", "TEMP", "TMP", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")
 _VARIABLES = {
@@ -54,7 +55,7 @@ def run(
     """`timeout` is how long the script may go without writing a record."""
     with scratch_folder() as folder:
         os.mkdir(os.path.join(folder, _PACKAGE))
-        for name in ("__init__", "witness", script):
+        for name in (*_SHARED_MODULES, script):
             copy_script(name, os.path.join(folder, _PACKAGE, f"{name}.py"))
         records = os.path.join(folder, "records")
         write(os.path.join(folder, "request"), marshal.dumps(dict(request), 2))

@@ -14,7 +14,7 @@ from os import _exit, fspath, getpid
 if sys.platform == "linux":
     from os import fork, waitpid
 
-from . import witness
+from . import network, witness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,13 +22,15 @@ if TYPE_CHECKING:
 
 IS_PROBE = True  # keeps these frames out of the tracebacks that we record
 
+_guard = network.Guard()
+
 
 def main() -> None:
     request = witness.request()
     _hide_ourselves()
     sys.path[:] = request["path"] or [*[""] * (not os.environ.get("PYTHONSAFEPATH")), *sys.path]
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != request["without"]]
-    sys.addaudithook(_refuse_network)
+    sys.addaudithook(_guard.audit)
     _watch_loading()
     if all(_attempt(step, request) for step in request["first"]):
         if sys.platform == "linux" and request["fork"]:
@@ -68,6 +70,7 @@ def _attempt_in_children(steps: list[str], request: Any) -> None:
 def _attempt(step: str, request: Any) -> bool:
     witness.record(event="begin", step=step)
     witness.print_heading(step)
+    _guard.begin_step()
     dump_traceback_later(request["timeout"], exit=True, file=2)
     process, error = getpid(), ""
     try:
@@ -121,14 +124,6 @@ def _watched(load: Callable[..., Any], path_of: Callable[[Any], Any]) -> Callabl
         return result
 
     return watched
-
-
-def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
-    """Some packages look for updates when they are imported."""
-    if event == "socket.getaddrinfo" or (event == "socket.connect" and isinstance(arguments[1], tuple)):
-        host = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0]
-        if host not in (None, "", "localhost", "127.0.0.1", "::1"):
-            raise OSError("torchdoctor's probe does not use the network")
 
 
 def _compute() -> None:
