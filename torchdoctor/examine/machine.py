@@ -131,7 +131,7 @@ class Examination:
             packages=self._scope.packages(
                 gpu_code=self._request.read_gpu_code or any(gpu.arch for gpu in self._hardware.gpus)
             ),
-            attempts=tuple(step.attempt for step in steps),
+            attempts=tuple(step.attempt for step in steps if not self._prober.needs_network(step)),
             failures=tuple(failures),
             other_error=self._other_error,
             unknown_error=self._unknown_error,
@@ -147,7 +147,7 @@ class Examination:
         if not self._scope.torch and not self._request.quick:
             with self._stage("the other Pythons"):
                 snapshot = replace(snapshot, other_pythons=tuple(others_with_torch(target)))
-        return replace(snapshot, unchecked=(*self._unchecked, *self._untried(steps)))
+        return replace(snapshot, unchecked=(*self._unchecked, *self._prober.unchecked(steps), *self._untried(steps)))
 
     def _absent_modules(self) -> list[Failure]:
         """Of the named modules, those that an import would not find."""
