@@ -27,7 +27,7 @@ _GRACE = 5.0  # for the probe to report its own hang, with a stack, before we en
 
 
 @dataclass(frozen=True)
-class Plan:
+class ProbePlan:
     first: tuple[str, ...]  # imported in this order; a failure ends the probe
     then: tuple[str, ...] = ()  # each judged on its own, after `first`
     timeout: float = 60.0
@@ -36,7 +36,7 @@ class Plan:
 
 
 @dataclass
-class Step:
+class StepRecord:
     """What the probe recorded of one import or computation."""
 
     name: str
@@ -56,13 +56,13 @@ class Step:
 
 
 class Prober:
-    def __init__(self, target: Target, scope: Scope, plan: Plan) -> None:
+    def __init__(self, target: Target, scope: Scope, plan: ProbePlan) -> None:
         self.target, self.scope, self.plan = target, scope, plan
 
-    def run(self, experiment: Experiment | None = None) -> list[Step]:
+    def run(self, experiment: Experiment | None = None) -> list[StepRecord]:
         experiment = experiment or Experiment()
         first = list(dict.fromkeys([*filter(None, [experiment.first]), *self.plan.first]))
-        steps: dict[str, Step] = {}
+        steps: dict[str, StepRecord] = {}
         pending = list(self.plan.then)
         while first or pending:
             latest = self._run_once(first, pending, experiment)
@@ -82,7 +82,7 @@ class Prober:
                 break
         return list(steps.values())
 
-    def _run_once(self, first: list[str], then: list[str], experiment: Experiment) -> dict[str, Step]:
+    def _run_once(self, first: list[str], then: list[str], experiment: Experiment) -> dict[str, StepRecord]:
         request = {
             "first": first,
             "then": then,
@@ -100,13 +100,13 @@ class Prober:
         if steps:
             return steps
         earliest = [*first, *then][0]  # it takes the blame for a probe that did not start
-        return {earliest: Step(earliest, _text(result.output), status=result.status)}
+        return {earliest: StepRecord(earliest, _text(result.output), status=result.status)}
 
-    def failures(self, steps: list[Step]) -> list[Failure]:
+    def failures(self, steps: list[StepRecord]) -> list[Failure]:
         judged = [step for step in steps if not self.needs_network(step)]
         return parse.merge(replace(failure, module=step.name) for step in judged for failure in self._failures(step))
 
-    def unchecked(self, steps: list[Step]) -> Iterator[Unchecked]:
+    def unchecked(self, steps: list[StepRecord]) -> Iterator[Unchecked]:
         why = "it asked for the network, which a check does not use"
         for step in filter(self.needs_network, steps):
             if step.name in CHECKS:
@@ -114,7 +114,7 @@ class Prober:
             else:
                 yield Unchecked(f"importing {step.name}", f'{why}; `python -c "import {step.name}"` will tell')
 
-    def needs_network(self, step: Step) -> bool:
+    def needs_network(self, step: StepRecord) -> bool:
         """It was refused the network and then failed, in a way that the refusal could explain."""
         if not step.was_refused or step.error == "":
             return False
@@ -122,7 +122,7 @@ class Prober:
             return True
         return not any(map(_is_unrelated_to_network, self._failures(step)))
 
-    def _failures(self, step: Step) -> list[Failure]:
+    def _failures(self, step: StepRecord) -> list[Failure]:
         owner = self.scope.site.owner
         outcome = step.attempt.outcome
         raised = parse.parse(clean(step.error or ""), "probe", owner).failures
@@ -144,7 +144,7 @@ class Prober:
             for failure in (*hidden, *raised, *printed)
         ]
 
-    def _ending(self, step: Step) -> Failure:
+    def _ending(self, step: StepRecord) -> Failure:
         owner = self.scope.site.owner
         if step.attempt.outcome == "hung":
             kind, subject, words = kinds.HANG, "", f"no answer after {self.plan.timeout:g} seconds"
@@ -159,7 +159,7 @@ class Prober:
         opened = next((path for path, error in step.loads.items() if error is None), "")
         return replace(failure, opened=opened, package=owner(opened) or failure.package)
 
-    def _failed_loads(self, step: Step, raised: list[Failure]) -> Iterator[Failure]:
+    def _failed_loads(self, step: StepRecord, raised: list[Failure]) -> Iterator[Failure]:
         """The loader's own words, for each binary whose failure matters."""
         owner = self.scope.site.owner
         succeeded = [path for path, error in step.loads.items() if error == ""]
@@ -192,7 +192,7 @@ class Prober:
         )
 
 
-def _counts_when_printed(failure: Failure, step: Step) -> bool:
+def _counts_when_printed(failure: Failure, step: StepRecord) -> bool:
     """A printed traceback was handled by its package, and warnings about the GPU say less than our own look at it."""
     message = messages().get(failure.kind)
     if not message:
@@ -209,7 +209,7 @@ def _is_unrelated_to_network(failure: Failure) -> bool:
     return failure.kind not in (kinds.EXCEPTION, kinds.HANG)
 
 
-def _count_passed(names: list[str], steps: dict[str, Step]) -> int:
+def _count_passed(names: list[str], steps: dict[str, StepRecord]) -> int:
     """How many of `names` passed before one did not."""
     for count, name in enumerate(names):
         if name not in steps or steps[name].error != "":
@@ -222,12 +222,12 @@ def variant_group(path: str) -> str:
     return paths.short(path).translate(str.maketrans("", "", "0123456789"))
 
 
-def _steps(result: runner.Result) -> Iterator[Step]:
+def _steps(result: runner.Result) -> Iterator[StepRecord]:
     step = None
     for record in [*result.records, {"event": "exit", "status": result.status}]:
         event = record["event"]
         if event == "begin":
-            step = Step(record["step"], _text(result.sections.get(record["step"], b"")))
+            step = StepRecord(record["step"], _text(result.sections.get(record["step"], b"")))
         elif step and event in ("opening", "opened"):
             step.loads[record["path"]] = record.get("error")
         elif step and event == "refused":

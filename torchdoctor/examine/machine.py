@@ -10,7 +10,7 @@ from dataclasses import replace
 from torchdoctor.examine import editable, hardware, nvidia
 from torchdoctor.examine.distribution import Distribution
 from torchdoctor.examine.host import examine_host
-from torchdoctor.examine.imports import CHECKS, Prober, Step
+from torchdoctor.examine.imports import CHECKS, Prober, StepRecord
 from torchdoctor.examine.integrity import find_damage
 from torchdoctor.examine.kernel import unexamined_kernel
 from torchdoctor.examine.leftovers import find_leftovers
@@ -103,7 +103,7 @@ class Examination:
         self._hardware = nvidia.with_driver(found, self._driver_lookups, target, request.timeout, ask=not request.quick)
 
     def snapshot(self, *, probe: bool) -> Snapshot:
-        steps: list[Step] = []
+        steps: list[StepRecord] = []
         failures = self._reported
         # Where the user's failure is another package's, and there is no torch, its absence is no second fault.
         is_beside_the_point = (
@@ -156,7 +156,7 @@ class Examination:
         located = self._target.locate(unowned, self._target.interpreter.path) if unowned else {}
         return [Failure(kinds.MODULE_MISSING, top, module=tops[top]) for top in unowned if top not in located]
 
-    def _untried(self, steps: list[Step]) -> Iterator[Unchecked]:
+    def _untried(self, steps: list[StepRecord]) -> Iterator[Unchecked]:
         plan, tried = self._prober.plan, [step.name for step in steps]
         if steps and (skipped := [name for name in (*plan.first, *plan.then) if name not in (*tried, *CHECKS)]):
             yield Unchecked(f"importing {', '.join(skipped)}", f"{tried[-1]} fails first; their files were checked")
@@ -166,11 +166,11 @@ class Examination:
         if self._request.quick:
             yield Unchecked("the imports and the driver", "--quick only reads files")
 
-    def _loaded(self, steps: list[Step], module: str) -> list[str]:
+    def _loaded(self, steps: list[StepRecord], module: str) -> list[str]:
         incident = self._request.incident
         return next((step.loaded for step in steps if step.name == module), list(incident.loaded if incident else ()))
 
-    def _with_libraries(self, snapshot: Snapshot, steps: list[Step]) -> Snapshot:
+    def _with_libraries(self, snapshot: Snapshot, steps: list[StepRecord]) -> Snapshot:
         survey = Survey(self._scope, self._host, self._search, self._loaded(steps, "torch"))
         seen = [survey.explain(failure, self._loaded(steps, failure.module)) for failure in snapshot.failures]
         # The real import decides: the files are judged only where it failed, or was not tried.
@@ -187,7 +187,7 @@ class Examination:
             snapshot, failures=tuple(parse.merge([*seen, *predicted])), libraries=survey.libraries(self._driver_lookups)
         )
 
-    def _with_damage(self, snapshot: Snapshot, steps: list[Step]) -> Snapshot:
+    def _with_damage(self, snapshot: Snapshot, steps: list[StepRecord]) -> Snapshot:
         site, failures = self._site, snapshot.failures
         names = [name for failure in failures for name in (failure.package, failure.provider_package, *failure.stack)]
         names += [library.owner for library in (*snapshot.libraries, *snapshot.openmp_runtimes)]
@@ -211,7 +211,7 @@ class Examination:
             snapshot, damage=tuple(find_damage(site, filter(None, dict.fromkeys(examined)), suspects, self._files))
         )
 
-    def _openmp_runtimes(self, steps: list[Step]) -> tuple[Library, ...]:
+    def _openmp_runtimes(self, steps: list[StepRecord]) -> tuple[Library, ...]:
         loaded = [*self._loaded([], ""), *(path for step in steps for path in step.loaded)]
         runtimes = dict.fromkeys(path for path in loaded if libraries.is_openmp(path))
         return tuple(Library(paths.basename(path), path, owner=self._site.owner(path)) for path in runtimes)

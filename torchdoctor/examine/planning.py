@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from torchdoctor.examine import importable
-from torchdoctor.examine.imports import Plan
+from torchdoctor.examine.imports import ProbePlan
 from torchdoctor.examine.scope import Scope
 from torchdoctor.knowledge import devices
 from torchdoctor.model.machine import Hardware
@@ -15,7 +15,7 @@ from torchdoctor.model.request import Incident, Request
 from torchdoctor.model.snapshot import COMPUTE_STEP, DEVICE_STEP, OPENMP_STEP
 
 
-def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> Plan:
+def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> ProbePlan:
     incident = request.incident
     path = incident.path if incident else ()
     modules = request.modules or (_replay(incident, scope) if incident and incident.traceback else ())
@@ -27,9 +27,9 @@ def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> Plan:
     )
     if modules:
         # The user's imports may have started threads or a GPU, which a fork would not survive.
-        return Plan(modules, tuple(checks), request.timeout, path, fork=False)
+        return ProbePlan(modules, tuple(checks), request.timeout, path, fork=False)
     sweep = [subject.library for subject in scope.subjects if subject.library]
-    return Plan(("torch",), tuple(dict.fromkeys([*sweep, *_canaries(scope), *checks])), request.timeout, path)
+    return ProbePlan(("torch",), tuple(dict.fromkeys([*sweep, *_canaries(scope), *checks])), request.timeout, path)
 
 
 def _replay(incident: Incident, scope: Scope) -> tuple[str, ...]:
