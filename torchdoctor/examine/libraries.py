@@ -9,7 +9,7 @@ from dataclasses import replace
 from torchdoctor.examine import builds
 from torchdoctor.examine.distribution import Distribution
 from torchdoctor.examine.host import list_folder
-from torchdoctor.examine.imports import variant_group
+from torchdoctor.examine.import_failures import variant_group
 from torchdoctor.examine.linking import Linker
 from torchdoctor.examine.scope import Scope
 from torchdoctor.knowledge import libraries

@@ -10,7 +10,7 @@ from dataclasses import replace
 from torchdoctor.examine import editable, hardware, nvidia
 from torchdoctor.examine.distribution import Distribution
 from torchdoctor.examine.host import examine_host
-from torchdoctor.examine.imports import CHECKS, Prober, StepRecord
+from torchdoctor.examine.imports import Prober
 from torchdoctor.examine.integrity import find_damage
 from torchdoctor.examine.kernel import unexamined_kernel
 from torchdoctor.examine.leftovers import find_leftovers
@@ -19,6 +19,7 @@ from torchdoctor.examine.planning import plan_probe
 from torchdoctor.examine.scope import Scope
 from torchdoctor.examine.shadows import find_shadows
 from torchdoctor.examine.site import Site
+from torchdoctor.examine.step_records import CHECKS, StepRecord
 from torchdoctor.examine.target import Target, examine_target, others_with_torch
 from torchdoctor.examine.tools import examine_tools
 from torchdoctor.knowledge import libraries
@@ -112,7 +113,7 @@ class Examination:
         if probe and not is_beside_the_point:
             with self._stage("the imports"):
                 steps = self._prober.run()
-                failures = _combine(self._prober.failures(steps), self._reported)
+                failures = _combine(self._prober.reader.failures(steps), self._reported)
                 self._include(failures)
         elif self._request.quick:
             with self._stage("whether the modules exist"):
@@ -131,7 +132,7 @@ class Examination:
             packages=self._scope.packages(
                 gpu_code=self._request.read_gpu_code or any(gpu.arch for gpu in self._hardware.gpus)
             ),
-            attempts=tuple(step.attempt for step in steps if not self._prober.needs_network(step)),
+            attempts=tuple(step.attempt for step in steps if not self._prober.reader.needs_network(step)),
             failures=tuple(failures),
             other_error=self._other_error,
             unknown_error=self._unknown_error,
@@ -147,7 +148,9 @@ class Examination:
         if not self._scope.torch and not self._request.quick:
             with self._stage("the other Pythons"):
                 snapshot = replace(snapshot, other_pythons=tuple(others_with_torch(target)))
-        return replace(snapshot, unchecked=(*self._unchecked, *self._prober.unchecked(steps), *self._untried(steps)))
+        return replace(
+            snapshot, unchecked=(*self._unchecked, *self._prober.reader.unchecked(steps), *self._untried(steps))
+        )
 
     def _absent_modules(self) -> list[Failure]:
         """Of the named modules, those that an import would not find."""
@@ -219,7 +222,7 @@ class Examination:
     def try_out(self, experiments: list[Experiment]) -> tuple[Trial, ...]:
         def run(experiment: Experiment) -> Trial:
             steps = self._prober.run(experiment)
-            failed = {failure.module for failure in self._prober.failures(steps)}
+            failed = {failure.module for failure in self._prober.reader.failures(steps)}
             return Trial(experiment, tuple(step.name for step in steps if step.error == "" and step.name not in failed))
 
         from concurrent.futures import ThreadPoolExecutor  # slow to import, and only for a broken machine
