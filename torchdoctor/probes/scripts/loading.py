@@ -1,0 +1,46 @@
+"""Record each native library that is opened, and the loader's error, even where its package hides that."""
+
+from __future__ import annotations
+
+import _imp
+import os
+import sys
+from os import fspath
+
+from . import witness
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+IS_PROBE = True  # keeps these frames out of the tracebacks that we record
+
+
+def watch() -> None:
+    _imp.create_dynamic = _watched(_imp.create_dynamic, lambda spec: spec.origin)
+    try:
+        import _ctypes
+    except ImportError:
+        return
+    name = "LoadLibrary" if os.name == "nt" else "dlopen"
+    watched = _watched(getattr(_ctypes, name), lambda path: path)
+    setattr(_ctypes, name, watched)
+    if "ctypes" in sys.modules:
+        vars(sys.modules["ctypes"])["_dlopen"] = watched
+
+
+def _watched(load: Callable[..., Any], path_of: Callable[[Any], Any]) -> Callable[..., Any]:
+    def watched(what: Any, *rest: Any) -> Any:
+        if not isinstance(path_of(what), (str, os.PathLike)):
+            return load(what, *rest)
+        path = fspath(path_of(what))
+        witness.record(event="opening", path=path)
+        try:
+            result = load(what, *rest)
+        except (OSError, ImportError) as error:
+            witness.record(event="opened", path=path, error=str(error) or "it did not load")
+            raise
+        witness.record(event="opened", path=path, error="")
+        return result
+
+    return watched
