@@ -82,8 +82,8 @@ def test_a_hang_is_located_and_everything_it_started_is_ended(env):
     assert not os.listdir(env.root / "tmp")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_being_stopped_in_mid_probe(env, stop):
+@pytest.mark.parametrize(("stop", "message"), [(signal.SIGINT, "torchdoctor: interrupted\n"), (signal.SIGTERM, "")])
+def test_being_stopped_in_mid_probe(env, stop, message):
     env.torch()
     pid = env.root / "pid"
     env.extension(code=sleeper(pid))
@@ -97,7 +97,7 @@ def test_being_stopped_in_mid_probe(env, stop):
     )
     assert wait_until(lambda: pid.exists() and pid.read_text())
     process.send_signal(stop)
-    assert process.communicate(timeout=60)[1] == "torchdoctor: interrupted\n" * (stop == signal.SIGINT)
+    assert process.communicate(timeout=60)[1] == message
     assert process.returncode == 128 + stop
     assert wait_until(lambda: not is_running(pid.read_text()))
     assert not os.listdir(env.root / "tmp")
@@ -157,7 +157,7 @@ def test_a_stage_that_fails_is_listed_and_the_others_go_on(env, monkeypatch):
     env.extension(uses=(ADD_LONG,))
     monkeypatch.setattr("torchdoctor.examine.hardware.examine_hardware", lambda host: 1 / 0)
     snapshot = Examination(Request(python=str(env.python))).snapshot(probe=True)
-    assert [each.what for each in snapshot.unchecked] == ["the GPUs and their drivers"]
+    assert [entry.what for entry in snapshot.unchecked] == ["the GPUs and their drivers"]
     assert not snapshot.hardware.surveyed
     assert snapshot.failures[0].subject == ADD_LONG
 
@@ -170,7 +170,7 @@ def test_without_fork_each_failure_costs_a_new_process_and_gives_the_same_result
     forked = examination.snapshot(probe=True)
     examination._prober.plan = replace(examination._prober.plan, fork=False)
     assert examination.snapshot(probe=True).attempts == forked.attempts
-    assert [each.outcome for each in forked.attempts[:5]] == ["passed", "passed", "crashed", "failed", "passed"]
+    assert [attempt.outcome for attempt in forked.attempts[:5]] == ["passed", "passed", "crashed", "failed", "passed"]
 
 
 def test_an_import_may_read_and_replace_the_arguments(env):

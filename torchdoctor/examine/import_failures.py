@@ -22,7 +22,8 @@ from torchdoctor.probes.scripts.network import REFUSAL
 
 class FailureReader:
     def __init__(self, scope: Scope, timeout: float) -> None:
-        self.scope, self.timeout = scope, timeout
+        self._scope, self._timeout = scope, timeout
+        self._owner = scope.site.owner
 
     def failures(self, steps: list[StepRecord]) -> list[Failure]:
         judged = [step for step in steps if not self.needs_network(step)]
@@ -38,80 +39,93 @@ class FailureReader:
 
     def needs_network(self, step: StepRecord) -> bool:
         """It was refused the network and then failed, in a way that the refusal could explain."""
-        if not step.was_refused or step.error == "":
+        if not step.was_refused or step.passed:
             return False
         if REFUSAL in (step.error or ""):
             return True
         return not any(map(_is_unrelated_to_network, self._failures(step)))
 
     def _failures(self, step: StepRecord) -> list[Failure]:
-        owner = self.scope.site.owner
-        outcome = step.attempt.outcome
-        raised = parse.parse(clean(step.error or ""), "probe", owner).failures
-        printed = [
-            replace(failure, swallowed=outcome == "passed")
-            for failure in parse.parse(clean(step.output), "probe", owner).failures
-            if _counts_when_printed(failure, step)
-        ]
-        hidden = list(self._failed_loads(step, raised))
-        if outcome == "failed" and not raised:
-            last_line = clean(step.error or "").rpartition("\n")[2][:300]
-            raised = [parse.unrecognised(kinds.EXCEPTION, "", last_line, clean(step.error or ""), owner)]
-        elif outcome in ("crashed", "hung"):
-            raised = [self._ending(step)]
-        by_step = self.scope.site.providing("torch" if step.name in CHECKS else step.name)
-        default = by_step.name if by_step else ""
-        return [
-            failure if failure.package or failure.frames else replace(failure, package=default)
-            for failure in (*hidden, *raised, *printed)
-        ]
+        raised = self._parse(step.error or "")
+        failures = list(self._failed_loads(step, raised))
+        if step.error is None:
+            failures.append(self._crash_or_hang(step))
+        elif raised:
+            failures += raised
+        elif step.error:
+            failures.append(self._unknown_exception(step.error))
+        for failure in self._parse(step.output):
+            if _counts_when_printed(failure, step):
+                failures.append(replace(failure, swallowed=step.passed))
+        return [self._with_package(failure, step) for failure in failures]
 
-    def _ending(self, step: StepRecord) -> Failure:
-        owner = self.scope.site.owner
+    def _parse(self, text: str) -> list[Failure]:
+        return parse.parse(clean(text), "probe", self._owner).failures
+
+    def _with_package(self, failure: Failure, step: StepRecord) -> Failure:
+        """A failure that names no package and has no stack belongs to the package of its step."""
+        if failure.package or failure.frames:
+            return failure
+        provider = self._scope.site.providing("torch" if step.name in CHECKS else step.name)
+        return replace(failure, package=provider.name if provider else "")
+
+    def _unknown_exception(self, traceback: str) -> Failure:
+        text = clean(traceback)
+        last_line = text.rpartition("\n")[2]
+        return parse.unrecognised(kinds.EXCEPTION, "", last_line[:300], text, self._owner)
+
+    def _crash_or_hang(self, step: StepRecord) -> Failure:
+        output = clean(step.output)
         if step.attempt.outcome == "hung":
-            kind, subject, words = kinds.HANG, "", f"no answer after {self.timeout:g} seconds"
+            words = f"no answer after {self._timeout:g} seconds"
+            failure = parse.unrecognised(kinds.HANG, "", words, output, self._owner)
         else:
-            subject = describe_status(step.status or 0) or f"exit status {step.status}"
-            said = [line for line in clean(step.output).partition("Fatal Python error")[0].splitlines() if line.strip()]
-            kind, words = (
-                kinds.CRASH,
-                f"the process ended with {subject}" + "".join(f", after: {line[:200]}" for line in said[-1:]),
-            )
-        failure = parse.unrecognised(kind, subject, words, clean(step.output), owner)
+            ending = describe_status(step.status or 0) or f"exit status {step.status}"
+            words = f"the process ended with {ending}"
+            before_dump = output.partition("Fatal Python error")[0]
+            if last_line := before_dump.strip().rpartition("\n")[2]:
+                words += f", after: {last_line[:200]}"
+            failure = parse.unrecognised(kinds.CRASH, ending, words, output, self._owner)
         opened = next((path for path, error in step.loads.items() if error is None), "")
-        return replace(failure, opened=opened, package=owner(opened) or failure.package)
+        return replace(failure, opened=opened, package=self._owner(opened) or failure.package)
 
     def _failed_loads(self, step: StepRecord, raised: list[Failure]) -> Iterator[Failure]:
         """The loader's own words, for each binary whose failure matters."""
-        owner = self.scope.site.owner
         succeeded = [path for path, error in step.loads.items() if error == ""]
+        working_groups = set(map(variant_group, succeeded))
         for path, error in step.loads.items():
-            if not error or variant_group(path) in map(variant_group, succeeded):
+            if not error or variant_group(path) in working_groups:
                 continue
-            package = owner(path)
-            failures = parse.parse(clean(error), "probe", owner).failures or [
-                Failure(kinds.INIT_FAILED, needer=path, words=clean(error)[:300], source="probe")
-            ]
-            failure = replace(failures[0], opened=path, package=failures[0].package or package)
-            reported = [each for each in raised if (each.kind, each.subject) == (failure.kind, failure.subject)]
-            if reported or error in (step.error or ""):
-                known = reported[0] if reported else failure
-                yield replace(failure, frames=known.frames, stack=known.stack, package=failure.package or known.package)
+            failure = self._load_failure(path, error)
+            same = next((other for other in raised if _is_same(other, failure)), None)
+            if same:
+                yield replace(failure, frames=same.frames, stack=same.stack, package=failure.package or same.package)
+            elif error in (step.error or ""):
+                yield failure
             elif self._is_extension_file(path):
-                is_spare_part = libraries.is_optional(failure.subject) and package in map(owner, succeeded)
-                if not is_spare_part:
-                    yield replace(failure, swallowed=step.error == "")
+                loaded_another_file = self._owner(path) in map(self._owner, succeeded)
+                if not (libraries.is_optional(failure.subject) and loaded_another_file):
+                    yield replace(failure, swallowed=step.passed)
+
+    def _load_failure(self, path: str, error: str) -> Failure:
+        if known := self._parse(error):
+            failure = known[0]
+        else:
+            failure = Failure(kinds.INIT_FAILED, needer=path, words=clean(error)[:300], source="probe")
+        return replace(failure, opened=path, package=failure.package or self._owner(path))
 
     def _is_extension_file(self, path: str) -> bool:
-        binary = self.scope.files.binary(path)
-        owner = self.scope.site.get(self.scope.site.owner(path))
-        if owner is None or owner is self.scope.torch or not os.path.exists(path):
+        package = self._scope.site.get(self._owner(path))
+        if package is None or package is self._scope.torch or not os.path.exists(path):
             return False
-        return (
-            any(map(libraries.is_torch, binary.needed))
-            if binary and not binary.truncated
-            else owner in self.scope.subjects
-        )
+        binary = self._scope.files.binary(path)
+        if binary and not binary.truncated:
+            return any(map(libraries.is_torch, binary.needed))
+        return package in self._scope.subjects
+
+
+def _is_same(first: Failure, second: Failure) -> bool:
+    return (first.kind, first.subject) == (second.kind, second.subject)
 
 
 def _counts_when_printed(failure: Failure, step: StepRecord) -> bool:
@@ -119,7 +133,7 @@ def _counts_when_printed(failure: Failure, step: StepRecord) -> bool:
     message = messages().get(failure.kind)
     if not message:
         return failure.kind in kinds.LOADER_KINDS and step.attempt.outcome == "crashed"
-    return step.error != "" or not is_about_devices(message.code)
+    return not (step.passed and is_about_devices(message.code))
 
 
 def _is_unrelated_to_network(failure: Failure) -> bool:

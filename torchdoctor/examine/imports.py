@@ -10,6 +10,7 @@ from torchdoctor.examine.scope import Scope
 from torchdoctor.examine.step_records import CHECKS, StepRecord, as_text, read_steps
 from torchdoctor.examine.target import Target
 from torchdoctor.model.snapshot import Experiment
+from torchdoctor.probes.scripts.protocol import ImportRequest
 
 _GRACE = 5.0  # for the probe to report its own hang, with a stack, before we end it
 
@@ -30,7 +31,9 @@ class Prober:
 
     def run(self, experiment: Experiment | None = None) -> list[StepRecord]:
         experiment = experiment or Experiment()
-        first = list(dict.fromkeys([*filter(None, [experiment.first]), *self.plan.first]))
+        first = list(self.plan.first)
+        if experiment.first:
+            first = list(dict.fromkeys([experiment.first, *first]))
         steps: dict[str, StepRecord] = {}
         pending = list(self.plan.then)
         while first or pending:
@@ -41,7 +44,7 @@ class Prober:
                 failed = latest.get(first[passed])
                 if not (failed and self.reader.needs_network(failed)):
                     break
-                first.remove(failed.name)
+                first.remove(failed.name)  # it is not broken, so the rest can be tried without it
                 continue
             # Without fork, or when the whole probe was ended, carry on in a new process.
             if not pending or (self.plan.fork and pending[-1] in latest):
@@ -52,7 +55,7 @@ class Prober:
         return list(steps.values())
 
     def _run_once(self, first: list[str], then: list[str], experiment: Experiment) -> dict[str, StepRecord]:
-        request = {
+        request: ImportRequest = {
             "first": first,
             "then": then,
             "checks": CHECKS,
@@ -61,9 +64,8 @@ class Prober:
             "fork": self.plan.fork,
             "timeout": self.plan.timeout,
         }
-        environ = {
-            name: value for name, value in {**self.target.environ, **experiment.variables}.items() if value is not None
-        }
+        variables = {**self.target.environ, **experiment.variables}
+        environ = {name: value for name, value in variables.items() if value is not None}
         result = replace(self.target, environ=environ).run("imports", request, self.plan.timeout + _GRACE)
         steps = {step.name: step for step in read_steps(result)}
         if steps:
@@ -75,6 +77,6 @@ class Prober:
 def _count_passed(names: list[str], steps: dict[str, StepRecord]) -> int:
     """How many of `names` passed before one did not."""
     for count, name in enumerate(names):
-        if name not in steps or steps[name].error != "":
+        if name not in steps or not steps[name].passed:
             return count
     return len(names)

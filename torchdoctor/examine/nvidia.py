@@ -15,14 +15,17 @@ from torchdoctor.model import codec, paths
 from torchdoctor.model.machine import Gpu, Hardware
 from torchdoctor.native.loader import Lookup, Process
 from torchdoctor.probes import runner
+from torchdoctor.probes.scripts.protocol import NvidiaRequest
 
 _TIMEOUT = 30.0  # starting eight GPUs with no persistence daemon takes many seconds
-_CUDA_STUB = 34
+_CUDA_STUB = 34  # CUDA_ERROR_STUB_LIBRARY
+_NVML_STUB_WARNING = b"always run with libnvidia-ml.so"
+_LIBRARIES = {"linux": ("libcuda.so.1", "libnvidia-ml.so.1"), "windows": ("nvcuda.dll", "nvml.dll")}
 
 
 def driver_lookups(process: Process, system: str) -> list[Lookup]:
-    names = {"linux": ("libcuda.so.1", "libnvidia-ml.so.1"), "windows": ("nvcuda.dll", "nvml.dll")}.get(system, ())
-    return [lookup for lookup in (process.fork().open(name)[0] for name in names) if lookup.found]
+    lookups = [process.fork().open(name)[0] for name in _LIBRARIES.get(system, ())]
+    return [lookup for lookup in lookups if lookup.found]
 
 
 def with_driver(hardware: Hardware, lookups: list[Lookup], target: Target, timeout: float, *, ask: bool) -> Hardware:
@@ -30,29 +33,16 @@ def with_driver(hardware: Hardware, lookups: list[Lookup], target: Target, timeo
     library = found.get("cuda") or found.get("nvcuda", "")
     stubs = [path for path in found.values() if "stubs" in paths.parts(os.path.realpath(path))]
     driver = replace(hardware.driver, library=library, stubs=tuple(stubs))
-    is_seen = bool(
-        hardware.of("nvidia") or driver.kernel_version or any(node.path == "/dev/dxg" for node in hardware.nodes)
-    )
+    is_seen = _is_hardware_seen(hardware)
     if not ask or not (found or is_seen):
         return replace(hardware, driver=driver)
 
-    request = {"pynvml": _find_binding(), "hardware_seen": is_seen}
-    result = runner.run(
-        [sys.executable, "-I"],
-        "nvidia",
-        request,
-        environ=target.environ,
-        cwd=target.cwd,
-        timeout=min(timeout, _TIMEOUT),
-    )
-    answers: dict[str, Any] = {name: value for record in result.records for name, value in record.items()}
-    if result.status is not None and not answers.get("finished"):
-        said = clean(result.output.decode(errors="replace")).strip().rpartition("\n")[2][:200]
-        raise RuntimeError(f"asking NVIDIA's libraries ended with status {result.status}: {said}")
+    result, answers = _ask_driver(target, timeout, hardware_seen=is_seen)
     if answers.get("cuda_status") == _CUDA_STUB and library not in stubs:
         stubs.insert(0, library)
-    if b"always run with libnvidia-ml.so" in result.output and "nvidia-ml" in found and found["nvidia-ml"] not in stubs:
-        stubs.append(found["nvidia-ml"])
+    nvml = found.get("nvidia-ml")
+    if nvml and nvml not in stubs and _NVML_STUB_WARNING in result.output:
+        stubs.append(nvml)
     cuda = answers.get("cuda", 0)
     driver = replace(
         driver,
@@ -63,9 +53,28 @@ def with_driver(hardware: Hardware, lookups: list[Lookup], target: Target, timeo
         cuda_status=answers.get("cuda_status"),
         hung=result.status is None,
     )
-    listed = tuple(codec.decode(Gpu, gpu) for gpu in answers.get("gpus", ()))
-    others = tuple(gpu for gpu in hardware.gpus if gpu.vendor != "nvidia" or not listed)
-    return replace(hardware, gpus=listed + others, driver=driver)
+    gpus = hardware.gpus
+    if listed := [codec.decode(Gpu, gpu) for gpu in answers.get("gpus", ())]:
+        gpus = (*listed, *(gpu for gpu in gpus if gpu.vendor != "nvidia"))
+    return replace(hardware, gpus=gpus, driver=driver)
+
+
+def _is_hardware_seen(hardware: Hardware) -> bool:
+    has_wsl_gpu = any(node.path == "/dev/dxg" for node in hardware.nodes)
+    return bool(hardware.of("nvidia") or hardware.driver.kernel_version or has_wsl_gpu)
+
+
+def _ask_driver(target: Target, timeout: float, *, hardware_seen: bool) -> tuple[runner.Result, dict[str, Any]]:
+    """The probe's result, and its records merged into one."""
+    request: NvidiaRequest = {"pynvml": _find_binding(), "hardware_seen": hardware_seen}
+    python = [sys.executable, "-I"]
+    timeout = min(timeout, _TIMEOUT)
+    result = runner.run(python, "nvidia", request, environ=target.environ, cwd=target.cwd, timeout=timeout)
+    answers = {name: value for record in result.records for name, value in record.items()}
+    if result.status is not None and not answers.get("finished"):
+        last_line = clean(result.output.decode(errors="replace")).strip().rpartition("\n")[2]
+        raise RuntimeError(f"asking NVIDIA's libraries ended with status {result.status}: {last_line[:200]}")
+    return result, answers
 
 
 def _find_binding() -> str:

@@ -23,6 +23,7 @@ from torchdoctor.probes.output import Output
 _PACKAGE = "_torchdoctor_probe"  # of the scripts, so that their names cannot clash with the user's modules
 _SHARED_MODULES = ("__init__", "checks", "loading", "network", "witness")
 _MIN_FREE = 32 << 20
+# Each of these names a folder that an import may write to.
 _PRIVATE = ("TMPDIR", "TEMP", "TMP", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")
 _VARIABLES = {
     "TORCHDOCTOR": "0",  # turns the hook off
@@ -54,25 +55,16 @@ def run(
 ) -> Result:
     """`timeout` is how long the script may go without writing a record."""
     with scratch_folder() as folder:
-        os.mkdir(os.path.join(folder, _PACKAGE))
-        for name in (*_SHARED_MODULES, script):
-            copy_script(name, os.path.join(folder, _PACKAGE, f"{name}.py"))
-        records = os.path.join(folder, "records")
-        write(os.path.join(folder, "request"), marshal.dumps(dict(request), 2))
-        write(records, b"")
+        argv = [*python, *_install(script, request, folder)]
         private = os.path.join(folder, "tmp")
         os.mkdir(private)
         environ = {**environ, **dict.fromkeys(_PRIVATE, private), **_VARIABLES}
-        # As `-c`, so that our folder comes first on sys.path even in isolated mode.
-        start = (
-            f"import sys; sys.path[: sys.path[:1] == ['']] = sys.argv[1:]; from {_PACKAGE}.{script} import main; main()"
-        )
-        argv = [*python, "-B", "-X", "faulthandler", "-c", start, folder]
         execute = _execute if sys.platform == "win32" else _execute_under_keeper
         output = Output()
         with output.pipe() as pipe:
             status = execute(argv, environ, folder, timeout, cwd=cwd or folder, stdout=pipe, stderr=pipe)
-        return Result(list(read_records(_read(records))), status, output.sections())
+        records = read_records(_read(os.path.join(folder, "records")))
+        return Result(list(records), status, output.sections())
 
 
 @contextlib.contextmanager
@@ -106,6 +98,21 @@ def read_records(data: bytes) -> Iterator[dict[str, Any]]:
 def write(path: str, data: bytes) -> None:
     with open(path, "wb") as file:
         file.write(data)
+
+
+def _install(script: str, request: Mapping[str, Any], folder: str) -> list[str]:
+    """Put a script and its request in the folder. Returns the arguments that make Python run it."""
+    os.mkdir(os.path.join(folder, _PACKAGE))
+    for name in (*_SHARED_MODULES, script):
+        copy_script(name, os.path.join(folder, _PACKAGE, f"{name}.py"))
+    write(os.path.join(folder, "request"), marshal.dumps(dict(request), 2))
+    write(os.path.join(folder, "records"), b"")
+    # As `-c`, so that our folder takes the place of the current one on sys.path, and is there even in isolated mode.
+    start = (
+        "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; "
+        f"from {_PACKAGE}.{script} import main; main()"
+    )
+    return ["-B", "-X", "faulthandler", "-c", start, folder]
 
 
 def _execute(argv: list[str], environ: dict[str, str], folder: str, timeout: float, **options: Any) -> int | None:
@@ -149,11 +156,12 @@ def _read(path: str) -> bytes:
 
 def _wait(child: subprocess.Popen[bytes], folder: str, timeout: float) -> int | None:
     records = os.path.join(folder, "records")
-    written, since = 0, time.monotonic()
+    written, last_record = 0, time.monotonic()
     while child.poll() is None:
         if (size := os.path.getsize(records)) != written:
-            written, since = size, time.monotonic()
-        if time.monotonic() - since > timeout:
+            written, last_record = size, time.monotonic()
+        silence = time.monotonic() - last_record
+        if silence > timeout:
             return None
-        time.sleep(0.002 if time.monotonic() - since < 0.2 else 0.01)
+        time.sleep(0.002 if silence < 0.2 else 0.01)
     return child.returncode

@@ -25,8 +25,9 @@ def _start_openmp() -> None:
 
     names = ("libomp.", "libomp-", "libomp140.", "libiomp5.", "libiomp5-", "libiomp5md.")
     runtimes = [path for path in witness.loaded_libraries() if os.path.basename(path).lower().startswith(names)]
-    for path in runtimes if len(runtimes) > 1 else ():
-        ctypes.CDLL(path).omp_get_max_threads()
+    if len(runtimes) > 1:
+        for path in runtimes:
+            ctypes.CDLL(path).omp_get_max_threads()
 
 
 def _use_devices() -> None:

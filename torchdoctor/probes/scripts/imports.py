@@ -10,14 +10,14 @@ import sys
 from faulthandler import cancel_dump_traceback_later, dump_traceback_later
 from os import _exit, getpid
 
-if sys.platform == "linux":
+if sys.platform != "win32":
     from os import fork, waitpid
 
 from . import checks, loading, network, witness
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from .protocol import ImportRequest
 
 IS_PROBE = True  # keeps these frames out of the tracebacks that we record
 
@@ -25,17 +25,16 @@ _guard = network.Guard()
 
 
 def main() -> None:
-    request = witness.request()
+    request: ImportRequest = witness.request()
     _hide_ourselves()
-    sys.path[:] = request["path"] or [*[""] * (not os.environ.get("PYTHONSAFEPATH")), *sys.path]
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != request["without"]]
+    _set_path(request)
     sys.addaudithook(_guard.audit)
     loading.watch()
-    if all(_attempt(step, request) for step in request["first"]):
-        if sys.platform == "linux" and request["fork"]:
+    if _attempt_in_order(request["first"], request):
+        if request["fork"]:
             _attempt_in_children(request["then"], request)
         else:
-            all(_attempt(step, request) for step in request["then"])
+            _attempt_in_order(request["then"], request)
     _exit(0)  # tearing torch down takes a tenth of the time of importing it
 
 
@@ -45,12 +44,26 @@ def _hide_ourselves() -> None:
     for name in list(sys.modules):
         if name.partition(".")[0] == __package__:
             del sys.modules[name]
-    del vars(sys.modules["__main__"])["sys"], vars(sys.modules["__main__"])["main"]
+    start_up_names = vars(sys.modules["__main__"])
+    del start_up_names["sys"], start_up_names["main"]
 
 
-def _attempt_in_children(steps: list[str], request: Any) -> None:
+def _set_path(request: ImportRequest) -> None:
+    if request["path"]:
+        sys.path[:] = request["path"]
+    elif not os.environ.get("PYTHONSAFEPATH"):
+        sys.path.insert(0, "")
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != request["without"]]
+
+
+def _attempt_in_order(steps: list[str], request: ImportRequest) -> bool:
+    """Stops at the first that fails."""
+    return all(_attempt(step, request) for step in steps)
+
+
+def _attempt_in_children(steps: list[str], request: ImportRequest) -> None:
     """All in one child while they pass. One that fails after others is tried again first, to be judged alone."""
-    witness.append("passes", b"")
+    witness.append("passes", b"")  # a child adds a byte for each step that passes
     while steps:
         passed_before = len(witness.read("passes"))
         child = fork()
@@ -60,14 +73,15 @@ def _attempt_in_children(steps: list[str], request: Any) -> None:
                     break
                 witness.append("passes", b".")
             _exit(0)
-        status = waitpid(child, 0)[1]
-        witness.record(event="exit", status=-os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+        ending = waitpid(child, 0)[1]
+        status = -os.WTERMSIG(ending) if os.WIFSIGNALED(ending) else os.WEXITSTATUS(ending)
+        witness.record_event({"event": "exit", "status": status})
         passed = len(witness.read("passes")) - passed_before
         steps = steps[max(passed, 1) :]
 
 
-def _attempt(step: str, request: Any) -> bool:
-    witness.record(event="begin", step=step)
+def _attempt(step: str, request: ImportRequest) -> bool:
+    witness.record_event({"event": "begin", "step": step})
     witness.print_heading(step)
     _guard.begin_step()
     dump_traceback_later(request["timeout"], exit=True, file=2)
@@ -83,7 +97,8 @@ def _attempt(step: str, request: Any) -> bool:
         _exit(0)
     _flush_streams()
     cancel_dump_traceback_later()
-    witness.record(event="end", error=error, loaded=witness.loaded_libraries(), imported=witness.imported_modules())
+    loaded, imported = witness.loaded_libraries(), witness.imported_modules()
+    witness.record_event({"event": "end", "error": error, "loaded": loaded, "imported": imported})
     return not error
 
 

@@ -30,17 +30,17 @@ def watch() -> None:
 
 
 def _watched(load: Callable[..., Any], path_of: Callable[[Any], Any]) -> Callable[..., Any]:
-    def watched(what: Any, *rest: Any) -> Any:
-        if not isinstance(path_of(what), (str, os.PathLike)):
-            return load(what, *rest)
-        path = fspath(path_of(what))
-        witness.record(event="opening", path=path)
+    def watched(binary: Any, *options: Any) -> Any:
+        if not isinstance(path_of(binary), (str, os.PathLike)):  # None stands for the program itself
+            return load(binary, *options)
+        path = fspath(path_of(binary))
+        witness.record_event({"event": "opening", "path": path})
         try:
-            result = load(what, *rest)
+            result = load(binary, *options)
         except (OSError, ImportError) as error:
-            witness.record(event="opened", path=path, error=str(error) or "it did not load")
+            witness.record_event({"event": "opened", "path": path, "error": str(error) or "it did not load"})
             raise
-        witness.record(event="opened", path=path, error="")
+        witness.record_event({"event": "opened", "path": path, "error": ""})
         return result
 
     return watched

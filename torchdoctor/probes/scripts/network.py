@@ -36,7 +36,7 @@ class Guard:
         elif self._reaches_out(event, arguments):
             if not self._has_recorded:  # once for each step, since an import may retry without end
                 self._has_recorded = True
-                witness.record(event="refused")
+                witness.record_event({"event": "refused"})
             raise OSError(REFUSAL)
 
     def _remember(self, socket: object) -> None:

@@ -6,62 +6,74 @@ import ctypes
 import importlib.util
 import os
 import sys
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
 from . import witness
+
+if TYPE_CHECKING:
+    from .protocol import NvidiaRequest
 
 _DEFAULT_COMPUTE_MODE = 0
 
 
 def main() -> None:
-    request = witness.request()
-    has_gpus = _ask_nvml(request["pynvml"])
+    request: NvidiaRequest = witness.request()
+    has_gpus = _ask_nvml(_load_binding(request["pynvml"]))
     # As root, cuInit leaves /dev/nvidiactl behind even on a machine with no GPU.
     _ask_cuda(start=has_gpus or request["hardware_seen"])
     witness.record(finished=True)
 
 
-def _ask_nvml(path: str) -> bool:
-    # By path: another distribution installs a package of the same name.
+def _load_binding(path: str) -> Any:
+    """By path: another distribution installs a package of the same name."""
     spec = importlib.util.spec_from_file_location("pynvml", path) if os.path.isfile(path) else None
-    if spec and spec.loader:
-        nvml: Any = importlib.util.module_from_spec(spec)
-        sys.modules["pynvml"] = nvml
-        spec.loader.exec_module(nvml)
-    else:  # inside torchdoctor.pyz
+    if spec is None or spec.loader is None:  # inside torchdoctor.pyz
         sys.path.insert(0, os.path.dirname(path))
-        nvml = importlib.import_module("pynvml")
+        return importlib.import_module("pynvml")
+    nvml = importlib.util.module_from_spec(spec)
+    sys.modules["pynvml"] = nvml
+    spec.loader.exec_module(nvml)
+    return nvml
 
-    def ask(query: Callable[..., Any], *arguments: object) -> Any:
-        try:
-            answer = query(*arguments)
-        except Exception:  # a driver older than the binding raises more than NVMLError
-            return None
-        return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 
+def _ask_nvml(nvml: Any) -> bool:
+    """Returns whether there is a GPU."""
     try:
         nvml.nvmlInit()
     except nvml.NVMLError as error:
         witness.record(nvml_status=error.value)
         return False
-    witness.record(nvml_status=0, version=ask(nvml.nvmlSystemGetDriverVersion) or "")
-    witness.record(cuda=ask(nvml.nvmlSystemGetCudaDriverVersion) or 0)
+    witness.record(nvml_status=0, version=_ask(nvml.nvmlSystemGetDriverVersion) or "")
+    witness.record(cuda=_ask(nvml.nvmlSystemGetCudaDriverVersion) or 0)
     gpus = []
-    for index in range(ask(nvml.nvmlDeviceGetCount) or 0):
-        if (device := ask(nvml.nvmlDeviceGetHandleByIndex, index)) is not None:
-            capability = ask(nvml.nvmlDeviceGetCudaComputeCapability, device)
-            gpus.append(
-                {
-                    "vendor": "nvidia",
-                    "name": ask(nvml.nvmlDeviceGetName, device) or "",
-                    "arch": "sm_{}{}".format(*capability) if capability else "",
-                    "uuid": ask(nvml.nvmlDeviceGetUUID, device) or "",
-                    "exclusive": ask(nvml.nvmlDeviceGetComputeMode, device) not in (None, _DEFAULT_COMPUTE_MODE),
-                    "holders": [each.pid for each in ask(nvml.nvmlDeviceGetComputeRunningProcesses, device) or ()],
-                }
-            )
+    for index in range(_ask(nvml.nvmlDeviceGetCount) or 0):
+        device = _ask(nvml.nvmlDeviceGetHandleByIndex, index)
+        if device is not None:
+            gpus.append(_describe_gpu(nvml, device))
     witness.record(gpus=gpus)
     return bool(gpus)
+
+
+def _describe_gpu(nvml: Any, device: object) -> dict[str, object]:
+    """The fields of a Gpu."""
+    capability = _ask(nvml.nvmlDeviceGetCudaComputeCapability, device)
+    processes = _ask(nvml.nvmlDeviceGetComputeRunningProcesses, device) or ()
+    return {
+        "vendor": "nvidia",
+        "name": _ask(nvml.nvmlDeviceGetName, device) or "",
+        "arch": "sm_{}{}".format(*capability) if capability else "",
+        "uuid": _ask(nvml.nvmlDeviceGetUUID, device) or "",
+        "exclusive": _ask(nvml.nvmlDeviceGetComputeMode, device) not in (None, _DEFAULT_COMPUTE_MODE),
+        "holders": [process.pid for process in processes],
+    }
+
+
+def _ask(query: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        answer = query(*arguments)
+    except Exception:  # a driver older than the binding raises more than NVMLError
+        return None
+    return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 
 
 def _ask_cuda(*, start: bool) -> None:

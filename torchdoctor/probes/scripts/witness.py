@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+    from .protocol import ImportEvent
+
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES")
 _MAX_VISITED = 100_000
 _MAX_MEMBERS = 10_000
@@ -37,6 +39,10 @@ def request() -> Any:
 def record(**fields: object) -> None:
     """To a file, since native code writes to stdout. Version 2 of the format is read by every Python."""
     append("records", dumps(fields, 2))
+
+
+def record_event(event: ImportEvent) -> None:
+    record(**event)
 
 
 def read(name: str) -> bytes:
@@ -72,15 +78,12 @@ def _identity(descriptor: int) -> tuple[int, ...] | None:
 def describe(error: BaseException) -> dict[str, Any]:
     """The fields of an Incident."""
     chain = _chain(error)
-    frames = [frame for link in reversed(chain) for frame, _ in _frames(link)]
-    importing = [str(frame.f_globals.get("__name__")) for frame in frames if frame.f_code.co_name == "<module>"]
-    missing = [_attribute(link, "name") for link in chain if issubclass(type(link), ModuleNotFoundError)]
-    importing += [name for name in missing if isinstance(name, str)]
+    opened = [path for path in map(_opened, chain) if path]
     return {
         **surroundings(),
         "traceback": format_chain(error),
-        "importing": [name for name in dict.fromkeys(importing) if name not in ("__main__", "__mp_main__", "None")],
-        "opened": next(filter(None, map(_opened, chain)), ""),
+        "importing": _importing(chain),
+        "opened": opened[0] if opened else "",
     }
 
 
@@ -114,9 +117,7 @@ def imported_modules() -> list[str]:
 def loaded_libraries() -> list[str]:
     try:
         if sys.platform == "linux":
-            with FileIO("/proc/self/maps") as file:
-                rows = [line.split(None, 5) for line in file.readall().split(b"\n")]
-            return list(dict.fromkeys(fsdecode(row[5]) for row in rows if len(row) == 6 and b".so" in row[5]))
+            return _loaded_on_linux()
         ctypes: Any = sys.modules.get("ctypes")  # importing it would load a library
         if ctypes is None:
             return []
@@ -125,21 +126,30 @@ def loaded_libraries() -> list[str]:
         return []
 
 
+def _loaded_on_linux() -> list[str]:
+    with FileIO("/proc/self/maps") as file:
+        rows = [line.split(None, 5) for line in file.readall().split(b"\n")]
+    files = [row[5] for row in rows if len(row) == 6]
+    return [fsdecode(path) for path in dict.fromkeys(files) if b".so" in path]
+
+
 def _loaded_on_windows(ctypes: Any) -> list[str]:
     kernel = ctypes.WinDLL("kernel32")
     handles, used = (ctypes.c_void_p * 4096)(), ctypes.c_ulong()
     kernel.K32EnumProcessModules(ctypes.c_void_p(-1), handles, ctypes.sizeof(handles), ctypes.byref(used))
     name = ctypes.create_unicode_buffer(32768)
     count = min(used.value // ctypes.sizeof(ctypes.c_void_p), len(handles))
-    return [
-        name.value for each in handles[1:count] if kernel.GetModuleFileNameW(ctypes.c_void_p(each), name, len(name))
-    ]
+    paths = []
+    for handle in handles[1:count]:  # the first is the program
+        if kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, len(name)):
+            paths.append(name.value)
+    return paths
 
 
 def _loaded_on_macos(ctypes: Any) -> list[str]:
     system = ctypes.CDLL(None)
     system._dyld_get_image_name.restype = ctypes.c_char_p
-    return [fsdecode(system._dyld_get_image_name(each) or b"") for each in range(1, system._dyld_image_count())]
+    return [fsdecode(system._dyld_get_image_name(index) or b"") for index in range(1, system._dyld_image_count())]
 
 
 def _loader_variables() -> dict[str, str]:
@@ -152,6 +162,15 @@ def _loader_variables() -> dict[str, str]:
     if "PATH" in os.environ and "PATH" not in original:  # overwritten by a new process title
         return {}
     return {name: original.get(name, "") for name in _LOADER_VARIABLES}
+
+
+def _importing(chain: list[BaseException]) -> list[str]:
+    """The modules whose import was under way, outermost first, and then those that were not found."""
+    frames = [frame for link in reversed(chain) for frame, _ in _frames(link)]
+    names = [frame.f_globals.get("__name__") for frame in frames if frame.f_code.co_name == "<module>"]
+    names += [_attribute(link, "name") for link in chain if issubclass(type(link), ModuleNotFoundError)]
+    modules = [name for name in names if isinstance(name, str) and name not in ("__main__", "__mp_main__")]
+    return list(dict.fromkeys(modules))
 
 
 def _format(error: BaseException) -> str:
