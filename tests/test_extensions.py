@@ -75,16 +75,50 @@ def test_cuda_major(env, way, major, expected):
 
 
 @pytest.mark.parametrize(
-    "init",
-    [SWALLOWS, SWALLOWS + "raise RuntimeError('operator torchvision::nms does not exist')"],
+    ("init", "severity"),
+    [(SWALLOWS, "warning"), (SWALLOWS + "raise RuntimeError('operator torchvision::nms does not exist')", "error")],
     ids=["swallowed", "disguised"],
 )
-def test_the_loaders_words_are_found_where_the_package_hides_them(env, init):
+def test_the_loaders_words_are_found_where_the_package_hides_them(env, init, severity):
     env.torch()
     env.extension("torchvision", "0.23.0", needs=("libc10_cuda.so",), init=init)
     result = env.check()
-    assert (result.codes, result.alarms[0]["severity"]) == (["backend-mismatch"], "error")
+    assert (result.codes, result.alarms[0]["severity"]) == (["backend-mismatch"], severity)
     assert "libc10_cuda.so: cannot open shared object file" in result.said
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(("options", "severity"), [((), "note"), (("--gpu", "sm_89"), "warning")])
+def test_gpu_kernels_that_a_package_does_without(env, way, options, severity):
+    env.torch()
+    env.extension("kernels", needs=("libc10_cuda.so",), init=SWALLOWS)
+    (finding,) = [found for found in env.check(*way, *options).findings if found["code"] == "backend-mismatch"]
+    assert finding["severity"] == severity
+
+
+def test_an_extension_that_another_package_does_without_is_still_an_error(env):
+    env.torch()
+    env.extension(uses=(ADD_LONG,))
+    env.add("graphs", "1.0", {"graphs/__init__.py": "try: import torch_scatter\nexcept OSError: pass"})
+    result = env.check("graphs")
+    assert (result.status, result.codes) == (1, ["torch-abi-mismatch"])
+
+
+def test_a_binary_that_is_never_loaded_is_no_finding(env):
+    env.torch()
+    env.extension("idle", uses=(ADD_LONG,), init="import torch")
+    result = env.check()
+    assert (result.status, result.findings) == (0, [])
+    assert [entry["what"] for entry in result.json["unchecked"]] == ["idle/_ops.so"]
+
+
+def test_a_binary_that_a_submodule_always_imports_is_judged(env):
+    env.torch()
+    binary = extension_module("_C", needs=("libtorch_cpu.so",), uses=(ADD_LONG,))
+    files = {"seg/__init__.py": "import torch", "seg/ops.py": "from . import _C", f"seg/_C{EXTENSION_SUFFIX}": binary}
+    env.add("seg", "1.0", files)
+    assert (env.imports("seg"), env.imports("seg.ops")) == (True, False)
+    assert env.check().codes == ["torch-abi-mismatch"]
 
 
 @BOTH_WAYS

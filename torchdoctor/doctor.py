@@ -24,7 +24,7 @@ def examine(request: Request, progress: Callable[[str], None] = lambda doing: No
     examination = Examination(request)
     if request.quick:
         return examination.snapshot(probe=False)
-    if request.incident or request.log:
+    if request.has_traceback or (request.log and not request.incident):
         # The user has just watched the import fail. If the files explain that, do not make them wait for it again.
         snapshot = examination.snapshot(probe=False)
         if _is_settled(snapshot):

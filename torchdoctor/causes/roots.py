@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from torchdoctor.causes.diagnosis import Diagnosis
 from torchdoctor.causes.queries import is_vague
+from torchdoctor.knowledge import companions, devices
 from torchdoctor.knowledge.messages import messages
 from torchdoctor.model import failure as kinds
 from torchdoctor.model.failure import Failure
@@ -28,7 +29,33 @@ def pick(snapshot: Snapshot, candidates: Iterable[Diagnosis]) -> list[Diagnosis]
             ]
             roots.append(replace(candidate, explains=[*candidate.explains, *absorbed]))
             explained.update(roots[-1].explains)
-    return sorted(roots, key=_importance)
+    return sorted((_tempered(snapshot, root) for root in roots), key=_importance)
+
+
+def _tempered(snapshot: Snapshot, root: Diagnosis) -> Diagnosis:
+    """What a package does without is no error."""
+    if root.severity != "error" or not root.explains or not all(failure.swallowed for failure in root.explains):
+        return root
+    if _is_of_no_use_here(snapshot, root.about):
+        summary = f"{root.summary}; it works without that part, which this machine could not use"
+        return replace(root, summary=summary, severity="note")
+    note = f"{root.about or 'The package'} imports all the same, and goes on without that part."
+    return replace(root, severity="warning", notes=[note, *root.notes])
+
+
+def _is_of_no_use_here(snapshot: Snapshot, name: str) -> bool:
+    """Whether the package's compiled part is only for a kind of GPU that this machine does not have."""
+    package = snapshot.package(name)
+    backend = package.build.backend if package and package.build else ""
+    backends_here = {devices.BACKEND_OF_VENDOR.get(gpu.vendor) for gpu in snapshot.hardware.gpus}
+    if backend in ("", "cpu", *backends_here) or not snapshot.hardware.surveyed:
+        return False
+    known = companions.companion(name)
+    if known is None:
+        return True
+    # The packages in the table are installed for their compiled part, which may be meant for another node's GPU.
+    has_cpu_build = known.on_torch_index or bool(known.page)
+    return not has_cpu_build and snapshot.torch_build.backend != backend
 
 
 def _is_echo(snapshot: Snapshot, candidate: Diagnosis, roots: list[Diagnosis]) -> bool:

@@ -11,7 +11,7 @@ from torchdoctor.examine.step_records import CHECKS, StepRecord
 from torchdoctor.knowledge import libraries
 from torchdoctor.knowledge.messages import is_about_devices, messages
 from torchdoctor.messages import parse
-from torchdoctor.messages.clean import clean
+from torchdoctor.messages.clean import clean, shorten
 from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
 from torchdoctor.model.failure import Failure
@@ -72,7 +72,7 @@ class FailureReader:
     def _unknown_exception(self, traceback: str) -> Failure:
         text = clean(traceback)
         last_line = text.rpartition("\n")[2]
-        return parse.unrecognised(kinds.EXCEPTION, "", last_line[:300], text, self._owner)
+        return parse.unrecognised(kinds.EXCEPTION, "", shorten(last_line, 300), text, self._owner)
 
     def _crash_or_hang(self, step: StepRecord) -> Failure:
         output = clean(step.output)
@@ -84,7 +84,7 @@ class FailureReader:
             words = f"the process ended with {ending}"
             before_dump = output.partition("Fatal Python error")[0]
             if last_line := before_dump.strip().rpartition("\n")[2]:
-                words += f", after: {last_line[:200]}"
+                words += f", after: {shorten(last_line, 200)}"
             failure = parse.unrecognised(kinds.CRASH, ending, words, output, self._owner)
         opened = next((path for path, error in step.loads.items() if error is None), "")
         return replace(failure, opened=opened, package=self._owner(opened) or failure.package)
@@ -105,13 +105,18 @@ class FailureReader:
             elif self._is_extension_file(path):
                 loaded_another_file = self._owner(path) in map(self._owner, succeeded)
                 if not (libraries.is_optional(failure.subject) and loaded_another_file):
-                    yield replace(failure, swallowed=step.passed)
+                    yield replace(failure, swallowed=step.passed and self._was_imported(path, step))
+
+    def _was_imported(self, binary: str, step: StepRecord) -> bool:
+        """Whether the binary's own package got through its import. Another may have gone on without that."""
+        package = self._scope.site.get(self._owner(binary))
+        return package is not None and next(iter(package.modules), "") in step.imported
 
     def _load_failure(self, path: str, error: str) -> Failure:
         if known := self._parse(error):
             failure = known[0]
         else:
-            failure = Failure(kinds.INIT_FAILED, needer=path, words=clean(error)[:300], source="probe")
+            failure = Failure(kinds.INIT_FAILED, needer=path, words=shorten(clean(error), 300), source="probe")
         return replace(failure, opened=path, package=failure.package or self._owner(path))
 
     def _is_extension_file(self, path: str) -> bool:

@@ -16,6 +16,7 @@ from torchdoctor.examine.kernel import unexamined_kernel
 from torchdoctor.examine.leftovers import find_leftovers
 from torchdoctor.examine.libraries import Survey, loader_search
 from torchdoctor.examine.planning import plan_probe
+from torchdoctor.examine.predictions import predict
 from torchdoctor.examine.scope import Scope
 from torchdoctor.examine.shadows import find_shadows
 from torchdoctor.examine.site import Site
@@ -113,7 +114,8 @@ class Examination:
         if probe and not is_beside_the_point:
             with self._stage("the imports"):
                 steps = self._prober.run()
-                failures = _combine(self._prober.reader.failures(steps), self._reported)
+                probed = self._prober.reader.failures(steps)
+                failures = _combine(probed, self._reported, was_raised=self._request.has_traceback)
                 self._include(failures)
         elif self._request.quick:
             with self._stage("whether the modules exist"):
@@ -148,9 +150,8 @@ class Examination:
         if not self._scope.torch and not self._request.quick:
             with self._stage("the other Pythons"):
                 snapshot = replace(snapshot, other_pythons=tuple(others_with_torch(target)))
-        return replace(
-            snapshot, unchecked=(*self._unchecked, *self._prober.reader.unchecked(steps), *self._untried(steps))
-        )
+        unchecked = (*self._unchecked, *self._prober.reader.unchecked(steps), *self._untried(steps))
+        return replace(snapshot, unchecked=(*unchecked, *snapshot.unchecked))
 
     def _absent_modules(self) -> list[Failure]:
         """Of the named modules, those that an import would not find."""
@@ -176,18 +177,14 @@ class Examination:
     def _with_libraries(self, snapshot: Snapshot, steps: list[StepRecord]) -> Snapshot:
         survey = Survey(self._scope, self._host, self._search, self._loaded(steps, "torch"))
         seen = [survey.explain(failure, self._loaded(steps, failure.module)) for failure in snapshot.failures]
-        # The real import decides: the files are judged only where it failed, or was not tried.
         incident = self._request.incident
-        passed = {self._site.providing(step.name) for step in steps if step.error == ""}
-        if incident and "torch" in incident.imported and "torch" not in incident.importing:
-            passed.add(self._scope.torch)
-        troubled = {failure.package for failure in seen if failure.swallowed or failure.kind in kinds.LOADER_KINDS}
-        predicted = [] if self._scope.torch in passed else survey.torch_problems()
-        for each in self._scope.subjects:
-            is_healthy = each in passed and each.name not in troubled
-            predicted += survey.problems_of(each, judge=not is_healthy)
+        torch_works = incident is not None and "torch" in incident.imported and "torch" not in incident.importing
+        predicted = predict(survey, steps, seen, torch_works=torch_works)
         return replace(
-            snapshot, failures=tuple(parse.merge([*seen, *predicted])), libraries=survey.libraries(self._driver_lookups)
+            snapshot,
+            failures=tuple(parse.merge([*seen, *predicted.failures])),
+            libraries=survey.libraries(self._driver_lookups),
+            unchecked=tuple(predicted.unchecked),
         )
 
     def _with_damage(self, snapshot: Snapshot, steps: list[StepRecord]) -> Snapshot:
@@ -234,9 +231,13 @@ class Examination:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _combine(probed: list[Failure], reported: list[Failure]) -> list[Failure]:
+def _combine(probed: list[Failure], reported: list[Failure], *, was_raised: bool) -> list[Failure]:
     """Where the probe met the user's own failure, its fuller record stands for both."""
     keys = {failure.key for failure in reported}
-    return parse.merge(
-        [*(replace(each, source="exception") if each.key in keys else each for each in probed), *reported]
-    )
+    combined = [
+        replace(failure, source="exception", swallowed=failure.swallowed and not was_raised)
+        if failure.key in keys
+        else failure
+        for failure in probed
+    ]
+    return parse.merge([*combined, *reported])

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from torchdoctor.messages.clean import shorten
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Interpreter, machine_name
@@ -107,8 +108,8 @@ def _ask(python: str, environ: Mapping[str, str], cwd: str, timeout: float) -> d
     if result.status is None:
         raise InputError(f"{python} did not answer within {timeout:g} seconds")
     lines = result.output.decode(errors="replace").strip().splitlines()
-    said = next((line for line in lines if line.startswith("Fatal")), lines[-1] if lines else "")[:200]
-    reason = said or describe_status(result.status) or f"exit status {result.status}"
+    said = next((line for line in lines if line.startswith("Fatal")), lines[-1] if lines else "")
+    reason = shorten(said, 200) or describe_status(result.status) or f"exit status {result.status}"
     raise InputError(f"{python} is not a working Python 3.8 or later ({reason})")
 
 

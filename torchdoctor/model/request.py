@@ -34,6 +34,10 @@ class Request:
     incident: Optional[Incident] = None
     log: str = ""  # output of a command that ran in this environment
 
+    @property
+    def has_traceback(self) -> bool:
+        return self.incident is not None and bool(self.incident.traceback)
+
 
 @dataclass(frozen=True)
 class Policy:

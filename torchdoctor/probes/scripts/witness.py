@@ -104,7 +104,7 @@ def surroundings() -> dict[str, Any]:
 
 
 def format_chain(error: BaseException) -> str:
-    """As Python prints it, less the source lines."""
+    """As Python prints it, less the source lines, of which only a last `raise` is noted."""
     separator = "\n\nThe above exception was the direct cause of the following exception:\n\n"
     return separator.join(map(_format, _chain(error)))
 
@@ -177,10 +177,28 @@ def _format(error: BaseException) -> str:
     lines = ["Traceback (most recent call last):"]
     for frame, number in _frames(error)[-_MAX_FRAMES:]:
         lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
+    if _is_explicit(error):
+        lines.append("    raise")
     if issubclass(type(error), SyntaxError) and (filename := _attribute(error, "filename")):
         lines.append(f'  File "{filename}", line {_attribute(error, "lineno") or 0}, in <module>')
     lines.append(f"{type(error).__name__}: {_message(error)}")
     return "\n".join(lines)
+
+
+def _is_explicit(error: BaseException) -> bool:
+    """Whether a `raise` statement raised it, and not native code that its last line called."""
+    # By example: the instruction's number differs between Pythons, and the module that names it may be hidden.
+    try:
+        raise ValueError
+    except ValueError as example:
+        return _last_instruction(error) == _last_instruction(example)
+
+
+def _last_instruction(error: BaseException) -> int | None:
+    entry = _attribute(error, "__traceback__")
+    while entry and entry.tb_next:
+        entry = entry.tb_next
+    return entry.tb_frame.f_code.co_code[entry.tb_lasti] if entry and entry.tb_lasti >= 0 else None
 
 
 def _message(error: BaseException) -> str:
