@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
@@ -35,13 +36,14 @@ def main(options: Namespace) -> int:
     if not argv:
         raise InputError("give the command after `--`, as in: torchdoctor run -- python train.py")
     policy = common.policy_of(options)
-    log = Excerpts()
     try:
-        outcome = command.run(argv, log.feed)
+        outcome = command.run(argv)
     except OSError as error:
         _say(f"cannot run {argv[0]}: {error.strerror}")
-        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+        return _end_as(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE)
     try:
+        log = Excerpts()
+        log.feed(outcome.stderr)
         _explain(argv, outcome, log.text(), policy, options)
     except InputError as error:
         _say(str(error))
@@ -96,15 +98,27 @@ def _incident(process: dict[str, object]) -> Incident:
 
 
 def _say(message: str) -> None:
-    terminal.write(sys.stderr, f"torchdoctor: {terminal.safe(message)}\n")
+    with contextlib.suppress(OSError, AttributeError):  # stderr is unwritable, or closed
+        terminal.write(sys.stderr, f"torchdoctor: {terminal.safe(message)}\n")
+
+
+def _drop_unwritten_text() -> None:
+    """Python exits with 120 if it cannot flush stderr."""
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _end_as(status: int) -> int:
+    _drop_unwritten_text()
     if status < 0 and sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # our core would overwrite the command's
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
         os.kill(os.getpid(), -status)
     return status if status < 1 << 31 else status - (1 << 32)

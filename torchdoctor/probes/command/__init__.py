@@ -2,67 +2,70 @@
 
 from __future__ import annotations
 
-import codecs
-import contextlib
 import os
-import signal
-import subprocess
 import sys
-import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any
 
 from torchdoctor.probes import runner
+from torchdoctor.probes.command.transcript import Transcript
 
-_SITECUSTOMIZE = b"import sys\nif sys.version_info >= (3, 8):\n    import observer\n    observer.main()\n"
-_FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-_FROM_TERMINAL = ("SIGINT", "SIGQUIT")
+if sys.platform == "win32":
+    from torchdoctor.probes.command.windows import execute
+else:
+    from torchdoctor.probes.command.posix import execute
+
+_SCRIPTS = {"customize": "sitecustomize.py", "observer": "_torchdoctor_observer.py", "witness": "witness.py"}
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: int
+    stderr: str  # of a long one, the start and the end
     processes: list[dict[str, Any]]  # what each of its Pythons recorded, the last to do so last
     crashes: str
 
 
-def run(argv: Sequence[str], listen: Callable[[str], None]) -> Outcome:
-    """`listen` gets a copy of its stderr."""
+def run(argv: Sequence[str]) -> Outcome:
     with runner.scratch_folder() as folder:
-        for name in ("observer", "witness"):
-            runner.copy_script(name, os.path.join(folder, f"{name}.py"))
-        for name, data in (("sitecustomize.py", _SITECUSTOMIZE), ("records", b""), ("crashes", b"")):
-            runner.write(os.path.join(folder, name), data)
-        path = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
-        # The hook is off, or each failure would be explained twice.
-        status = _run_and_listen(argv, {**os.environ, "PYTHONPATH": path, "TORCHDOCTOR": "0"}, listen)
-        with (
-            open(os.path.join(folder, "records"), "rb") as records,
-            open(os.path.join(folder, "crashes"), "rb") as crashes,
-        ):
-            return Outcome(status, _by_process(records.read(), folder), crashes.read(1 << 16).decode(errors="replace"))
+        for script, name in _SCRIPTS.items():
+            runner.copy_script(script, os.path.join(folder, name))
+        transcript = Transcript()
+        status = execute(argv, _environ(folder), folder, transcript)
+        processes = _by_process(_read(folder, "records"), folder)
+        crashes = _read(folder, "crashes", 1 << 16).decode(errors="replace")
+        return Outcome(status, bytes(transcript).decode(errors="replace"), processes, crashes)
 
 
-def _run_and_listen(argv: Sequence[str], environ: dict[str, str], listen: Callable[[str], None]) -> int:
-    reader, writer, is_shared = _stderr_channel()
-    finished = threading.Event()
-    copier = threading.Thread(target=_copy, args=(reader, listen, finished), daemon=True)
-    copier.start()
-    with _catching_signals() as caught:
-        try:
-            stdout = writer if is_shared else None
-            child = subprocess.Popen(argv, env=environ, stderr=writer, stdout=stdout, close_fds=False)
-        finally:
-            os.close(writer)
-        while child.poll() is None:
-            while caught:
-                child.send_signal(caught.pop(0))
-            time.sleep(0.02)
-    finished.set()
-    copier.join(2 if os.name == "nt" else None)
-    return child.returncode
+def _environ(folder: str) -> dict[str, str]:
+    environ = dict(os.environ)
+    _undo_locale_coercion(environ)
+    environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, environ.get("PYTHONPATH")]))
+    environ["TORCHDOCTOR"] = "0"  # or the hook would explain each failure too
+    return environ
+
+
+def _undo_locale_coercion(environ: dict[str, str]) -> None:
+    """In the C locale, Python sets LC_CTYPE as it starts (PEP 538). Linux keeps the variables that we were given."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            given = os.fsdecode(file.read()).split("\0")
+    except OSError:
+        return
+    environ.pop("LC_CTYPE", None)
+    for entry in given:
+        name, _, value = entry.partition("=")
+        if name == "LC_CTYPE":
+            environ[name] = value
+
+
+def _read(folder: str, name: str, limit: int = -1) -> bytes:
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            return file.read(limit)
+    except OSError:  # the command started no Python, or has emptied the temporary folder
+        return b""
 
 
 def _by_process(data: bytes, folder: str) -> list[dict[str, Any]]:
@@ -73,72 +76,3 @@ def _by_process(data: bytes, folder: str) -> list[dict[str, Any]]:
             record["environ"]["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if entry != folder)
         processes[record["pid"]] = {**processes.pop(record["pid"], {}), **record}
     return list(processes.values())
-
-
-def _stderr_channel() -> tuple[int, int, bool]:
-    """A terminal if stderr is one, so that colours and progress bars stay. Says whether stdout must share it."""
-    if sys.platform != "win32" and os.isatty(2):
-        import fcntl
-        import termios
-        import tty
-
-        reader, writer = os.openpty()
-        tty.setraw(writer)
-        fcntl.ioctl(writer, termios.TIOCSWINSZ, fcntl.ioctl(2, termios.TIOCGWINSZ, bytes(8)))
-        return reader, writer, False
-    # With 2>&1 the two streams keep their order only if they stay one.
-    return *os.pipe(), sys.platform != "win32" and os.path.sameopenfile(1, 2)
-
-
-def _copy(reader: int, listen: Callable[[str], None], finished: threading.Event) -> None:
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    spare_reads = 64  # after the command has ended: a daemon that it left may write on for ever
-    with contextlib.suppress(OSError), open(reader, "rb", buffering=0) as source:
-        while spare_reads:
-            was_finished = finished.is_set()
-            if not _is_readable(reader):
-                spare_reads *= not was_finished
-                continue
-            if not (data := source.read(1 << 16)):
-                return
-            spare_reads -= was_finished
-            listen(decoder.decode(data))
-            while data:
-                data = data[os.write(2, data) :]
-
-
-def _is_readable(reader: int) -> bool:
-    import select
-
-    return sys.platform == "win32" or bool(select.select([reader], [], [], 0.05)[0])
-
-
-@contextlib.contextmanager
-def _catching_signals() -> Iterator[list[int]]:
-    """From before the command starts, so that none that is meant for it is lost."""
-    caught: list[int] = []
-
-    def catch(number: int, frame: object) -> None:
-        if not (signal.Signals(number).name in _FROM_TERMINAL and _is_in_foreground()):  # the terminal has told it too
-            caught.append(number)
-
-    earlier = {
-        number: signal.signal(number, catch)
-        for name in _FORWARDED
-        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN
-    }
-    try:
-        yield caught
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-
-def _is_in_foreground() -> bool:
-    if sys.platform == "win32":
-        return True
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False

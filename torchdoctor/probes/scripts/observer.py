@@ -16,24 +16,8 @@ if TYPE_CHECKING:
 
 def main() -> None:
     folder = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [entry for entry in sys.path if entry != folder]
-    del sys.modules["witness"], sys.modules[__name__]
-    try:
-        _observe(folder)
-    except OSError:  # another user's process, or one that has outlived the command
-        pass
-    # Our sitecustomize must not hide the one that this Python would have run.
-    ours = sys.modules.pop("sitecustomize")
-    try:
-        __import__("sitecustomize")
-    except ModuleNotFoundError as error:
-        if error.name != "sitecustomize":
-            raise
-    finally:
-        sys.modules.setdefault("sitecustomize", ours)
+    del sys.modules[witness.__name__], sys.modules[__name__]
 
-
-def _observe(folder: str) -> None:
     def record(**fields: object) -> None:
         with open(os.path.join(folder, "records"), "ab", buffering=0) as file:
             file.write(marshal.dumps({"pid": os.getpid(), **fields}, 2))
@@ -42,10 +26,12 @@ def _observe(folder: str) -> None:
         earlier(kind, error, traceback)
         try:
             record(**witness.describe(error))
-        except Exception:
+        except BaseException:  # nothing of ours may change how the program ends
             return
 
     record(**{**witness.surroundings(), "path": [], "imported": []}, environ=dict(os.environ))
     earlier, sys.excepthook = sys.excepthook, excepthook
+    if earlier is sys.__excepthook__:  # code.InteractiveConsole and others behave differently if the two differ
+        sys.__excepthook__ = excepthook
     if not faulthandler.is_enabled():
         faulthandler.enable(os.open(os.path.join(folder, "crashes"), os.O_WRONLY | os.O_APPEND | os.O_CREAT))
