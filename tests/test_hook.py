@@ -1,7 +1,10 @@
 """The hook and explain(), in real processes."""
 
+import contextlib
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +12,7 @@ from pathlib import Path
 import pytest
 from kit.environment import write_files
 from kit.libraries import EXTENSION_SUFFIX, extension_module, library
+from kit.processes import children_of, has_ended, wait_until
 
 DIAGNOSIS = "error[backend-mismatch]: torch_scatter was built for ROCm, but this torch is CPU-only"
 NOTE = "-m torchdoctor check torch_scatter"
@@ -382,3 +386,188 @@ def test_hooks_of_the_first_release_work_are_silent_once_we_are_gone_and_can_be_
     assert broken.run("-c", "pass").stderr == ""
     broken.doctor("hook", "uninstall")
     assert not [*broken.site.glob("zz_*"), *broken.site.glob("sitecustomize.py")]
+
+
+THREAD = "import os, signal, sys, threading\nthread = threading.Thread(target=__import__, args=['torch_scatter'])\n"
+USE_ALL_FILES = """import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)); files = []
+def use_all_files():
+    while True: files.append(open('/dev/null'))
+"""
+CONSOLE = """import code
+class Console(code.InteractiveConsole):
+    def write(self, text): print('written:', text)
+    def showtraceback(self): print('shown'); super().showtraceback()
+Console().push({!r})"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        CONSOLE.format("1 / 0"),
+        CONSOLE.format("1 +* 2"),
+        "import sys; sys.excepthook = lambda *raised: print('own')\n" + CONSOLE.format("1 / 0"),
+        USE_ALL_FILES + "use_all_files()",
+        USE_ALL_FILES + "import torch; use_all_files()",
+        USE_ALL_FILES + "import threading; threading.Thread(target=use_all_files, name='t').start()",
+        USE_ALL_FILES + "try: use_all_files()\nexcept OSError: pass\ntry: import torch\n"
+        "except OSError as error: print(error.errno, 'torchdoctor' in error.filename)",
+        "import torch\nclass Odd(Exception):\n def __bool__(self): raise TypeError\n"
+        "try: raise ValueError from Odd()\nexcept ValueError as error: error.__suppress_context__ = True; raise",
+        "import sys, torch; sys.stderr = None\n"
+        "class Odd(Exception):\n def __getattr__(self, name): sys.exit(3)\nraise Odd",
+    ],
+    ids=["console", "syntax", "own hook", "files", "files, torch", "files, thread", "files, import", "bool", "getattr"],
+)
+def test_output_and_status_stay(hooked, program):
+    on, off = with_and_without(hooked, "-c", program)
+    assert (on.returncode, on.stdout) == (off.returncode, off.stdout)
+    if "lost sys.stderr" not in off.stderr:  # that report holds addresses
+        assert on.stderr == off.stderr
+
+
+def test_a_console_gets_its_traceback_and_the_diagnosis_follows(hooked):
+    on, off = with_and_without(hooked, "-c", CONSOLE.format("import torch_scatter"))
+    assert on.stdout == off.stdout
+    assert on.stderr.startswith(f"\ntorchdoctor: {DIAGNOSIS}")
+
+
+def test_explain_with_no_file_to_spare(broken):
+    program = """import torchdoctor
+try: use_all_files()
+except OSError: report = torchdoctor.explain()
+print(report.ok, report.findings)"""
+    done = broken.run("-c", USE_ALL_FILES + program)
+    assert (done.returncode, done.stdout) == (0, "False ()\n")
+    assert "Too many open files" in done.stderr
+
+
+ON_CHILD_EXIT = "import os, signal; signal.signal(signal.SIGCHLD, lambda *_: os._exit(5))\n"
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        ON_CHILD_EXIT + "import torch_scatter",
+        ON_CHILD_EXIT + THREAD + "thread.start(); thread.join()",
+        "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN); import torch_scatter",
+        THREAD + "sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and thread.join())\n"
+        "thread.start(); thread.join(20); sys.exit(thread.is_alive() + threading.active_count())",
+        THREAD + "threading.Thread(target=lambda: threading.main_thread().join() or thread.run()).start()",
+        THREAD + "import multiprocessing\nchild = multiprocessing.get_context('fork').Process(target=thread.start)\n"
+        "child.start(); child.join(); sys.exit(child.exitcode)",
+    ],
+    ids=["SIGCHLD", "SIGCHLD, thread", "SIGCHLD ignored", "thread", "after the main thread", "thread of a child"],
+)
+def test_the_status_stays_and_the_diagnosis_is_printed(hooked, program):
+    on, off = with_and_without(hooked, "-c", program)
+    assert on.returncode == off.returncode
+    assert on.stderr.count("error[backend-mismatch]") == 1
+
+
+def test_a_child_of_the_programs_own_that_ends_meanwhile_is_still_reported(hooked):
+    program = """import os, signal, subprocess, sys
+child = subprocess.Popen(['cat'], stdin=subprocess.PIPE)
+def end_child(event, _):
+    if event == 'subprocess.Popen': child.stdin.close(); os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+signal.signal(signal.SIGCHLD, lambda *_: print('reported'))
+sys.addaudithook(end_child)
+import torch_scatter"""
+    assert hooked.run("-c", program).stdout == "reported\n"
+
+
+@pytest.mark.parametrize("quiet", ["", "sys.stderr.reconfigure(line_buffering=False); "])
+@pytest.mark.parametrize("spoil", ["os.close(2)", "os.dup2(os.open('/dev/full', os.O_WRONLY), 2)"])
+def test_the_status_stays_when_stderr_is_unwritable(hooked, spoil, quiet):
+    on, off = with_and_without(hooked, "-c", f"import os, sys; {quiet}{spoil}; import torch_scatter")
+    assert on.returncode == off.returncode
+
+
+@pytest.mark.parametrize("spoil", ["os.close(2)", "os.dup2(os.open('/dev/full', os.O_WRONLY), 2)"])
+def test_a_diagnosis_that_is_the_first_write_to_fail_leaves_the_status(broken, spoil):
+    program = (
+        f"import os, sys; sys.excepthook = lambda *_: None; import torchdoctor.auto; {spoil}; import torch_scatter"
+    )
+    assert broken.run("-c", program).returncode == 1
+
+
+def test_threads_that_fail_alike_print_one_diagnosis(hooked):
+    program = """import threading
+for _ in range(4):
+    thread = threading.Thread(target=__import__, args=['torch_scatter']); thread.start(); thread.join()"""
+    stderr = hooked.run("-c", COUNT_CHILDREN + program).stderr
+    assert (stderr.count(DIAGNOSIS), stderr.count("CHILD")) == (1, 1)
+
+
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL", "exit"])
+def test_worker_and_probe_end_with_the_program(env, ending):
+    pids = env.root / "pids"
+    in_probe = f"""import os, sys, time
+if 'TORCHDOCTOR' in os.environ:
+    with open('{pids}.part', 'w') as file: print(os.getpid(), file=file)
+    os.rename(file.name, '{pids}'); time.sleep(600)
+raise ImportError('something new')"""
+    env.torch(imports=in_probe)
+    env.with_torchdoctor()
+    program = "import threading, torchdoctor.auto\n"
+    program += "threading.Thread(target=__import__, args=['torch'], daemon=True).start(); input()"
+    with subprocess.Popen([env.python, "-c", program], env=env.environ, cwd=env.project, stdin=subprocess.PIPE) as main:
+        wait_until(pids.exists)
+        ours = [*children_of(main.pid), int(pids.read_text())]
+        assert len(ours) == 2
+        if ending == "exit":
+            main.communicate(b"\n", timeout=30)
+        else:
+            main.send_signal(getattr(signal, ending))
+    try:
+        wait_until(lambda: all(map(has_ended, ours)))
+    except AssertionError:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(ours[0], signal.SIGTERM)
+        raise
+
+
+SELF_EXPLAINING = """import os, torch, torchdoctor
+try:
+    torch.load_library(os.path.join(os.path.dirname(__file__), '_ops.so'))
+except OSError as error:
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("handler", "status"),
+    [
+        ("torchdoctor.explain(error)", 0),
+        ("torchdoctor.explain(error); raise", 1),
+        ("torchdoctor.explain(); raise ImportError('torch_scatter is broken') from error", 1),
+        ("print(torchdoctor.diagnose('torch_scatter'), file=__import__('sys').stderr)", 0),
+    ],
+)
+def test_a_package_that_explains_its_own_failure_gives_one_diagnosis(hooked, handler, status):
+    depth = "import os; depth = os.environ['DEPTH'] = os.environ.get('DEPTH', '') + '+'; assert len(depth) < 4\n"
+    hooked.extension(
+        "torch-scatter-rocm",
+        module="torch_scatter",
+        needs=("libc10_hip.so",),
+        init=depth + SELF_EXPLAINING.format(handler),
+    )
+    done = hooked.run("-c", "import torch_scatter")
+    assert (done.returncode, done.stderr.count("error["), DIAGNOSIS in done.stderr) == (status, 1, True)
+
+
+def test_a_healthy_package_that_checks_itself_is_imported_by_one_probe(env):
+    env.torch()
+    env.with_torchdoctor()
+    log = env.root / "log"
+    init = f"""import torch, torchdoctor
+with open('{log}', 'a') as file: file.write('x')
+assert len(open('{log}').read()) > 3 or torchdoctor.diagnose('careful').ok"""
+    env.add("careful", "1", {"careful/__init__.py": init})
+    assert (env.imports("careful"), log.read_text()) == (True, "xx")
+
+
+def test_inside_a_probe_nothing_is_started_or_printed(broken):
+    program = "import torchdoctor\ntry: import torch_scatter\nexcept OSError: print(torchdoctor.explain())\n"
+    write_files(broken.project, {"main.py": COUNT_CHILDREN + program + "print(torchdoctor.diagnose())"})
+    done = broken.run("main.py", env=broken.environ | {"TORCHDOCTOR_PROBE": "1"})
+    assert (done.stdout.count("not checked: anything"), done.stderr) == (2, "")

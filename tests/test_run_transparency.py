@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from kit.environment import write_files
-from kit.processes import has_ended, wait_until
+from kit.processes import children_of, has_ended, wait_until
 
 if sys.platform != "linux":
     pytest.skip("reads /proc", allow_module_level=True)
@@ -86,8 +86,7 @@ def test_a_signal_to_each_process_that_has_a_word_in_its_arguments_arrives_once(
     process = start(env.python, "-c", PRINTS_SIGNALS)
     next_number(process)
     assert_no_signal_is_on_its_way(process)
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    for pid in (process.pid, *map(int, children)):
+    for pid in (process.pid, *children_of(process.pid)):
         if word in Path(f"/proc/{pid}/cmdline").read_bytes():
             os.kill(pid, signal.SIGTERM)
     assert next_number(process) == signal.SIGTERM

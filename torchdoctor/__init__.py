@@ -21,9 +21,17 @@ if TYPE_CHECKING:
 
 def explain(exc: "BaseException | None" = None, *, file: "IO[str] | None" = None) -> "Report":
     """Print why an exception happened, by default the one being handled, to `file` or stderr. Never raises."""
-    from torchdoctor import hook
+    try:
+        from torchdoctor import hook
 
-    return hook.load_client().explain(exc, file)  # type: ignore[no-any-return]
+        return hook.load_client().explain(exc, file)  # type: ignore[no-any-return]
+    except Exception as fault:  # with no file descriptor to spare, not even Report can be imported
+        try:
+            print("torchdoctor: nothing was checked:", fault, file=file or sys.stderr)
+        except Exception:
+            pass
+        namespace: Any = type(sys.implementation)  # types.SimpleNamespace
+        return namespace(ok=False, findings=())  # type: ignore[no-any-return]
 
 
 def diagnose(*modules: str, python: "str | PathLike[str] | None" = None, quick: bool = False) -> "Report":
@@ -38,10 +46,10 @@ def install_hook() -> None:
     _Snares.since = _Snares.since or time.time()
     if _Snares not in sys.meta_path and os.environ.get("TORCHDOCTOR") != "0":
         sys.meta_path.insert(0, _Snares)
-        _Snares.lay(sys, "excepthook", _Snares.excepthook)
+        _Snares.lay("sys", sys, "excepthook")
         # threading takes its hook from _thread when it is imported, which is too slow to do here.
         threading = sys.modules.get("threading")
-        _Snares.lay(threading or _thread, "excepthook" if threading else "_excepthook", _Snares.thread_excepthook)
+        _Snares.lay("threading", threading or _thread, "excepthook" if threading else "_excepthook")
         if "IPython" in sys.modules:
             from torchdoctor import hook
 
@@ -58,35 +66,36 @@ def uninstall_hook() -> None:
 class _Snares:
     since = 0.0  # when the hook was first asked for
     saw_torch = False
-    earlier: "dict[Any, Any]" = {}  # noqa: RUF012 - for each of our hooks, the one that it replaced
+    earlier: "dict[str, Any]" = {}  # noqa: RUF012 - the excepthooks that ours replaced, of "sys" and of "threading"
 
     @staticmethod
-    def lay(owner: object, name: str, ours: object) -> None:
-        if ours not in _Snares.earlier and hasattr(owner, name):
-            _Snares.earlier[ours] = getattr(owner, name)
-            setattr(owner, name, ours)
+    def lay(kind: str, owner: object, name: str) -> None:
+        if kind not in _Snares.earlier and hasattr(owner, name):
+            _Snares.earlier[kind] = getattr(owner, name)
+            setattr(owner, name, _Snares.excepthook)
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "Any":
         if path is None and name != "torchdoctor":
             _Snares.saw_torch = _Snares.saw_torch or "torch" in name
             if _Snares.saw_torch or name in ("exceptiongroup", "flash_attn", "xformers", "mmcv", "vllm", "dgl"):
-                from torchdoctor.hook import watch
-
+                try:
+                    from torchdoctor.hook import watch
+                except Exception:
+                    return None
                 return watch.find_spec(name, target)
         return None
 
     @staticmethod
     def excepthook(*raised: "Any") -> None:
-        from torchdoctor import hook
-
-        hook.around(raised[1], _Snares.earlier.get(_Snares.excepthook, sys.__excepthook__), *raised)
-
-    @staticmethod
-    def thread_excepthook(raised: "Any") -> None:
-        from torchdoctor import hook
-
-        hook.around(raised.exc_value, _Snares.earlier[_Snares.thread_excepthook], raised)
+        """Both sys's, which gets three arguments, and threading's, which gets one."""
+        earlier = _Snares.earlier["threading"] if len(raised) == 1 else _Snares.earlier.get("sys", sys.__excepthook__)
+        try:
+            from torchdoctor import hook
+        except BaseException:  # for want of a file descriptor, say
+            earlier(*raised)
+        else:
+            hook.on_exception(earlier, raised)
 
 
 def __getattr__(name: str) -> "Any":

@@ -11,6 +11,7 @@ from torchdoctor import _Snares
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any
 
 _shells: "list[Any]" = []
@@ -24,27 +25,78 @@ def load_client() -> "Any":
     return client
 
 
-def around(error: "Any", earlier: "Any", *arguments: "Any") -> None:
+def on_exception(earlier: "Any", raised: "tuple[Any, ...]") -> None:
     """Let the earlier hook print the usual traceback, and follow it with the diagnosis."""
+    is_in_thread = len(raised) == 1
+    error = raised[0].exc_value if is_in_thread else raised[1]
+    _quietly(_remove_notes, error)
+    caller = sys._getframe(1).f_back  # that of our excepthook; None where Python itself called it
+    if earlier is sys.__excepthook__ and caller and caller.f_globals.get("__name__") == "code":
+        _show_in_console(caller, raised)
+    else:
+        earlier(*raised)
+    if _Snares in sys.meta_path and _may_concern_torch(error):
+        _quietly(_react_to_thread if is_in_thread else _react, error)
+
+
+def _quietly(function: "Any", *arguments: object) -> None:
+    try:
+        function(*arguments)
+    except BaseException:  # nothing of ours may change how the program ends
+        pass
+
+
+def _remove_notes(error: object) -> None:
     if watch := sys.modules.get("torchdoctor.hook.watch"):
         watch.remove_notes(error)
-    earlier(*arguments)
-    if _Snares in sys.meta_path:
-        _react(error)
+
+
+def _show_in_console(caller: "FrameType", raised: "tuple[Any, ...]") -> None:
+    """code.InteractiveInterpreter sends a traceback to its write() only if no excepthook is set.
+
+    So the method that called our hook is called again, with the hook out of its sight.
+    """
+    code = caller.f_code
+    method = getattr(caller.f_globals.get("InteractiveInterpreter"), code.co_name, None)
+    if method is None or sys.excepthook is not _Snares.excepthook:
+        sys.__excepthook__(*raised)
+        return
+    sys.excepthook = sys.__excepthook__
+    try:
+        method(*(caller.f_locals[name] for name in code.co_varnames[: code.co_argcount]))
+    finally:
+        sys.excepthook = _Snares.excepthook
+
+
+def _may_concern_torch(error: object) -> bool:
+    kind = type(error)  # isinstance would run the exception's own code, to get its __class__
+    if issubclass(kind, (ImportError, OSError)):
+        return True
+    return issubclass(kind, Exception) and (_Snares.saw_torch or "torch" in sys.modules)
+
+
+def _react(error: object) -> None:
+    load_client().react(error)
+
+
+def _react_to_thread(error: object) -> None:
+    from torchdoctor.hook import background
+
+    background.start(lambda: load_client().react(error, is_in_thread=True))
 
 
 def uninstall() -> None:
     sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _Snares]
-    lift(_Snares.excepthook, (sys, "excepthook"))
-    lift(_Snares.thread_excepthook, (sys.modules.get("threading"), "excepthook"), (_thread, "_excepthook"))
+    lift("sys", (sys, "excepthook"))
+    lift("threading", (sys.modules.get("threading"), "excepthook"), (_thread, "_excepthook"))
     for shell in list(_shells):
         detach(shell)
 
 
-def lift(ours: object, *places: "tuple[object, str]") -> None:
+def lift(kind: str, *places: "tuple[object, str]") -> None:
     """One that another hook has been chained to since must stay, and only passes the call on."""
-    held = [(owner, name) for owner, name in places if getattr(owner, name, None) is ours]
-    earlier = _Snares.earlier.pop(ours) if held else None
+    held = [(owner, name) for owner, name in places if getattr(owner, name, None) is _Snares.excepthook]
+    earlier = _Snares.earlier.pop(kind) if held else None
     for owner, name in held:
         setattr(owner, name, earlier)
 
@@ -69,13 +121,6 @@ def attach_to_ipython() -> bool:
 
 
 def _after_cell(result: "Any") -> None:
-    _react(getattr(result, "error_in_exec", None))
-
-
-def _react(error: object) -> None:
-    may_be_torch = _Snares.saw_torch or "torch" in sys.modules or isinstance(error, (ImportError, OSError))
-    try:
-        if isinstance(error, Exception) and may_be_torch:
-            load_client().react(error)
-    except BaseException:  # nothing of ours may change how the program ends
-        pass
+    error = getattr(result, "error_in_exec", None)
+    if _may_concern_torch(error):
+        _quietly(_react, error)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import IO, Any
 
-from torchdoctor.hook import once
+from torchdoctor.hook import once, tracebacks, unnoticed
 from torchdoctor.knowledge import companions
 from torchdoctor.messages.clean import clean
 from torchdoctor.messages.parse import parse
@@ -28,14 +28,28 @@ HOOK_LIMIT = 60.0  # seconds for which a failing program may be held up
 _EXPLAIN_LIMIT = 900.0
 _TORCH_WORDS = re.compile(r"torch|c10|_ZNK?2at|libcud|CUDA|HIP")
 # The user's folder and PYTHONPATH come last, where they can hide nothing.
-_START_WORKER = "import sys; sys.path += sys.argv[1:]; from torchdoctor.hook import worker; worker.main()"
+_START_WORKER = (
+    "import sys; sys.path += sys.argv[2:]; from torchdoctor.hook import worker; worker.main(int(sys.argv[1]))"
+)
+# ok, so that a package which insists on a good report goes on to the import that the probe is there to try.
+_INSIDE_PROBE = Report(ok=True, unchecked=(Unchecked("anything", "this process is part of a diagnosis"),))
+
+_explained: set[tuple[int, str]] = set()  # the exceptions whose diagnosis `explain` has printed on stderr
+_thread_failures: dict[str, object] = {}
 
 
 def explain(error: object, file: IO[str] | None) -> Report:
+    if os.environ.get("TORCHDOCTOR_PROBE"):
+        return _INSIDE_PROBE
+    if error is None:
+        error = sys.exc_info()[1]
+    if error is None:
+        error = getattr(sys, "last_value", None)
     try:
-        error = error if error is not None else sys.exc_info()[1] or getattr(sys, "last_value", None)
         if isinstance(error, BaseException):
             report = _about(_incident(error), _EXPLAIN_LIMIT)
+            if _has_alarm(report) and (file is None or file is sys.stderr):
+                _explained.add(_identity(error))
         else:
             given = "there is none" if error is None else f"it was given a {type(error).__name__}"
             report = Report(ok=False, remark=f"torchdoctor.explain needs an exception, and {given}.")
@@ -46,6 +60,8 @@ def explain(error: object, file: IO[str] | None) -> Report:
 
 
 def diagnose(modules: Sequence[str], python: Any, quick: bool) -> Report:
+    if os.environ.get("TORCHDOCTOR_PROBE"):
+        return _INSIDE_PROBE
     request = Request(tuple(modules), os.fspath(python) if python else sys.executable, bool(quick))
     try:
         return _ask_worker(request, None)
@@ -53,17 +69,40 @@ def diagnose(modules: Sequence[str], python: Any, quick: bool) -> Report:
         return _unable(fault)
 
 
-def react(error: BaseException) -> None:
+def react(error: BaseException, *, is_in_thread: bool = False) -> None:
     """For the hook, which says nothing and starts nothing unless torch has a part in the failure."""
+    if any(_identity(link) in _explained for link in tracebacks.chain(error)):
+        return
     incident = _incident(error)
     failures = parse(clean(incident.traceback), "exception").failures
     if not any(map(_names_torch, failures)) and not (failures and _came_through_torch_user(error)):
         return
-    with once.on_this_machine(repr(sorted(failure.key for failure in failures)), HOOK_LIMIT) as is_first:
-        if is_first:
+    key = repr(sorted(failure.key for failure in failures))
+    if is_in_thread and not _is_first_thread_with(key):
+        return
+    with unnoticed.stderr() as stream, once.on_this_machine(key, HOOK_LIMIT) as is_first:
+        if not is_first:
+            return
+        if is_in_thread and unnoticed.handles_sigchld():  # only the main thread can set the handler aside
+            report = _from_text(incident, Unchecked("the installed files", "a child would set off a SIGCHLD handler"))
+        else:
             report = _about(incident, HOOK_LIMIT)
-            if any(finding.severity != "note" for finding in report.findings):
-                _show(report, None, "\ntorchdoctor: ")
+        if _has_alarm(report):
+            _show(report, stream, "\ntorchdoctor: ")
+
+
+def _identity(error: BaseException) -> tuple[int, str]:
+    """Not the exception itself, whose frames may hold tensors. With its text, as an id may be used again."""
+    return id(error), witness.format_chain(error).rpartition("\n")[2]
+
+
+def _is_first_thread_with(key: str) -> bool:
+    claim = object()
+    return _thread_failures.setdefault(key, claim) is claim  # one step, and no lock for a fork to inherit
+
+
+def _has_alarm(report: Report) -> bool:
+    return any(finding.severity != "note" for finding in report.findings)
 
 
 def _incident(error: BaseException) -> Incident:
@@ -108,20 +147,15 @@ def _from_text(incident: Incident, reason: Unchecked) -> Report:
 
 def _ask_worker(request: Request, limit: float | None) -> Report:
     home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    argv = [
-        sys.executable,
-        "-I",
-        "-B",
-        "-c",
-        _START_WORKER,
-        home,
-        *(entry for entry in sys.path if isinstance(entry, str)),
-    ]
+    path = [entry for entry in sys.path if isinstance(entry, str)]
+    argv = [sys.executable, "-I", "-B", "-c", _START_WORKER, str(os.getpid()), home, *path]
+    environ = {**os.environ, "TORCHDOCTOR": "0", "TORCHDOCTOR_PROBE": "1"}
     pipe = subprocess.PIPE
     # In a session of its own, since a launcher ends a failed job by signalling its process group.
-    with subprocess.Popen(
-        argv, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, "TORCHDOCTOR": "0"}, start_new_session=True
-    ) as worker:
+    with (
+        unnoticed.child_exit(),
+        subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=environ, start_new_session=True) as worker,
+    ):
         try:
             output, errors = worker.communicate(json.dumps(codec.encode(request)).encode(), limit)
         except BaseException:

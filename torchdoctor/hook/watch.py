@@ -8,6 +8,7 @@ import _thread
 import sys
 
 from torchdoctor import _Snares, hook
+from torchdoctor.hook import tracebacks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,23 +58,22 @@ def find_spec(name: str, target: "Any") -> "Any":
         _searching.discard(search)
 
 
-def remove_notes(error: "Any") -> None:
+def remove_notes(error: BaseException) -> None:
     """The traceback that a full diagnosis follows stays exactly as Python would print it."""
-    for _ in range(20):
-        notes = getattr(error, "__notes__", None)
+    for link in tracebacks.chain(error):
+        notes = vars(link).get("__notes__")
         if isinstance(notes, list):
             notes[:] = [note for note in notes if not (isinstance(note, str) and note.startswith(_PREFIX))]
-        error = getattr(error, "__cause__", None) or getattr(error, "__context__", None)
 
 
 def _began(name: str) -> None:
     if name == "exceptiongroup":  # before Python 3.11 it installs its own hook, but only if it finds none
-        hook.lift(_Snares.excepthook, (sys, "excepthook"))
+        hook.lift("sys", (sys, "excepthook"))
 
 
 def _ended(name: str, error: "BaseException | None") -> None:
     if name == "exceptiongroup":
-        _Snares.lay(sys, "excepthook", _Snares.excepthook)
+        _Snares.lay("sys", sys, "excepthook")
     if not isinstance(error, Exception) or not _concerns_torch(name, error):
         return
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable

@@ -39,7 +39,8 @@ class Relay:
 
 def _serve(connection: socket.socket, reader: int) -> None:
     copier = _Copier(reader)
-    while copier.is_open and connection not in select.select([reader, connection], [], [])[0]:
+    request = connection.fileno()  # readable once the command has ended
+    while copier.is_open and request not in select.select([reader, request], [], [])[0]:
         copier.copy()
     for _ in range(_LAST_READS):
         if copier.is_open and select.select([reader], [], [], 0)[0]:
