@@ -571,3 +571,12 @@ def test_inside_a_probe_nothing_is_started_or_printed(broken):
     write_files(broken.project, {"main.py": COUNT_CHILDREN + program + "print(torchdoctor.diagnose())"})
     done = broken.run("main.py", env=broken.environ | {"TORCHDOCTOR_PROBE": "1"})
     assert (done.stdout.count("not checked: anything"), done.stderr) == (2, "")
+
+
+def test_the_first_release_and_this_one_each_see_the_others_hook(env):
+    write_files(env.site, {"torchdoctor.py": "class _Snares: since = 1.0", "old.pth": "import torchdoctor"})
+    assert "The hook is on" in env.doctor("hook", "status").stdout
+    for name in ("torchdoctor.py", "old.pth"):
+        (env.site / name).unlink()
+    env.with_torchdoctor()
+    assert env.run("-c", "import torchdoctor.auto; assert torchdoctor._Snares.since").returncode == 0

@@ -1,7 +1,7 @@
 """Find out why torch or a torch extension fails to import, and how to fix it."""
 
 # With the hook on, this file runs at every start of Python, where each further module would add 1% or more.
-# So it imports nothing new, and holds the hook's snares itself. All that they do when sprung is in `hook`.
+# So it imports nothing new, and holds only the hook's entry points. They load `hook` when there is work.
 
 import _thread
 import os
@@ -10,6 +10,9 @@ import time
 
 __version__ = "0.1.0"
 __all__ = ["Finding", "Report", "diagnose", "explain", "install_hook", "uninstall_hook"]
+
+# exceptiongroup sets an excepthook. The others are the compiled companions that lack "torch" in their names.
+_WATCHED_BEFORE_TORCH = ("exceptiongroup", "dgl", "flash_attn", "mmcv", "vllm", "xformers")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,17 +46,19 @@ def diagnose(*modules: str, python: "str | PathLike[str] | None" = None, quick: 
 
 def install_hook() -> None:
     """In this process, follow the traceback of a torch failure with its diagnosis."""
-    _Snares.since = _Snares.since or time.time()
-    if _Snares not in sys.meta_path and os.environ.get("TORCHDOCTOR") != "0":
-        sys.meta_path.insert(0, _Snares)
-        _Snares.lay("sys", sys, "excepthook")
-        # threading takes its hook from _thread when it is imported, which is too slow to do here.
-        threading = sys.modules.get("threading")
-        _Snares.lay("threading", threading or _thread, "excepthook" if threading else "_excepthook")
-        if "IPython" in sys.modules:
-            from torchdoctor import hook
+    _Hooks.since = _Hooks.since or time.time()
+    if _Hooks in sys.meta_path or os.environ.get("TORCHDOCTOR") == "0":
+        return
+    sys.meta_path.insert(0, _Hooks)
+    _Hooks.set_excepthook("sys", sys, "excepthook")
+    if "threading" in sys.modules:
+        _Hooks.set_excepthook("threading", sys.modules["threading"], "excepthook")
+    else:  # it is too slow to import here, and takes its hook from _thread when it is imported
+        _Hooks.set_excepthook("threading", _thread, "_excepthook")
+    if "IPython" in sys.modules:
+        from torchdoctor import hook
 
-            hook.attach_to_ipython()
+        hook.attach_to_ipython()
 
 
 def uninstall_hook() -> None:
@@ -63,39 +68,46 @@ def uninstall_hook() -> None:
     hook.uninstall()
 
 
-class _Snares:
+class _Hooks:
+    """A finder on sys.meta_path, and an excepthook."""
+
     since = 0.0  # when the hook was first asked for
-    saw_torch = False
+    saw_torch = False  # whether the program has looked for a module with "torch" in its name
     earlier: "dict[str, Any]" = {}  # noqa: RUF012 - the excepthooks that ours replaced, of "sys" and of "threading"
 
     @staticmethod
-    def lay(kind: str, owner: object, name: str) -> None:
-        if kind not in _Snares.earlier and hasattr(owner, name):
-            _Snares.earlier[kind] = getattr(owner, name)
-            setattr(owner, name, _Snares.excepthook)
+    def set_excepthook(kind: str, owner: object, name: str) -> None:
+        if kind not in _Hooks.earlier and hasattr(owner, name):
+            _Hooks.earlier[kind] = getattr(owner, name)
+            setattr(owner, name, _Hooks.excepthook)
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> "Any":
-        if path is None and name != "torchdoctor":
-            _Snares.saw_torch = _Snares.saw_torch or "torch" in name
-            if _Snares.saw_torch or name in ("exceptiongroup", "flash_attn", "xformers", "mmcv", "vllm", "dgl"):
-                try:
-                    from torchdoctor.hook import watch
-                except Exception:
-                    return None
-                return watch.find_spec(name, target)
-        return None
+        if path is not None or name == "torchdoctor":
+            return None
+        if "torch" in name:
+            _Hooks.saw_torch = True
+        if not _Hooks.saw_torch and name not in _WATCHED_BEFORE_TORCH:
+            return None
+        try:
+            from torchdoctor.hook import watch
+        except Exception:
+            return None
+        return watch.find_spec(name, target)
 
     @staticmethod
     def excepthook(*raised: "Any") -> None:
         """Both sys's, which gets three arguments, and threading's, which gets one."""
-        earlier = _Snares.earlier["threading"] if len(raised) == 1 else _Snares.earlier.get("sys", sys.__excepthook__)
+        earlier = _Hooks.earlier["threading"] if len(raised) == 1 else _Hooks.earlier.get("sys", sys.__excepthook__)
         try:
             from torchdoctor import hook
         except BaseException:  # for want of a file descriptor, say
             earlier(*raised)
         else:
             hook.on_exception(earlier, raised)
+
+
+_Snares = _Hooks  # release 0.1.0 reads _Snares.since when it examines this environment
 
 
 def __getattr__(name: str) -> "Any":
@@ -106,5 +118,5 @@ def __getattr__(name: str) -> "Any":
     if name in ("load_ipython_extension", "unload_ipython_extension"):
         from torchdoctor import hook
 
-        return hook.detach if name.startswith("un") else hook.attach
+        return hook.attach if name == "load_ipython_extension" else hook.detach
     raise AttributeError(f"module 'torchdoctor' has no attribute {name!r}")

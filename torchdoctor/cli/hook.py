@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from torchdoctor.cli import common, hook_files
-from torchdoctor.examine.target import examine_target
+from torchdoctor.examine.target import Target, examine_target
 from torchdoctor.model.errors import InputError
 from torchdoctor.render import terminal
 
@@ -15,31 +15,34 @@ def main(options: Namespace) -> int:
     target = examine_target(request)
     folder = hook_files.folder_of(target, user=options.user)
     try:
-        if options.action == "install":
-            lines = [
-                f"wrote {path}" for path in hook_files.install(target, folder, sitecustomize=options.sitecustomize)
-            ]
-        else:
-            lines = (
-                [f"took the hook out of {path}" for path in hook_files.uninstall(folder)]
-                if options.action == "uninstall"
-                else []
-            )
+        lines = _change_files(options, target, folder)
         files = hook_files.installed(folder)
     except OSError as error:
-        raise InputError(
-            f"cannot change {error.filename or folder}: {error.strerror}" + "; try --user" * (not options.user)
-        ) from None
-    target = examine_target(request) if lines else target
+        message = f"cannot change {error.filename or folder}: {error.strerror}"
+        if not options.user:
+            message += "; try --user"
+        raise InputError(message) from None
+    if lines:
+        target = examine_target(request)
+
+    python = target.interpreter.executable
     obstacle = hook_files.why_inactive(target, folder) if files or target.has_hook else ""
     if obstacle:
         lines.append(f"The hook is installed but not active: {obstacle}.")
     elif target.has_hook:
-        lines.append(
-            f"The hook is on for {target.interpreter.executable}, "
-            f"through {files[0] if files else 'other start-up code'}."
-        )
+        lines.append(f"The hook is on for {python}, through {files[0] if files else 'other start-up code'}.")
     else:
-        lines.append(f"The hook is off for {target.interpreter.executable}.")
+        lines.append(f"The hook is off for {python}.")
     common.emit(options, lambda paint: "\n".join(map(terminal.safe, lines)))
-    return int(options.action != "uninstall" and (bool(obstacle) or not target.has_hook))
+
+    is_on = target.has_hook and not obstacle
+    return 0 if is_on or options.action == "uninstall" else 1
+
+
+def _change_files(options: Namespace, target: Target, folder: str) -> list[str]:
+    """Returns a line for each change."""
+    if options.action == "install":
+        return [f"wrote {path}" for path in hook_files.install(target, folder, sitecustomize=options.sitecustomize)]
+    if options.action == "uninstall":
+        return [f"took the hook out of {path}" for path in hook_files.uninstall(folder)]
+    return []

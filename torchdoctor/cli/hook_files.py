@@ -20,6 +20,7 @@ _START_FILES = {  # PEP 829
     f"{_NAME}.py": b"def start():\n" + b"".join(b"    " + line for line in _GUARDED.splitlines(keepends=True)),
     f"{_NAME}.start": f"{_NAME}:start\n".encode(),
 }
+_CUSTOMIZE = "sitecustomize.py"
 _BLOCK = b"# >>> torchdoctor hook >>>\n" + _GUARDED + b"# <<< torchdoctor hook <<<\n"
 _ANY_BLOCK = re.compile(rb"(?:\A|\n)# >>> torchdoctor hook >>>\r?\n.*?# <<< torchdoctor hook <<<\r?\n", re.DOTALL)
 
@@ -32,49 +33,64 @@ def folder_of(target: Target, *, user: bool) -> str:
 
 def install(target: Target, folder: str, *, sitecustomize: bool) -> Iterator[str]:
     """Yields each file that it changes."""
+    files = {}
     if sitecustomize:
-        path = os.path.join(folder, "sitecustomize.py")
-        existing = _read(path)
-        # The newline before the block tells `uninstall` that the file was there before.
-        files = (
-            {}
-            if existing and _ANY_BLOCK.search(existing)
-            else {path: _BLOCK if existing is None else existing + b"\n" + _BLOCK}
-        )
+        files[_CUSTOMIZE] = _with_block(_read(os.path.join(folder, _CUSTOMIZE)))
     else:
-        named = {**(_START_FILES if numbers(target.interpreter.version) >= (3, 15) else {}), f"{_NAME}.pth": _PTH}
-        files = {os.path.join(folder, name): data for name, data in named.items()}
-    for path, data in files.items():
+        if numbers(target.interpreter.version) >= (3, 15):
+            files.update(_START_FILES)
+        files[f"{_NAME}.pth"] = _PTH
+    for name, data in files.items():
+        path = os.path.join(folder, name)
         if _read(path) != data:
             os.makedirs(folder, exist_ok=True)
             write_atomically(path, data)
             yield path
 
 
+def _with_block(existing: bytes | None) -> bytes:
+    if existing is None:
+        return _BLOCK
+    if _ANY_BLOCK.search(existing):
+        return existing
+    return existing + b"\n" + _BLOCK  # the newline tells `_remove_block` that even an empty file was there before
+
+
 def uninstall(folder: str) -> Iterator[str]:
+    """Yields each file that it changes or deletes."""
     for path in installed(folder):
-        data = _read(path) or b""
-        if os.path.basename(path) == "sitecustomize.py" and (rest := _ANY_BLOCK.sub(b"", data), data[:1] == b"\n") != (
-            b"",
-            False,
-        ):
-            write_atomically(path, rest)
+        if os.path.basename(path) == _CUSTOMIZE:
+            _remove_block(path)
         else:
             os.remove(path)
         yield path
 
 
+def _remove_block(path: str) -> None:
+    """Deletes the file if we made it and it holds nothing else."""
+    data = _read(path) or b""
+    rest = _ANY_BLOCK.sub(b"", data)
+    was_there_before = data.startswith(b"\n")
+    if rest or was_there_before:
+        write_atomically(path, rest)
+    else:
+        os.remove(path)
+
+
 def installed(folder: str) -> list[str]:
-    ours = [os.path.join(folder, name) for name in (f"{_NAME}.pth", *reversed(_START_FILES))]
-    customize = os.path.join(folder, "sitecustomize.py")
-    return [*filter(os.path.exists, ours), *[customize] * bool(_ANY_BLOCK.search(_read(customize) or b""))]
+    paths = [os.path.join(folder, name) for name in (f"{_NAME}.pth", *reversed(_START_FILES))]
+    found = [path for path in paths if os.path.exists(path)]
+    customize = os.path.join(folder, _CUSTOMIZE)
+    if _ANY_BLOCK.search(_read(customize) or b""):
+        found.append(customize)
+    return found
 
 
 def why_inactive(target: Target, folder: str) -> str:
     """Empty if a new process has the hook on. `target` must have been examined since the last change."""
-    customize = os.path.join(folder, "sitecustomize.py")
+    customize = os.path.join(folder, _CUSTOMIZE)
     if target.has_hook:
-        return "TORCHDOCTOR=0 turns it off in this shell" * (target.environ.get("TORCHDOCTOR") == "0")
+        return "TORCHDOCTOR=0 turns it off in this shell" if target.environ.get("TORCHDOCTOR") == "0" else ""
     if customize in installed(folder) and target.sitecustomize not in ("", customize):
         return f"{target.sitecustomize} hides that sitecustomize.py; install the hook without --sitecustomize"
     return f"torchdoctor cannot be imported when {target.interpreter.executable} starts; install it in {folder}"

@@ -59,8 +59,10 @@ def _explain(argv: list[str], outcome: command.Outcome, log: str, policy: Policy
             terminal.write(sys.stderr, "\ntorchdoctor: ")
         common.report_on(snapshot, policy, options, sys.stderr)
     elif options.output:
-        remark = "The command failed, but not because of the installation." * bool(outcome.status)
-        report = Report(ok=True, remark=remark or "The command ran without a torch problem.")
+        if outcome.status:
+            report = Report(ok=True, remark="The command failed, but not because of the installation.")
+        else:
+            report = Report(ok=True, remark="The command ran without a torch problem.")
         common.emit(options, lambda paint: report.to_json() if options.format == "json" else str(report))
 
 
@@ -72,16 +74,23 @@ def _examine(argv: list[str], outcome: command.Outcome, log: str, options: Names
     log = f"{log}\n{clean(outcome.crashes)}" if has_crashed else log
     failures = parse(log, "text").failures
     if not outcome.status:  # a traceback that a successful program prints is one that it has dealt with
-        failures = [each for each in failures if each.kind not in (*kinds.PYTHON_KINDS, kinds.CRASH)]
+        failures = [failure for failure in failures if failure.kind not in (*kinds.PYTHON_KINDS, kinds.CRASH)]
     incidents = [_incident(process) for process in outcome.processes]
-    raised = [each for each in incidents if outcome.status and parse(clean(each.traceback), "text").failures]
+    raised = []
+    if outcome.status:
+        raised = [incident for incident in incidents if parse(clean(incident.traceback), "text").failures]
     is_unseen_crash = has_crashed and not outcome.crashes  # too early or too hard for a stack
     if not (failures or raised or is_unseen_crash):
         return None
     python = shutil.which(argv[0]) if re.match(r"python[\d.t]*(\.exe)?$", os.path.basename(argv[0])) else None
     if not incidents and not python:
         return facts.snapshot_of(log)
-    incident = raised[0] if raised else replace(incidents[-1], traceback="") if incidents else Incident(python or "")
+    if raised:
+        incident = raised[0]
+    elif incidents:
+        incident = replace(incidents[-1], traceback="")
+    else:
+        incident = Incident(python or "")
     request = common.request_of(options)
     if failures or raised:
         return common.examine(replace(request, incident=incident, log="" if raised else log))
@@ -121,4 +130,4 @@ def _end_as(status: int) -> int:
             signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
         os.kill(os.getpid(), -status)
-    return status if status < 1 << 31 else status - (1 << 32)
+    return status if status < 1 << 31 else status - (1 << 32)  # sys.exit takes a Windows status as a signed number

@@ -1,13 +1,13 @@
-"""What runs in the user's own process, once a snare in torchdoctor/__init__.py is sprung.
+"""What runs in the user's own process, behind the entry points in torchdoctor/__init__.py.
 
-This file and `watch` are loaded from inside a finder, and so import nothing that is not loaded already.
+This file, `watch` and `tracebacks` are loaded from inside a finder, and so import nothing that is not loaded already.
 """
 
 import _thread
 import os
 import sys
 
-from torchdoctor import _Snares
+from torchdoctor import _Hooks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def on_exception(earlier: "Any", raised: "tuple[Any, ...]") -> None:
         _show_in_console(caller, raised)
     else:
         earlier(*raised)
-    if _Snares in sys.meta_path and _may_concern_torch(error):
+    if _Hooks in sys.meta_path and _may_concern_torch(error):
         _quietly(_react_to_thread if is_in_thread else _react, error)
 
 
@@ -58,21 +58,21 @@ def _show_in_console(caller: "FrameType", raised: "tuple[Any, ...]") -> None:
     """
     code = caller.f_code
     method = getattr(caller.f_globals.get("InteractiveInterpreter"), code.co_name, None)
-    if method is None or sys.excepthook is not _Snares.excepthook:
+    if method is None or sys.excepthook is not _Hooks.excepthook:
         sys.__excepthook__(*raised)
         return
     sys.excepthook = sys.__excepthook__
     try:
         method(*(caller.f_locals[name] for name in code.co_varnames[: code.co_argcount]))
     finally:
-        sys.excepthook = _Snares.excepthook
+        sys.excepthook = _Hooks.excepthook
 
 
 def _may_concern_torch(error: object) -> bool:
     kind = type(error)  # isinstance would run the exception's own code, to get its __class__
     if issubclass(kind, (ImportError, OSError)):
         return True
-    return issubclass(kind, Exception) and (_Snares.saw_torch or "torch" in sys.modules)
+    return issubclass(kind, Exception) and (_Hooks.saw_torch or "torch" in sys.modules)
 
 
 def _react(error: object) -> None:
@@ -86,18 +86,20 @@ def _react_to_thread(error: object) -> None:
 
 
 def uninstall() -> None:
-    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _Snares]
-    lift("sys", (sys, "excepthook"))
-    lift("threading", (sys.modules.get("threading"), "excepthook"), (_thread, "_excepthook"))
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _Hooks]
+    restore_excepthook("sys", (sys, "excepthook"))
+    restore_excepthook("threading", (sys.modules.get("threading"), "excepthook"), (_thread, "_excepthook"))
     for shell in list(_shells):
         detach(shell)
 
 
-def lift(kind: str, *places: "tuple[object, str]") -> None:
-    """One that another hook has been chained to since must stay, and only passes the call on."""
-    held = [(owner, name) for owner, name in places if getattr(owner, name, None) is _Snares.excepthook]
-    earlier = _Snares.earlier.pop(kind) if held else None
-    for owner, name in held:
+def restore_excepthook(kind: str, *places: "tuple[object, str]") -> None:
+    """If a later hook has taken our place, it may call ours, which must then still know the earlier one."""
+    ours = [(owner, name) for owner, name in places if getattr(owner, name, None) is _Hooks.excepthook]
+    if not ours:
+        return
+    earlier = _Hooks.earlier.pop(kind)
+    for owner, name in ours:
         setattr(owner, name, earlier)
 
 

@@ -75,7 +75,9 @@ def react(error: BaseException, *, is_in_thread: bool = False) -> None:
         return
     incident = _incident(error)
     failures = parse(clean(incident.traceback), "exception").failures
-    if not any(map(_names_torch, failures)) and not (failures and _came_through_torch_user(error)):
+    if not failures:
+        return
+    if not any(map(_names_torch, failures)) and not _came_through_torch_user(error):
         return
     key = repr(sorted(failure.key for failure in failures))
     if is_in_thread and not _is_first_thread_with(key):
@@ -115,13 +117,7 @@ def _names_torch(failure: Failure) -> bool:
 
 
 def _came_through_torch_user(error: BaseException) -> bool:
-    entry = error.__traceback__
-    while entry:
-        names = entry.tb_frame.f_globals
-        if "torch" in names and "-packages" in str(names.get("__file__")):
-            return True
-        entry = entry.tb_next
-    return False
+    return any("torch" in names and tracebacks.is_installed(names) for names in tracebacks.namespaces(error))
 
 
 def _about(incident: Incident, limit: float) -> Report:

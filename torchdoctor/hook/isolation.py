@@ -15,9 +15,13 @@ class own_imports:
         self._hidden: dict[str, Any] = {}
         self._path = sys.path
         stdlib = os.path.dirname(getattr(os, "__file__", ""))
-        earlier = sys.path[: sys.path.index(stdlib)] if stdlib in sys.path else []
+        if stdlib not in sys.path:
+            return
+        earlier = sys.path[: sys.path.index(stdlib)]
         names = {name for folder in earlier for name in _modules_in(folder)}
-        for name in names.intersection(_modules_in(stdlib)) if names else ():
+        if not names:
+            return
+        for name in names.intersection(_modules_in(stdlib)):
             is_users = not str(getattr(sys.modules.get(name), "__file__", stdlib)).startswith(stdlib)
             if is_users or name not in sys.modules:
                 self._hidden[name] = sys.modules.pop(name, None)

@@ -13,7 +13,7 @@ import sys
 import time
 from collections.abc import Iterator
 
-from torchdoctor import _Snares
+from torchdoctor import _Hooks
 
 _RANKS = ("RANK", "LOCAL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 _JOBS = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
@@ -28,7 +28,7 @@ def on_this_machine(failure: str, limit: float) -> Iterator[bool]:
         yield True
         return
     try:
-        with _sheltered():
+        with _sigterm_ignored_in_job():
             if not _acquire(lock, limit + 5):
                 yield False
                 return
@@ -45,20 +45,21 @@ def on_this_machine(failure: str, limit: float) -> Iterator[bool]:
 
 
 def _was_explained(record: str, mark: str) -> bool:
-    """By another process, while this one was running or within the same job. Running a script again explains again."""
-    when, process, earlier_mark = [*record.partition("\n")[0].split("\t", 2), "", ""][:3]
+    """Whether another process explained it while this one ran, or within this job. A later run explains again."""
     try:
-        age, lifetime = time.time() - float(when), time.time() - (_Snares.since or time.time())
+        when, process, earlier_mark = record.partition("\n")[0].split("\t", 2)
+        age = time.time() - float(when)
     except ValueError:
         return False
-    return (
-        earlier_mark == mark
-        and process != str(os.getpid())
-        and 0 <= age < (_STRAGGLERS if _job() else min(lifetime, _STRAGGLERS))
-    )
+    if earlier_mark != mark or process == str(os.getpid()) or not 0 <= age < _STRAGGLERS:
+        return False
+    if _job():
+        return True
+    return bool(_Hooks.since) and float(when) > _Hooks.since
 
 
 def _job() -> str:
+    """What the workers of one job have in common; empty outside a job."""
     is_worker = any(name in os.environ for name in _RANKS)
     return ascii([os.getppid(), *map(os.environ.get, _JOBS)]) if is_worker else ""
 
@@ -70,15 +71,19 @@ def _open_lock() -> int | None:
     folder = os.path.join(parent, f"torchdoctor-{user}")
     try:
         os.makedirs(folder, 0o700, exist_ok=True)
-        status = os.lstat(folder)
-        if sys.platform != "win32" and (
-            not stat.S_ISDIR(status.st_mode) or status.st_uid != user or status.st_mode & 0o077
-        ):
+        if not _is_private(folder):
             return None
         machine = os.uname().nodename if sys.platform != "win32" else "local"  # the folder may be shared by a cluster
         return os.open(os.path.join(folder, f"{machine}.lock"), os.O_RDWR | os.O_CREAT, 0o600)
     except OSError:
         return None
+
+
+def _is_private(folder: str) -> bool:
+    if sys.platform == "win32":
+        return True
+    status = os.lstat(folder)
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077
 
 
 def _acquire(lock: int, limit: float) -> bool:
@@ -103,12 +108,12 @@ def _acquire(lock: int, limit: float) -> bool:
 
 
 @contextlib.contextmanager
-def _sheltered() -> Iterator[None]:
-    """A worker that is already failing is not stopped by its launcher's SIGTERM. Other programs still are."""
-    try:
-        earlier = signal.signal(signal.SIGTERM, lambda *signalled: None) if _job() else None
-    except ValueError:  # not the main thread
-        earlier = None
+def _sigterm_ignored_in_job() -> Iterator[None]:
+    """A launcher sends SIGTERM to all workers when one exits, which would cut the diagnosis short."""
+    earlier = None
+    if _job():
+        with contextlib.suppress(ValueError):  # not the main thread
+            earlier = signal.signal(signal.SIGTERM, lambda number, frame: None)
     try:
         yield
     finally:

@@ -13,3 +13,17 @@ def chain(error: BaseException) -> "list[BaseException]":
         links.append(earlier)
         error = earlier
     return links
+
+
+def namespaces(error: BaseException) -> "list[dict[str, object]]":
+    """The globals of each frame that the exception passed through."""
+    found = []
+    entry = error.__traceback__
+    while entry:
+        found.append(entry.tb_frame.f_globals)
+        entry = entry.tb_next
+    return found
+
+
+def is_installed(namespace: "dict[str, object]") -> bool:
+    return "-packages" in str(namespace.get("__file__"))

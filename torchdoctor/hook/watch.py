@@ -7,12 +7,13 @@ watched: importlib clears its `_initializing` flag in a `finally`, while the exc
 import _thread
 import sys
 
-from torchdoctor import _Snares, hook
+from torchdoctor import _Hooks, hook
 from torchdoctor.hook import tracebacks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
+    from types import FrameType
     from typing import Any
 else:  # this module is loaded from inside a finder, where it must import nothing new
     ModuleSpec = type(sys.__spec__)
@@ -37,7 +38,7 @@ class _WatchedSpec(ModuleSpec):
 
 
 def find_spec(name: str, target: "Any") -> "Any":
-    """What the other finders would have found. One of them may ask us in turn."""
+    """The spec that the other finders give, watched. `_searching` stops the loop if one of them asks us back."""
     search = (_thread.get_ident(), name)
     if search in _searching:
         return None
@@ -49,8 +50,7 @@ def find_spec(name: str, target: "Any") -> "Any":
             if not hasattr(finder, "find_spec"):
                 return None
             if (spec := finder.find_spec(name, None, target)) is not None:
-                # A spec that was only asked for, with importlib.util.find_spec, is left as it is.
-                if type(spec) is ModuleSpec and sys._getframe(3).f_code.co_name == "_find_and_load_unlocked":
+                if type(spec) is ModuleSpec and _is_for_import():
                     spec.__class__ = _WatchedSpec
                 return spec
         return None
@@ -68,12 +68,12 @@ def remove_notes(error: BaseException) -> None:
 
 def _began(name: str) -> None:
     if name == "exceptiongroup":  # before Python 3.11 it installs its own hook, but only if it finds none
-        hook.lift("sys", (sys, "excepthook"))
+        hook.restore_excepthook("sys", (sys, "excepthook"))
 
 
 def _ended(name: str, error: "BaseException | None") -> None:
     if name == "exceptiongroup":
-        _Snares.lay("sys", sys, "excepthook")
+        _Hooks.set_excepthook("sys", sys, "excepthook")
     if not isinstance(error, Exception) or not _concerns_torch(name, error):
         return
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
@@ -92,19 +92,33 @@ def _has_note(error: Exception) -> bool:
 
 def _concerns_torch(name: str, error: Exception) -> bool:
     """It is torch or a package that has imported torch, and not the user's own module."""
-    entry = error.__traceback__
-    while entry:
-        names = entry.tb_frame.f_globals
-        is_installed = "-packages" in str(names.get("__file__"))
-        is_its_own = names.get("__name__", "").partition(".")[0] == name and (is_installed or name == "torch")
-        if is_its_own and ("torch" in name or "torch" in names):
+    for namespace in tracebacks.namespaces(error):
+        if str(namespace.get("__name__")).partition(".")[0] != name:
+            continue
+        uses_torch = "torch" in name or "torch" in namespace
+        if name == "torch" or (uses_torch and tracebacks.is_installed(namespace)):
             return True
-        entry = entry.tb_next
     return False
 
 
+def _is_for_import() -> bool:
+    """Whether an import is asking our finder, and not importlib.util.find_spec or another finder."""
+    search = _caller()  # importlib's _find_spec
+    importer = search.f_back if search else None
+    return importer is not None and importer.f_code.co_name == "_find_and_load_unlocked"
+
+
 def _importer() -> str:
-    frame: Any = sys._getframe(3)
+    """The module whose import statement is running."""
+    frame = _caller()
     while frame and "importlib" in frame.f_code.co_filename:
         frame = frame.f_back
     return str(frame.f_globals.get("__name__")) if frame else ""
+
+
+def _caller() -> "FrameType | None":
+    """The innermost frame outside torchdoctor."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__") in ("torchdoctor", __name__):
+        frame = frame.f_back
+    return frame

@@ -49,9 +49,15 @@ def main() -> None:
         has_headers=os.path.exists(os.path.join(folders["include"], "Python.h")),
         libc=_glibc(),
         sitecustomize=getattr(sys.modules.get("sitecustomize"), "__file__", None) or "",
-        has_hook=bool(getattr(getattr(sys.modules.get("torchdoctor"), "_Snares", None), "since", 0)),
+        has_hook=_has_hook(),
         located=located,
     )
+
+
+def _has_hook() -> bool:
+    package = sys.modules.get("torchdoctor")
+    hooks = getattr(package, "_Hooks", None) or getattr(package, "_Snares", None)  # its name in release 0.1.0
+    return bool(getattr(hooks, "since", 0))
 
 
 def _glibc() -> str:
