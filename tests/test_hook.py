@@ -580,3 +580,18 @@ def test_the_first_release_and_this_one_each_see_the_others_hook(env):
         (env.site / name).unlink()
     env.with_torchdoctor()
     assert env.run("-c", "import torchdoctor.auto; assert torchdoctor._Snares.since").returncode == 0
+
+
+def test_every_companion_is_watched_even_as_the_first_import():
+    import torchdoctor
+    from torchdoctor.knowledge import table
+
+    modules = {name.replace("-", "_") for name in table("companions")["packages"] if "torch" not in name}
+    assert set(torchdoctor._WATCHED_BEFORE_TORCH) == {"exceptiongroup", *modules}
+
+
+@HAS_NOTES
+def test_a_companion_without_torch_in_its_name_gets_the_note(hooked):
+    hooked.extension("pyg-lib", needs=("libc10_hip.so",))
+    done = hooked.run("-c", "try: import pyg_lib\nexcept OSError as error: print(error.__notes__)")
+    assert "-m torchdoctor check pyg_lib" in done.stdout

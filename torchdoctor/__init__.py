@@ -11,8 +11,22 @@ import time
 __version__ = "0.1.0"
 __all__ = ["Finding", "Report", "diagnose", "explain", "install_hook", "uninstall_hook"]
 
-# exceptiongroup sets an excepthook. The others are the compiled companions that lack "torch" in their names.
-_WATCHED_BEFORE_TORCH = ("exceptiongroup", "dgl", "flash_attn", "mmcv", "vllm", "xformers")
+_WATCHED_BEFORE_TORCH = (
+    "exceptiongroup",  # it sets an excepthook
+    # The packages of knowledge/companions.json that lack "torch" in their names.
+    "bitsandbytes",
+    "deepspeed",
+    "dgl",
+    "diffusers",
+    "flash_attn",
+    "mmcv",
+    "pyg_lib",
+    "tensordict",
+    "transformer_engine",
+    "transformers",
+    "vllm",
+    "xformers",
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
