@@ -219,6 +219,7 @@ def test_on_a_terminal_a_full_screen_program_gets_single_keys(on_terminal):
 
 def test_on_a_terminal_the_size_follows_and_ctrl_c_interrupts(on_terminal):
     program = """import os, signal, time
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # a test run in the background ignores it
 signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b'%d wide' % os.get_terminal_size(2).columns))
 print('ready')
 while True: time.sleep(0.1)"""
