@@ -324,7 +324,7 @@ closed = io.StringIO(); closed.close()
 ascii_only = io.TextIOWrapper(io.BytesIO(), "ascii")
 for given in (None, 5, "text", ValueError, Unprintable(), looped, KeyboardInterrupt()):
     for file in (None, closed, ascii_only, object()):
-        assert torchdoctor.explain(given, file=file).findings == ()
+        assert not torchdoctor.explain(given, file=file).ok
 sys.stderr = None
 try: import torch_scatter
 except OSError as error:
@@ -552,7 +552,8 @@ def test_a_package_that_explains_its_own_failure_gives_one_diagnosis(hooked, han
         init=depth + SELF_EXPLAINING.format(handler),
     )
     done = hooked.run("-c", "import torch_scatter")
-    assert (done.returncode, done.stderr.count("error["), DIAGNOSIS in done.stderr) == (status, 1, True)
+    assert (done.returncode, done.stderr.count("[backend-mismatch]")) == (status, 1)
+    assert DIAGNOSIS.removeprefix("error") in done.stderr
 
 
 def test_a_healthy_package_that_checks_itself_is_imported_by_one_probe(env):

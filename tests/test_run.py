@@ -50,7 +50,7 @@ def test_a_failure_that_only_warns(env):
     env.torch()
     env.extension(uses=(ADD_LONG,), init=SWALLOWS.replace("pass", "import traceback; traceback.print_exc()"))
     done = run(env, env.python, "-c", "import torch_scatter")
-    assert (done.returncode, "error[torch-abi-mismatch]" in done.stderr) == (0, True)
+    assert (done.returncode, "warning[torch-abi-mismatch]" in done.stderr) == (0, True)
 
 
 def test_a_signal_reaches_the_command(env):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from jupyter_client import KernelManager
-from kit.environment import write_files
+from kit.environment import doctor, write_files
 
 from torchdoctor import causes
 from torchdoctor.cli import program
@@ -65,3 +65,47 @@ def test_in_a_notebook_another_python_than_the_kernels_is_pointed_out(env, is_sa
     printed = " ".join((env.project / "out.txt").read_text().split())
     assert (f"not checked: this notebook's kernel (it runs {kernel}," in printed) != is_same_python
     assert printed.startswith("No problem found." if is_same_python else "No problem found in what was checked.")
+
+
+UNKNOWN = "import torch, layers; layers.convolve()"
+OWN = "import torch; raise RuntimeError('the loss is NaN')"
+
+
+@pytest.fixture
+def with_layers(env):
+    env.torch()
+    env.add("layers", "1.0", {"layers.py": "def convolve(): raise RuntimeError('could not create a primitive')"})
+    env.with_torchdoctor()
+    return env
+
+
+def run_report(env, *command):
+    doctor("run", "--json", "-o", "out.json", "--", *command, env=env.environ, cwd=env.project)
+    report = json.loads((env.project / "out.json").read_text())
+    return report["ok"], [finding["code"] for finding in report["findings"]], report["remark"]
+
+
+def test_run_calls_an_unknown_error_unexplained(with_layers):
+    env = with_layers
+    assert run_report(env, env.python, "-c", UNKNOWN) == (False, ["unexplained"], "")
+    assert run_report(env, "sh", "-c", "exit 3") == (False, ["unexplained"], "")
+    assert run_report(env, "sh", "-c", "kill -9 $$") == (False, ["unexplained"], "")
+    printed = doctor("run", "--", env.python, "-c", UNKNOWN, env=env.environ).stderr
+    assert "these work in a fresh process: torch" in printed
+    assert f"torchdoctor check --python {env.python} --format markdown" in printed
+
+
+def test_run_calls_an_error_in_the_users_own_line_the_programs(with_layers):
+    ok, codes, remark = run_report(with_layers, with_layers.python, "-c", OWN)
+    assert (ok, codes) == (True, [])
+    assert remark.endswith("the program or its data: RuntimeError: the loss is NaN")
+
+
+@pytest.mark.parametrize(("program", "expected"), [(UNKNOWN, "False ['unexplained']"), (OWN, "True []")])
+def test_explain_earns_its_verdict_and_the_hook_stays_silent(with_layers, program, expected):
+    explains = (
+        f"import torchdoctor\ntry: {program}\nexcept Exception:\n"
+        "    report = torchdoctor.explain(); print(report.ok, [finding.code for finding in report.findings])"
+    )
+    assert with_layers.run("-c", explains).stdout.strip() == expected
+    assert "torchdoctor:" not in with_layers.run("-c", f"import torchdoctor.auto; {program}").stderr

@@ -10,6 +10,7 @@ from torchdoctor.causes.diagnosis import Diagnosis
 from torchdoctor.causes.experiments import is_proven
 from torchdoctor.causes.toolchain import about_obstacles
 from torchdoctor.knowledge import devices, libraries
+from torchdoctor.messages import own_errors
 from torchdoctor.model import failure as kinds
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Driver, Gpu, Hardware
@@ -127,8 +128,5 @@ def _remark(snapshot: Snapshot, found: list[Diagnosis], is_complete: bool) -> st
     if (snapshot.failures or snapshot.unknown_error) and not found:  # its finding is ignored
         return ""
     if snapshot.other_error:
-        return (
-            "This does not look like a problem with the installation, "
-            f"but with the program or its data: {snapshot.other_error}"
-        )
+        return own_errors.remark(snapshot.other_error)
     return "" if snapshot.examined else "No error was found in this text."

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 from torchdoctor.hook import once, tracebacks, unnoticed
 from torchdoctor.knowledge import companions
+from torchdoctor.messages import own_errors
 from torchdoctor.messages.clean import clean
 from torchdoctor.messages.parse import parse
 from torchdoctor.model import codec
@@ -122,9 +123,8 @@ def _came_through_torch_user(error: BaseException) -> bool:
 
 def _about(incident: Incident, limit: float) -> Report:
     parsed = parse(clean(incident.traceback), "exception")
-    if not parsed.failures:
-        said = parsed.other_error or incident.traceback.rpartition("\n")[2][:300]
-        return Report(ok=True, remark=f"This does not look like a problem with the installation: {said}")
+    if parsed.other_error and not parsed.failures and not parsed.unknown_error:
+        return Report(ok=True, remark=own_errors.remark(parsed.other_error))
     if getattr(sys, "frozen", False) or not sys.executable:
         return _from_text(incident, Unchecked("the installed files", "a frozen application has no Python to examine"))
     try:
@@ -163,7 +163,7 @@ def _ask_worker(request: Request, limit: float | None) -> Report:
 
 
 def _unable(fault: Exception) -> Report:
-    return Report(ok=False, unchecked=(Unchecked("anything", str(fault) or type(fault).__name__),))
+    return Report(ok=False, unchecked=(Unchecked("anything", str(fault) or type(fault).__name__, failed=True),))
 
 
 def _show(report: Report, file: IO[str] | None, lead: str = "") -> None:

@@ -68,6 +68,10 @@ def is_programs_own(raised: Raised) -> bool:
     return is_in_users_line and (is_slip or raised.is_explicit) and not _ABOUT_ENVIRONMENT.search(raised.words)
 
 
+def remark(words: str) -> str:
+    return f"This does not look like a problem with the installation, but with the program or its data: {words}"
+
+
 def is_users_file(path: str) -> bool:
     """Not installed, not Python's own, and not in a checkout of a package that we know."""
     if paths.split_site(path)[0] or paths.looks_standard(path) or path.endswith(".pyx"):

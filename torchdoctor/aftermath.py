@@ -1,0 +1,103 @@
+"""Decide what there is to diagnose once a command under `torchdoctor run` has ended."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Callable
+
+from torchdoctor.messages import facts
+from torchdoctor.messages.clean import clean
+from torchdoctor.messages.parse import parse
+from torchdoctor.messages.stream import Excerpts
+from torchdoctor.model import codec, variables
+from torchdoctor.model import failure as kinds
+from torchdoctor.model.failure import Failure
+from torchdoctor.model.request import Incident, Request
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.probes.children import describe_status
+from torchdoctor.probes.command import Outcome
+
+_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT")
+_PYTHON = re.compile(r"python[\d.t]*(?:\.exe)?")
+
+
+def snapshot_after(
+    argv: Sequence[str], outcome: Outcome, request: Request, examine: Callable[[Request], Snapshot]
+) -> Snapshot | None:
+    """None if the command showed no sign of trouble, whatever its status."""
+    has_crashed = _has_crashed(outcome)
+    if not has_crashed and _was_stopped(outcome.status):
+        return None
+    log = _log(outcome)
+    incidents = [_incident(process) for process in outcome.processes]
+    python = shutil.which(argv[0]) if _PYTHON.fullmatch(os.path.basename(argv[0])) else None
+    fatal = _fatal(incidents) if outcome.status else None
+    if fatal and parse(clean(fatal.traceback), "text").failures:
+        return examine(replace(request, incident=fatal))
+
+    logged = parse(log, "text")
+    failures = [failure for failure in logged.failures if outcome.status or _counts_in_a_success(failure)]
+    # A live exception shows more than its printed form: `python -c` prints no source lines.
+    raised = parse(clean(incidents[-1].traceback), "text") if incidents else logged
+    own_error = "" if logged.unknown_error and fatal else raised.other_error or logged.other_error
+    has_unknown_error = outcome.status != 0 and not own_error and logged.unknown_error is not None
+    if failures or has_unknown_error:
+        if not incidents and not python:
+            return facts.snapshot_of(log)
+        if fatal and not failures:
+            return examine(replace(request, incident=fatal))
+        last = replace(incidents[-1], traceback="") if incidents else Incident(python or "")
+        snapshot = examine(replace(request, incident=last, log=log))
+        return snapshot if outcome.status else replace(snapshot, unknown_error=None)
+    if has_crashed and (incidents or python):  # too early or too hard to leave a stack
+        snapshot = examine(replace(request, python=incidents[-1].executable if incidents else python))
+        if snapshot.torch:
+            return replace(snapshot, unknown_error=silent_failure(outcome.status).unknown_error)
+    return Snapshot(other_error=own_error) if outcome.status and own_error else None
+
+
+def silent_failure(status: int) -> Snapshot:
+    """All that is known of a command that failed and printed no error."""
+    ending = describe_status(status) or f"exit status {status}"
+    return Snapshot(unknown_error=Failure(kinds.EXCEPTION, words=f"the command ended with {ending}", source="text"))
+
+
+def _has_crashed(outcome: Outcome) -> bool:
+    return describe_status(outcome.status) in _CRASHES or (outcome.status != 0 and bool(outcome.crashes))
+
+
+def _was_stopped(status: int) -> bool:
+    """From outside, by a signal or by Ctrl-C."""
+    return os.name != "nt" and (status < 0 or status == 128 + signal.SIGINT)
+
+
+def _log(outcome: Outcome) -> str:
+    excerpts = Excerpts()
+    excerpts.feed(outcome.stderr)
+    return f"{excerpts.text()}\n{clean(outcome.crashes)}" if _has_crashed(outcome) else excerpts.text()
+
+
+def _counts_in_a_success(failure: Failure) -> bool:
+    """A traceback that a successful program prints is one that it has dealt with."""
+    return failure.kind not in (*kinds.PYTHON_KINDS, kinds.CRASH)
+
+
+def _fatal(incidents: list[Incident]) -> Incident | None:
+    """Of the Pythons that ended with an exception, the first with one that we know, or else with an unknown one."""
+    parsed = [(incident, parse(clean(incident.traceback), "text")) for incident in incidents if incident.traceback]
+    known = [incident for incident, errors in parsed if errors.failures]
+    unknown = [incident for incident, errors in parsed if errors.unknown_error]
+    return next(iter(known + unknown), None)
+
+
+def _incident(process: dict[str, object]) -> Incident:
+    """With the variables that the Python was started with, which a wrapper script may have changed."""
+    environ = process.get("environ")
+    own = variables.relevant(environ) if isinstance(environ, dict) else {}
+    incident = codec.decode(Incident, process)
+    return replace(incident, variables=own | incident.variables)
