@@ -70,6 +70,12 @@ def redacted(snapshot: Snapshot) -> Snapshot:
     return redact(snapshot, os.environ, os.path.expanduser("~"))
 
 
+def redacted_text(output: str, snapshot: Snapshot) -> str:
+    from torchdoctor.share.redact import redact_text
+
+    return redact_text(output, snapshot, os.environ, os.path.expanduser("~"))
+
+
 @contextlib.contextmanager
 def opened(path: str) -> Iterator[IO[bytes]]:
     if path == "-" and sys.stdin:
@@ -107,7 +113,7 @@ def report_on(snapshot: Snapshot, policy: Policy, options: Namespace, stream: IO
     if options.format == "markdown":
         from torchdoctor.render import markdown
 
-        snapshot = snapshot if options.snapshot else redacted(snapshot)
+        snapshot = redacted(snapshot)
         report = judge(snapshot, policy)[0]
         emit(options, lambda paint: markdown.render(report, snapshot), stream)
     else:
