@@ -21,6 +21,18 @@ def test_it_knows_that_torch_is_loaded_and_runs_nothing(env):
     assert not (env.root / "ran").exists()
 
 
+def test_markdown_is_redacted(env):
+    env.torch()
+    env.extension(uses=(ADD_LONG,))
+    env.variables |= {"HOME": env.root, "USER": "wilhelmina"}
+    env.variables["LD_LIBRARY_PATH"] = env.folder("wilhelmina", {"libc10.so": library("libc10.so")})
+    done = env.doctor("libs", "-v", "torch_scatter", "--format", "markdown")
+    assert done.returncode == 1
+    assert "/home/USER/env/lib" in done.stdout
+    assert str(env.root) not in done.stdout
+    assert "wilhelmina" not in done.stdout
+
+
 def test_a_folder_with_archives_and_a_library_found_through_the_current_directory(env):
     write_files(
         env.project,

@@ -57,6 +57,30 @@ def test_planted_secrets_do_not_leave_the_machine(linux, tmp_path, form):
     ] == []
 
 
+@pytest.mark.parametrize("command", [("snapshot",), ("check", "--format", "markdown"), ("check", "--json")])
+def test_no_cut_hides_a_credential_from_redaction(env, command):
+    message = "Authorization: Bearer opensesame".ljust(257, ".") + " https://bob:swordfish0123456789@mirror.example/"
+    env.torch(imports=f"raise RuntimeError({message!r})")
+    output = env.doctor(*command).stdout
+    assert "Bearer" in output
+    assert "opensesame" not in output
+    assert "swordfish" not in output
+
+
+def test_markdown_from_someone_elses_snapshot_is_redacted(tmp_path):
+    variables = {"LD_LIBRARY_PATH": "/gpfs/home/wilhelmina/lib:/scratch/wilhelmina/lib:/mnt/token=sesame"}
+    (tmp_path / "s.json").write_text(store.dumps(replace(machines.machine(machines.torch()), variables=variables)))
+    output = doctor("check", "--from", tmp_path / "s.json", "--format", "markdown").stdout
+    assert "LD_LIBRARY_PATH=/gpfs/home/USER/lib:/scratch/USER/lib:/mnt/token=***\n" in output
+
+
+def test_markdown_from_diff_is_redacted(tmp_path):
+    (tmp_path / "a.log").write_text("libm.so.6 => /home/wilhelmina/lib/libm.so.6 (0x7f00)")
+    (tmp_path / "b.log").write_text("libm.so.6 => /data/wilhelmina/lib/libm.so.6 (0x7f00)")
+    output = doctor("diff", "a.log", "b.log", "--format", "markdown", cwd=tmp_path).stdout
+    assert "- /home/USER/lib/libm.so.6\n  + /data/USER/lib/libm.so.6" in output
+
+
 @pytest.mark.parametrize(
     "data",
     [

@@ -13,6 +13,7 @@ from torchdoctor.messages import listings, stream
 from torchdoctor.messages.clean import clean
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
+from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import comparison, markdown
 from torchdoctor.share import aspects, store
 from torchdoctor.share.diff import compare
@@ -23,13 +24,13 @@ def main(options: Namespace) -> int:
     if len(files) < 2:
         raise InputError("diff needs two files or more, or a folder that holds them")
     result = compare(map(_side, files))
-    lines = comparison.render(result, verbose=options.verbose)
-    forms = {
-        "text": lines,
-        "markdown": markdown.fenced(lines.split("\n")),
-        "json": json.dumps({"schema": 1, "same": result.same, **codec.encode(result)}, indent=2),
-    }
-    common.emit(options, lambda paint: forms[options.format])
+    if options.format == "json":
+        output = json.dumps({"schema": 1, "same": result.same, **codec.encode(result)}, indent=2)
+    else:
+        output = comparison.render(result, verbose=options.verbose)
+    if options.format == "markdown":
+        output = markdown.fenced(common.redacted_text(output, Snapshot()).split("\n"))
+    common.emit(options, lambda paint: output)
     return int(not result.same)
 
 

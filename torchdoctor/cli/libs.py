@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchdoctor.causes import CAUSES
@@ -11,27 +12,35 @@ from torchdoctor.cli import common
 from torchdoctor.examine.inventory import take_inventory
 from torchdoctor.knowledge.messages import is_about_devices
 from torchdoctor.model import codec
+from torchdoctor.model.report import Report
+from torchdoctor.model.tree import Node
 from torchdoctor.render import markdown, terminal, text, tree
 from torchdoctor.verdict import judge
 
 
 def main(options: Namespace) -> int:
     policy = common.policy_of(options)
+    policy = replace(policy, ignore=(*policy.ignore, *filter(is_about_devices, CAUSES)))
     roots, snapshot = take_inventory(options.target, common.request_of(options))
-    report = judge(snapshot, replace(policy, ignore=(*policy.ignore, *filter(is_about_devices, CAUSES))))[0]
-
-    def make(paint: terminal.Paint) -> str:
-        if options.format == "json":
-            return json.dumps({**json.loads(report.to_json()), "libraries": codec.encode(tuple(roots))}, indent=2)
-        trees = tree.render(roots, verbose=options.verbose, paint=paint) or terminal.safe(
-            f"{options.target} has no shared libraries."
-        )
-        return (
-            f"{trees}\n\n{text.render(replace(report, examined=None), verbose=options.verbose, paint=paint)}".rstrip()
-        )
-
-    common.emit(
-        options,
-        (lambda paint: markdown.fenced(make(terminal.plain).split("\n"))) if options.format == "markdown" else make,
-    )
+    if options.format == "markdown":
+        # The report cuts long lines, so it is made from facts that are already redacted.
+        report = judge(common.redacted(snapshot), policy)[0]
+        lines = common.redacted_text(_as_text(roots, report, options, terminal.plain), snapshot).split("\n")
+        common.emit(options, lambda paint: markdown.fenced(lines))
+    elif options.format == "json":
+        report = judge(snapshot, policy)[0]
+        document = {**json.loads(report.to_json()), "libraries": codec.encode(tuple(roots))}
+        common.emit(options, lambda paint: json.dumps(document, indent=2))
+    else:
+        report = judge(snapshot, policy)[0]
+        common.emit(options, lambda paint: _as_text(roots, report, options, paint))
     return common.status_of(report, options)
+
+
+def _as_text(roots: Sequence[Node], report: Report, options: Namespace, paint: terminal.Paint) -> str:
+    if roots:
+        trees = tree.render(roots, verbose=options.verbose, paint=paint)
+    else:
+        trees = terminal.safe(f"{options.target} has no shared libraries.")
+    findings = text.render(replace(report, examined=None), verbose=options.verbose, paint=paint)
+    return f"{trees}\n\n{findings}".rstrip()
