@@ -8,6 +8,9 @@ from kit import foreign, gpu
 from kit.environment import ADD_LONG, Result, doctor, extension_files, wheel_files, write_files, write_wheel
 from kit.libraries import library, on_load, section
 
+from torchdoctor.examine import wheelfile
+from torchdoctor.model.errors import InputError
+
 
 def test_it_knows_that_torch_is_loaded_and_runs_nothing(env):
     env.torch()
@@ -69,6 +72,23 @@ def test_a_hostile_wheel_writes_nothing_outside_and_a_bomb_is_refused(env):
     assert "no real wheel" in env.doctor("libs", wheel).stderr
     wheel.write_bytes(b"not a zip")
     assert env.doctor("libs", wheel).returncode == 2
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_wheel_damaged_at_any_byte_is_unpacked_or_refused(tmp_path, method):
+    wheel = tmp_path / "a-1-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w", method) as archive:
+        archive.writestr("a/b.so", b"some machine code " * 5)
+    whole = wheel.read_bytes()
+    refusals = []
+    for position in range(len(whole)):
+        wheel.write_bytes(whole[:position] + bytes([whole[position] ^ 0x7F]) + whole[position + 1 :])
+        try:
+            wheelfile.unpack(str(wheel), str(tmp_path))
+        except InputError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all(str(wheel) in refusal for refusal in refusals)
 
 
 def windows_torch(**more):

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import zipfile
-import zlib
 
 from torchdoctor.model import paths
 from torchdoctor.model.errors import InputError
@@ -40,7 +39,7 @@ def unpack(wheel: str, folder: str) -> None:
                     shutil.copyfileobj(source, copy, 1 << 20)
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # each decompressor has its own class, and Python may be built without its module
         raise InputError(f"cannot read {wheel} as a wheel: {error}") from None
 
 
