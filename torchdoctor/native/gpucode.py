@@ -27,7 +27,7 @@ _COMPRESSED_HEADERS = {
 }  # by version: length, and how the total size is stored
 _INDEX_BYTES = 8192  # enough for the ids of a hundred targets
 _MAX_UNPACKED = 24  # every bundle of a library has the same targets, and unpacking is slow
-_GFX = re.compile(rb"amdhsa-.*?-?(gfx[0-9a-f]+(?:(?:-\d+)?-generic)?)")
+_GFX = re.compile(rb"amdhsa-.{0,40}?-?(gfx[0-9a-f]+(?:(?:-\d+)?-generic)?)")
 
 
 def count_targets(data: Data, sections: dict[str, tuple[int, int]]) -> dict[str, int]:

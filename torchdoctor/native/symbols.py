@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Iterable
 
+from torchdoctor.native import itanium
+
 _TORCH = re.compile(
     r"""_Z(?:T[VIS]|TH|TW|GV|Z)?N?[KRO]{0,2}(?:2at|3c10|4c10d|5torch|6caffe2)(?=\d|[a-z]{2})  # Itanium C++
     | \?[^@]*(?:@[^@]+)*?@(?:at|c10|c10d|torch|caffe2)@@                                   # Microsoft C++
@@ -15,6 +17,7 @@ _TORCH = re.compile(
 )
 _NEW_STRING = re.compile(r"St7__cxx11|B5cxx11")
 _OLD_STRING = re.compile(r"Ss(?![a-z]{3})|Sb[a-z]St11char_traits")
+_LONGEST_MANGLED = 2000
 _READABLE = 130  # characters
 _LONG_STRINGS = re.compile(r"std::(__cxx11::)?basic_string<char, std::char_traits<char>, std::allocator<char> ?>")
 
@@ -50,16 +53,13 @@ def demangle(symbol: str) -> str:
     """The symbol as C++ source would name it, or unchanged where it cannot be read."""
     if match := re.match(r"\?(\w+(?:@\w+)*)@@", symbol):
         return "::".join(reversed(match[1].split("@")))
-    if not symbol.startswith("_Z") or len(symbol) > 2000:
+    if not symbol.startswith("_Z") or len(symbol) > _LONGEST_MANGLED:
         return symbol
-    try:
-        import itanium_demangler
-
-        text = str(itanium_demangler.parse(symbol) or symbol)
-    except Exception:  # it raises many kinds for what it does not support, and this is only a courtesy
-        return symbol
-    text = re.sub(r"(\w+)::\{(?:base |complete |deleting |allocating )?(c|d)tor\}", _special_member, text)
-    text = re.sub(r" const(\(.*\))$", r"\1 const", text)
+    text = itanium.demangle(symbol)
+    text = re.sub(r"\b(\w+)::\{(?:base |complete |deleting |allocating )?(c|d)tor\}", _special_member, text)
+    name, is_const, arguments = text.partition(" const(")
+    if is_const and text.endswith(")"):
+        text = f"{name}({arguments} const"
     return _LONG_STRINGS.sub(lambda found: f"std::{found[1] or ''}string", text)
 
 
@@ -93,7 +93,7 @@ def _stem(symbol: str) -> str:
     if symbol.startswith("?"):
         return symbol.partition("@@")[0] + "@@"
     if not (start := re.match(r"_Z(?:T[VIS])?N?[KRO]{0,2}", symbol)):
-        return re.sub(r"(_v?\d+)+$", "", symbol)
+        return re.sub(r"(?:_v?\d{1,10}){1,10}$", "", symbol)
     position = start.end()
     while length := re.match(r"\d{1,4}", symbol[position : position + 4]):
         position += length.end() + int(length[0])
