@@ -22,6 +22,8 @@ _PREFIX = re.compile(
     )\ ?){{1,6}}""",
     re.VERBOSE,
 )
+_LINE_END = re.compile(r"(?<!\r)\r*\n|\r")
+_HUGE_ENTITY = re.compile(r"&(?=#\d{20})")  # `html.unescape` raises for a number that `int` refuses
 _FENCE = re.compile(r"\s*(?:```|~~~)\w*\s*$")
 _INTRUDER = re.compile(rf"(?<=\w){_STAMP}:? [IWEF] ")
 _STARTS_AFRESH = re.compile(r"\s*(?:$|File |Traceback |[\w.]*(?:Error|Exception|Warning): )")
@@ -35,10 +37,10 @@ _ELLIPSIS = " ..."
 def clean(text: str) -> str:
     text = _ESCAPES.sub("", text).translate(_PUNCTUATION)
     if "&quot;" in text or "&#39;" in text or "&lt;module" in text:
-        text = html.unescape(text)
+        text = html.unescape(_HUGE_ENTITY.sub("&amp;", text))
     if text.count("\\n") > max(1, 2 * text.count("\n")) and "\\n  File " in text:  # a traceback inside a JSON string
         text = re.sub(r'\\(["\\n])', lambda match: "\n" if match[1] == "n" else match[1], text)
-    lines = ["" if _FENCE.match(line) else line for line in re.split(r"\r*\n|\r", text)]
+    lines = ["" if _FENCE.match(line) else line for line in _LINE_END.split(text)]
     lines = [_strip(line) for line in _unwrap(_separate_streams(lines))]
     # Lines may have been wrapped before they got their prefixes, as well as after.
     return remove_credentials("\n".join(" ".join(line.split()) for line in _unwrap(lines)))

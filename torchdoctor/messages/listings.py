@@ -16,7 +16,9 @@ _NAME = r"[^\s'\"]{1,500}\.so[\w.]{0,40}"
 _ADDRESS = r"\(0x[0-9a-f]+\)"
 _RESOLVED = re.compile(rf"(?:^| )({_NAME}) => (?:(/[^\n]{{1,1000}}?) {_ADDRESS}|not found)")
 _BARE = re.compile(rf"({_NAME}) {_ADDRESS}")
-_SUBJECT = re.compile(rf"(?:\bldd(?: -\w+)*|\bobjdump -p|dependencies of) '?({_NAME})|^({_NAME}):(?: file format|$)")
+_SUBJECT = re.compile(
+    rf"(?:\bldd(?: -\w{{1,20}}){{0,8}}|\bobjdump -p|dependencies of) '?({_NAME})|^({_NAME}):(?: file format|$)"
+)
 _DYNAMIC = re.compile(r"(?:^|with runpath '? ?)(NEEDED|RPATH|RUNPATH) (\S+?)'?$")
 _UNFINISHED = re.compile(rf"^{_NAME} =>(?! not found$)")
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from torchdoctor.knowledge.messages import Message, messages
 
 # A path may hold spaces, but not a space before a separator: that is where another path starts.
-_FOLDERS = r"""(?:[A-Za-z]:|~|\.{1,2})?[\\/](?:(?:[^\n"':\x20]|\x20(?![\\/])){0,500}?[\\/])?"""
+# The depth is bounded because a search tries again from every separator.
+_FOLDERS = r"""(?:[A-Za-z]:|~|\.{1,2})?[\\/]{1,8}(?:[^\n"':\\/]{1,255}(?<!\x20)[\\/]{1,8}){0,32}?"""
 _FILE = r"""[^\s\\/:"'`()\[\]{},]{1,200}\.(?:so(?:\.\d+)*|dylib|dll|DLL|pyd)(?!\.?\w)"""
 _MACROS = {
     "LIB": rf"(?:(?:{_FOLDERS}|(?<![\w.+-])){_FILE})",
@@ -42,7 +43,7 @@ def find(text: str, rows: Iterable[Message] | None = None) -> list[Hit]:
 
 def _distinct_cues(text: str, cue: str) -> list[re.Match[str]]:
     by_surroundings: dict[str, re.Match[str]] = {}
-    for match in _compile(r"\s*".join(map(re.escape, cue.split()))).finditer(text):
+    for match in compiled(r"\s*".join(map(re.escape, cue.split()))).finditer(text):
         by_surroundings.setdefault(text[max(match.start() - 300, 0) : match.end() + 200], match)
     found = list(by_surroundings.values())
     return found if len(found) <= 2 * _MAX_HITS else found[:_MAX_HITS] + found[-_MAX_HITS:]
@@ -51,14 +52,20 @@ def _distinct_cues(text: str, cue: str) -> list[re.Match[str]]:
 def _match_around(text: str, cue: re.Match[str], message: Message) -> re.Match[str] | None:
     if not message.pattern:
         return cue
-    candidates: Iterator[re.Match[str]] = _compile(message.pattern).finditer(
-        text, max(cue.start() - _BEFORE, 0), cue.end() + _AFTER
-    )
-    return next((match for match in candidates if match.end() > cue.start() and match.start() <= cue.start()), None)
+    pattern = compiled(message.pattern)
+    # `finditer` would go on to try every position after the cue, where no match of ours can start.
+    position = max(cue.start() - _BEFORE, 0)
+    while position <= cue.start():
+        match = pattern.match(text, position, cue.end() + _AFTER)
+        if match and match.end() > cue.start():
+            return match
+        position = max(match.end(), position + 1) if match else position + 1
+    return None
 
 
 @functools.cache
-def _compile(pattern: str) -> re.Pattern[str]:
+def compiled(pattern: str) -> re.Pattern[str]:
+    """A row's pattern, with LIB and its like written out."""
     # Any white space, or none, since a wrapped line may have lost the space at its edge.
     flexible = pattern.replace(" ?", " ").replace(" ", r"\s{0,4}")
     return re.compile(re.sub(r"\b(?:LIB|SYMBOL|MODULE)\b", lambda name: _MACROS[name[0]], flexible))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import codecs
+import os
 import re
+import stat
 import string
 from collections import deque
 from collections.abc import Iterator
@@ -36,15 +38,27 @@ def read_text(file: IO[bytes], name: str) -> str:
 
 
 def decoded(file: IO[bytes], name: str, limit: int = MAX_BYTES) -> Iterator[str]:
+    too_large = InputError(f"{name} is larger than {limit >> 20} MB; pass only the part with the error")
+    if _known_size(file) > limit:
+        raise too_large
     chunk = file.read(_CHUNK)
     decoder = codecs.getincrementaldecoder(_encoding(chunk[:4096], name))("replace")
     size = 0
     while chunk:
         size += len(chunk)
         if size > limit:
-            raise InputError(f"{name} is larger than {limit >> 20} MB; pass only the part with the error")
+            raise too_large
         yield decoder.decode(chunk)
         chunk = file.read(_CHUNK)
+
+
+def _known_size(file: IO[bytes]) -> int:
+    """0 for a pipe or a stream in memory, whose size shows only as it is read."""
+    try:
+        status = os.fstat(file.fileno())
+    except OSError:
+        return 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
 
 def _encoding(start: bytes, name: str) -> str:

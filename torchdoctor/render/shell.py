@@ -31,7 +31,9 @@ def quote(word: str, shell: str) -> str:
     if (_WINDOWS_WORD if is_windows else _POSIX_WORD).fullmatch(word):
         return word
     if shell == "cmd":  # nothing stops it from expanding %NAME% inside quotes, so each % stands outside them
-        return "^%".join('"' + re.sub(r"(\\+)$", r"\1\1", part.replace('"', '""')) + '"' for part in word.split("%"))
+        return "^%".join(
+            '"' + re.sub(r"(?<!\\)(\\+)$", r"\1\1", part.replace('"', '""')) + '"' for part in word.split("%")
+        )
     return _literal(word, shell)
 
 

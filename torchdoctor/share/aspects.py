@@ -14,7 +14,7 @@ from torchdoctor.model.snapshot import Library, Snapshot
 KINDS = ("build", "package", "driver", "host", "variable", "library", "file")  # likeliest cause first
 
 _OWN_PREFIX = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
-_NOT_FOUND = "not found"
+NOT_FOUND = "not found"
 
 
 class Key(NamedTuple):
@@ -41,11 +41,12 @@ def of_snapshot(label: str, snapshot: Snapshot) -> Side:
 
 
 def of_listing(label: str, listing: Listing) -> Side:
-    values: dict[Key, str] = {}
+    # A log often holds one listing twice, as a shell's trace and as its output.
+    places: dict[Key, set[str]] = {}
     for library in listing.libraries:
-        key, place = Key("library", library.name, paths.basename(library.needed_by)), _place(library)
-        # A log often holds one listing twice, as a shell's trace and as its output.
-        values[key] = ", ".join(sorted({place, *filter(None, values.get(key, "").split(", "))}))
+        key = Key("library", library.name, paths.basename(library.needed_by))
+        places.setdefault(key, set()).add(_place(library))
+    values = {key: ", ".join(sorted(found)) for key, found in places.items()}
     for (file, tag), value in listing.dynamic.items():
         values[Key("library", tag, paths.basename(file))] = value
     return Side(label, values, listing=listing)
@@ -102,7 +103,7 @@ def _place(library: Library) -> str:
     site, _ = paths.split_site(library.path)
     return (
         f"<site-packages>/{paths.short(library.path)}" if site else re.sub("^/usr(?=/lib)", "", library.path)
-    ) or _NOT_FOUND
+    ) or NOT_FOUND
 
 
 def _relative(value: str, snapshot: Snapshot) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchdoctor import causes
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical
-from torchdoctor.share.aspects import KINDS, Key, Side
+from torchdoctor.share.aspects import KINDS, NOT_FOUND, Key, Side
 
 
 @dataclass(frozen=True)
@@ -75,15 +75,24 @@ def _judge(side: Side) -> tuple[tuple[str, ...], set[str]]:
 
 
 def _differences(first: Side, second: Side, blamed: set[str]) -> Iterator[Difference]:
-    values = [_comparable(first, second), _comparable(second, first)]
-    for key in values[0].keys() | values[1].keys():
-        old, new = values[0].get(key, ""), values[1].get(key, "")
-        lacking, having = (first, second) if not old else (second, first)
-        matters = any(key in values[index] and key not in side.minor for index, side in enumerate((first, second)))
-        if matters and old != new and ((old and new) or _is_really_absent(key, old or new, lacking, having)):
-            if key.kind == "library":  # of the places that a log gives for it, only those that are new
-                new = ", ".join(each for each in new.split(", ") if each not in old.split(", ")) or new
+    old_values, new_values = _comparable(first, second), _comparable(second, first)
+    only_old = _really_absent(old_values, lacking=second, having=first)
+    only_new = _really_absent(new_values, lacking=first, having=second)
+    for key in (old_values.keys() - first.minor) | (new_values.keys() - second.minor):
+        old, new = old_values.get(key, ""), new_values.get(key, "")
+        has_changed = bool(old and new) and old != new
+        is_removed = not new and key in only_old
+        is_added = not old and key in only_new
+        if has_changed or is_removed or is_added:
+            if key.kind == "library":
+                new = _new_places(old, new)
             yield Difference(key.kind, key.name, old, new, canonical(paths.basename(key.name)) in blamed, key.within)
+
+
+def _new_places(old: str, new: str) -> str:
+    """Of the places that a log gives for a library, only those that are new, if any is."""
+    known = set(old.split(", "))
+    return ", ".join(place for place in new.split(", ") if place not in known) or new
 
 
 def _comparable(side: Side, other: Side) -> dict[Key, str]:
@@ -95,16 +104,19 @@ def _comparable(side: Side, other: Side) -> dict[Key, str]:
     return side.values
 
 
-def _is_really_absent(key: Key, value: str, lacking: Side, having: Side) -> bool:
-    if key.kind != "library":
-        return True
-    if (
-        not lacking.listing or not having.listing
-    ):  # which libraries are needed follows from the builds, already compared
-        return value == "not found" and not lacking.listing and not having.listing
-    complete = [paths.basename(file) for file in lacking.listing.files]
-    is_cut = lacking.listing.cut_off is not None or _ends_early(lacking, having)
-    return not is_cut or (key.within in complete[:-1] and bool(key.within))
+def _really_absent(values: dict[Key, str], *, lacking: Side, having: Side) -> set[Key]:
+    """The keys of one side whose absence from the other would be a difference, and not a gap in what we know."""
+    libraries = {key for key in values if key.kind == "library"}
+    others = values.keys() - libraries
+    if not lacking.listing and not having.listing:
+        # Which libraries are needed follows from the builds, which are compared anyway.
+        return others | {key for key in libraries if values[key] == NOT_FOUND}
+    if not lacking.listing or not having.listing:
+        return others
+    if lacking.listing.cut_off is None and not _ends_early(lacking, having):
+        return others | libraries
+    complete = {paths.basename(file) for file in lacking.listing.files[:-1]}
+    return others | {key for key in libraries if key.within and key.within in complete}
 
 
 def _ends_early(short: Side, long: Side) -> bool:
