@@ -1,26 +1,31 @@
-"""Damaged input never crashes a parser. HYPOTHESIS_PROFILE=long searches for longer."""
+"""Damaged input never crashes a parser, and time follows size. HYPOTHESIS_PROFILE=long searches for longer."""
 
 import contextlib
+import io
 import json
+import random
+import re
+import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
-from kit import foreign, gpu
+from kit import foreign, gpu, regexes
 from kit.libraries import library
 
 from torchdoctor.knowledge.messages import messages
-from torchdoctor.messages import facts
+from torchdoctor.messages import facts, listings, stream
 from torchdoctor.messages.clean import clean
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy
-from torchdoctor.native import elf, gpucode, ldcache, macho, pe
+from torchdoctor.native import elf, gpucode, ldcache, macho, pe, symbols
 from torchdoctor.native.binary import BadBinary
 from torchdoctor.render import markdown
-from torchdoctor.share import aspects, store
+from torchdoctor.share import aspects, diff, store
 from torchdoctor.verdict import judge
 
 EDITS = st.lists(
@@ -98,6 +103,7 @@ WORDS = [each.cue for each in messages().values()] + [
         "\x1b[",
         "9" * 30,
         "=> not found",
+        "&quot;&#" + "9" * 5000,
     ),
 ]
 
@@ -129,3 +135,132 @@ def test_any_snapshot_is_refused_or_judged(data):
         assert str(report)
         assert markdown.render(report, snapshot)
         assert aspects.of_snapshot("it", snapshot).snapshot is snapshot
+
+
+# The places of patterns that take more than linear time. Mend the pattern, and do not add to these.
+KNOWN_SLOW = {
+    "examine.builds._LITERAL",
+    "examine.distribution._HEADER",
+    "hook.startup._ANY_BLOCK",
+    "knowledge.libraries.stem",
+    "model.paths._STANDARD_LIBRARY",
+    "remedies.plan._REQUIREMENT",
+}
+
+
+def over_cap(jobs, **options):
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's limits on processor time and memory")
+    from kit import caps
+
+    return caps.over_cap(jobs, **options)
+
+
+def every_pattern():
+    for regex in regexes.collect():
+        if regex.place not in KNOWN_SLOW:
+            yield f"{regex.place}: {regex.pattern.pattern!r}", partial(regexes.strain, regex)
+
+
+def test_every_pattern_takes_linear_time():
+    assert over_cap(every_pattern) == []
+
+
+def test_patterns_are_collected_wherever_they_are_written():
+    assert {regex.place for regex in regexes.collect()} >= {
+        "messages.clean._PREFIX",  # compiled with its module
+        "messages.credentials._RULES",  # put together from fragments
+        "native.symbols.is_python",  # written in a call
+        "messages.ini [glibc-library]",
+        "libraries.json",
+        *KNOWN_SLOW,
+    }
+
+
+def slow_patterns():
+    for name, pattern in {"exponential": r"name=(?:!\w+!?|\w)+;", "quadratic": r"key: *(.*?) *$"}.items():
+        yield name, partial(regexes.strain, regexes.Regex(name, re.compile(pattern)))
+    yield "memory", lambda: bytearray(2 << 30)
+
+
+def test_the_caps_catch_what_is_slow_or_large():
+    assert over_cap(slow_patterns, seconds=1) == ["exponential", "quadratic", "memory"]
+
+
+def back_reference(number):
+    digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    return f"S{digits[(number - 1) // 36].strip('0')}{digits[(number - 1) % 36]}_" if number else "S_"
+
+
+def demangle_briefly(symbol):
+    assert len(symbols.demangle(symbol)) <= max(len(symbol), 20_000)
+
+
+def hard_symbols():
+    """Each type is made of earlier ones, so that it is twice as long as the last."""
+    shapes = ["S_I{0}{0}E", "N{0}{0}E", "PM{0}{0}", "F{0}{0}E", "PF{0}{0}{0}E", "J{0}{0}E", "N{0}I{0}T_EE"]
+    frames = ["_Z1f1a{}", "_Z1fIiEv1a{}", "_Z1fI1a{}EvT_T_T_", "_Z1fIL_Z1g1a{}EEvv"]
+    chance = random.Random(0)
+    for frame in frames:
+        for choices in [*([shape] for shape in shapes), shapes, shapes, shapes]:
+            for step in (1, 2):  # how many names each type adds to those that can be referred to
+                types = [chance.choice(choices).format(back_reference(step * number)) for number in range(60)]
+                symbol = frame.format("".join(types))
+                yield symbol, partial(demangle_briefly, symbol)
+    symbol = "_Z1fI900" + "a" * 900 + "Ev" + "T_" * 500
+    yield symbol, partial(demangle_briefly, symbol)
+
+
+def test_back_references_do_not_blow_a_symbol_up():
+    assert over_cap(hard_symbols) == []
+
+
+@given(st.lists(st.sampled_from([*"NIEPRKFMJALvi", "1a", "S_", "S0_", "S1_", "T_", "St", "C1", "Dp", "_Z", "9"])))
+def test_any_symbol_is_demangled_or_left_alone(codes):
+    symbol = "_Z" + "".join(codes)
+    assert all(symbols.contrast(symbol, symbol + "i"))
+
+
+def explain(text):
+    return judge(facts.snapshot_of(stream.read_text(io.BytesIO(text.encode()), "it")), Policy())
+
+
+def hard_logs():
+    for folder in ("/a b", "////"):
+        lines = (f"{folder * 170}/{number}: cannot open shared object file " for number in range(100))
+        yield f"paths of {folder}", partial(explain, "".join(lines))
+    yield "carriage returns", partial(explain, "\r" * 300_000)
+    yield "records inside lines", partial(explain, f"{'a' * 50}2026-01-02 03:04:05: I \n" * 5000)
+    files = (f"ldd lib{number}.so\nlibm.so.6 => /a/{number}/libm.so.6 (0x1)\n" for number in range(7000))
+    yield "listings", partial(explain, "".join(files))
+
+
+def test_a_hard_log_is_explained_within_the_caps():
+    assert over_cap(hard_logs) == []
+
+
+def compare_listings(line):
+    texts = ["".join(line.format(side=side, number=number) for number in range(20_000)) for side in "ab"]
+    diff.compare(aspects.of_listing("it", listings.read_ldd(text)) for text in texts)
+
+
+def hard_listings():
+    yield "many places", partial(compare_listings, "libm.so.6 => /{side}/{number}/libm.so.6 (0x1)\n")
+    yield "many files", partial(compare_listings, "ldd lib{number}.so\nlib{side}.so => not found\n")
+
+
+def test_long_listings_are_compared_within_the_caps():
+    assert over_cap(hard_listings) == []
+
+
+def test_a_number_that_is_no_character_is_left_as_it_is():
+    assert clean("&quot;&#39;&#" + "9" * 5000) == "\"'&#" + "9" * 5000
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with open(tmp_path / "log", "w+b") as file:
+        file.write(b"a line\n" * 500_000)
+        file.seek(0)
+        with pytest.raises(InputError, match="larger than 2 MB"):
+            list(stream.decoded(file, "it", limit=2 << 20))
+        assert file.tell() == 0
