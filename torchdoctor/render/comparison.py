@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from torchdoctor.model.comparison import Comparison, Group
 from torchdoctor.render.terminal import safe
-
-if TYPE_CHECKING:
-    from torchdoctor.share.diff import Comparison, Group
 
 _SHOWN = 15
 

@@ -3,39 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from torchdoctor import causes
 from torchdoctor.model import paths
+from torchdoctor.model.comparison import Comparison, Difference, Group
 from torchdoctor.model.names import canonical
 from torchdoctor.share.aspects import KINDS, NOT_FOUND, Key, Side
-
-
-@dataclass(frozen=True)
-class Difference:
-    kind: str
-    name: str
-    reference: str  # empty where it is absent
-    value: str
-    suspect: bool = False  # a finding on either side blames it
-    within: str = ""
-
-
-@dataclass(frozen=True)
-class Group:
-    members: tuple[str, ...]
-    problems: tuple[str, ...] = ()
-    differences: tuple[Difference, ...] = ()  # from the first group
-
-
-@dataclass(frozen=True)
-class Comparison:
-    groups: tuple[Group, ...]
-    notes: tuple[str, ...] = ()
-
-    @property
-    def same(self) -> bool:
-        return len(self.groups) == 1
 
 
 def compare(sides: Iterable[Side]) -> Comparison:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
-import shutil
 from typing import Any
 
 from torchdoctor import __version__
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.share.atomic import write_atomically as write_atomically
 
 FORMAT = "torchdoctor-snapshot"
 SCHEMA = 1
@@ -59,24 +57,3 @@ def json_schema() -> dict[str, Any]:
             "snapshot": codec.schema(Snapshot),
         },
     }
-
-
-def write_atomically(path: str, data: bytes) -> None:
-    """A reader, or another writer, sees the old file or the new one. A link and the file's mode are kept."""
-    if os.path.exists(path) and not os.path.isfile(path):  # /dev/stdout, a pipe
-        with open(path, "wb") as file:
-            file.write(data)
-        return
-    path = os.path.realpath(path)
-    temporary = os.path.join(os.path.dirname(path), f".torchdoctor-{os.urandom(8).hex()}")
-    try:
-        with open(temporary, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(temporary)
