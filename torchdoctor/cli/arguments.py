@@ -35,101 +35,98 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-_OPTIONS: dict[str, dict[str, Any]] = {
-    "modules": {
-        "nargs": "*",
-        "type": _module,
-        "metavar": "MODULE",
-        "help": "import these, in this order (default: torch and all that uses it)",
-    },
-    "--python": {"metavar": "PATH", "help": "examine this interpreter or environment folder"},
-    "--from": {"dest": "snapshot", "metavar": "FILE", "help": "judge a saved snapshot, and touch nothing here"},
-    "--quick": {"action": "store_true", "help": "read files only; import and load nothing"},
-    "--timeout": {
-        "type": _seconds,
-        "default": DEFAULT_TIMEOUT,
-        "metavar": "SECONDS",
-        "help": "for each import (default: %(default)g)",
-    },
-    "--require-gpu": {"action": "store_true", "help": "having no usable accelerator is an error"},
-    "--gpu": {
-        "action": "append",
-        "default": [],
-        "metavar": "ARCH",
-        "help": "judge for this GPU (sm_89, gfx1100); may be repeated",
-    },
-    "--driver": {"default": "", "metavar": "VERSION", "help": "judge for this NVIDIA driver (550.54.14)"},
-    "--no-extra-index": {"action": "store_true", "help": "plan with the installer's configured index alone"},
-    "--strict": {"action": "store_true", "help": "a warning also gives exit status 1"},
-    "--ignore": {
-        "action": "append",
-        "default": [],
-        "metavar": "CODE",
-        "help": "leave out findings with this code; may be repeated",
-    },
-    "--text-only": {"action": "store_true", "help": "never look at this machine"},
-    "--apply": {"action": "store_true", "help": "carry the plan out, after asking"},
-    "--yes": {"action": "store_true", "help": "do not ask"},
-    "--user": {"action": "store_true", "help": "in the user's site-packages"},
-    "--sitecustomize": {"action": "store_true", "help": "as a block in sitecustomize.py, not a .pth file"},
-    "--format": {
-        "choices": ("text", "json", "markdown"),
-        "default": "text",
-        "help": "markdown is a bug report that is safe to post",
-    },
-    "--json": {
-        "dest": "format",
-        "action": "store_const",
-        "const": "json",
-        "default": "text",
-        "help": "short for --format json",
-    },
-    "-v": {"dest": "verbose", "action": "store_true", "help": "show everything"},
-    "-o": {"dest": "output", "metavar": "PATH", "help": "write the result there"},
-    "file": {"nargs": "?", "default": "-", "metavar": "FILE", "help": "a traceback or log (default: standard input)"},
-    "argv": {"nargs": argparse.REMAINDER, "metavar": "-- COMMAND ..."},
-    "target": {
-        "nargs": "?",
-        "default": "torch",
-        "metavar": "TARGET",
-        "help": "a module, library, folder or wheel (default: torch)",
-    },
-    "files": {"nargs": "+", "metavar": "FILE", "help": "snapshots, a folder of them, or logs that hold ldd output"},
-    "code": {"nargs": "?", "metavar": "CODE"},
-    "action": {"choices": ("install", "uninstall", "status")},
-}
-_LONG_NAMES = {"-v": "--verbose", "-o": "--output"}
-_OUTPUT = "--format --json -v -o"
-_JUDGING = "--require-gpu --gpu --driver --no-extra-index --strict --ignore"
+def _parent(*names: str, **settings: Any) -> argparse.ArgumentParser:
+    """One argument, which a command takes by listing this parser among its parents."""
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument(*names, **settings)
+    return parser
+
+
+_MODULES = _parent(
+    "modules",
+    nargs="*",
+    type=_module,
+    metavar="MODULE",
+    help="import these, in this order (default: torch and all that uses it)",
+)
+_LOG = _parent("file", nargs="?", default="-", metavar="FILE", help="a traceback or log (default: standard input)")
+_COMMAND_LINE = _parent("argv", nargs=argparse.REMAINDER, metavar="-- COMMAND ...")
+_TARGET = _parent(
+    "target", nargs="?", default="torch", metavar="TARGET", help="a module, library, folder or wheel (default: torch)"
+)
+_FILES = _parent("files", nargs="+", metavar="FILE", help="snapshots, a folder of them, or logs that hold ldd output")
+_CODE = _parent("code", nargs="?", metavar="CODE")
+_ACTION = _parent("action", choices=("install", "uninstall", "status"))
+
+_PYTHON = _parent("--python", metavar="PATH", help="examine this interpreter or environment folder")
+_FROM = _parent("--from", dest="snapshot", metavar="FILE", help="judge a saved snapshot, and touch nothing here")
+_QUICK = _parent("--quick", action="store_true", help="read files only; import and load nothing")
+_TIMEOUT = _parent(
+    "--timeout",
+    type=_seconds,
+    default=DEFAULT_TIMEOUT,
+    metavar="SECONDS",
+    help="for each import (default: %(default)g)",
+)
+_REQUIRE_GPU = _parent("--require-gpu", action="store_true", help="having no usable accelerator is an error")
+_GPU = _parent(
+    "--gpu", action="append", default=[], metavar="ARCH", help="judge for this GPU (sm_89, gfx1100); may be repeated"
+)
+_DRIVER = _parent("--driver", default="", metavar="VERSION", help="judge for this NVIDIA driver (550.54.14)")
+_NO_EXTRA_INDEX = _parent(
+    "--no-extra-index", action="store_true", help="plan with the installer's configured index alone"
+)
+_STRICT = _parent("--strict", action="store_true", help="a warning also gives exit status 1")
+_IGNORE = _parent(
+    "--ignore", action="append", default=[], metavar="CODE", help="leave out findings with this code; may be repeated"
+)
+_TEXT_ONLY = _parent("--text-only", action="store_true", help="never look at this machine")
+_APPLY = _parent("--apply", action="store_true", help="carry the plan out, after asking")
+_YES = _parent("--yes", action="store_true", help="do not ask")
+_USER = _parent("--user", action="store_true", help="in the user's site-packages")
+_SITECUSTOMIZE = _parent("--sitecustomize", action="store_true", help="as a block in sitecustomize.py, not a .pth file")
+_FORMAT = _parent(
+    "--format",
+    choices=("text", "json", "markdown"),
+    default="text",
+    help="markdown is a bug report that is safe to post",
+)
+_JSON = _parent(
+    "--json", dest="format", action="store_const", const="json", default="text", help="short for --format json"
+)
+_VERBOSE = _parent("-v", "--verbose", action="store_true", help="show everything")
+_OUTPUT = _parent("-o", "--output", metavar="PATH", help="write the result there")
+
+_JUDGING = [_REQUIRE_GPU, _GPU, _DRIVER, _NO_EXTRA_INDEX, _STRICT, _IGNORE]
+_REPORTING = [_FORMAT, _JSON, _VERBOSE, _OUTPUT]
+_CHECKING = [_MODULES, _PYTHON, _FROM, _QUICK, _TIMEOUT, *_JUDGING, *_REPORTING]
+
+# Each command's purpose and parents.
 COMMANDS = {
-    "check": (
-        "check torch and its extensions (the default)",
-        f"modules --python --from --quick --timeout {_JUDGING} {_OUTPUT}",
-    ),
+    "check": ("check torch and its extensions (the default)", _CHECKING),
     "explain": (
         "explain a pasted traceback or a log",
-        f"file --text-only --python --quick --timeout {_JUDGING} {_OUTPUT}",
+        [_LOG, _TEXT_ONLY, _PYTHON, _QUICK, _TIMEOUT, *_JUDGING, *_REPORTING],
     ),
     "run": (
         "run a command, and explain it if torch makes it fail",
-        f"--quick --timeout --no-extra-index --ignore {_OUTPUT} argv",
+        [_QUICK, _TIMEOUT, _NO_EXTRA_INDEX, _IGNORE, *_REPORTING, _COMMAND_LINE],
     ),
-    "fix": (
-        "print the plan that mends every error, or carry it out",
-        f"modules --apply --yes --python --from --quick --timeout {_JUDGING} {_OUTPUT}",
-    ),
+    "fix": ("print the plan that mends every error, or carry it out", [_APPLY, _YES, *_CHECKING]),
     "libs": (
         "show what something loads, from where, and why",
-        f"target --python --timeout --no-extra-index --strict --ignore {_OUTPUT}",
+        [_TARGET, _PYTHON, _TIMEOUT, _NO_EXTRA_INDEX, _STRICT, _IGNORE, *_REPORTING],
     ),
     "snapshot": (
         "save the facts, to judge or compare elsewhere",
-        "modules --python --quick --timeout --format --json -o",
+        [_MODULES, _PYTHON, _QUICK, _TIMEOUT, _FORMAT, _JSON, _OUTPUT],
     ),
-    "diff": ("compare snapshots or ldd listings", f"files {_OUTPUT}"),
-    "codes": ("list the causes, or describe one", "code --format --json -o"),
-    "hook": ("explain every torch failure of an environment as it happens", "action --python --user --sitecustomize"),
+    "diff": ("compare snapshots or ldd listings", [_FILES, *_REPORTING]),
+    "codes": ("list the causes, or describe one", [_CODE, _FORMAT, _JSON, _OUTPUT]),
+    "hook": ("explain every torch failure of an environment as it happens", [_ACTION, _PYTHON, _USER, _SITECUSTOMIZE]),
 }
+# The word after one of these is its value, even if it is also a command's name.
+_TAKE_A_VALUE = ("--python", "--from", "--timeout", "--gpu", "--driver", "--ignore", "-o", "--output")
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -139,31 +136,26 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"torchdoctor {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    parsers = {
-        name: commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        for name, (purpose, _) in COMMANDS.items()
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands = {
+        name: subparsers.add_parser(name, help=purpose, description=purpose, parents=parents, allow_abbrev=False)
+        for name, (purpose, parents) in COMMANDS.items()
     }
-    argv = list(argv)
-    if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help", "--version")):
-        named = next(
-            (
-                word
-                for before, word in zip(["", *argv], argv)
-                if word in COMMANDS and "metavar" not in _OPTIONS.get(before, {})
-            ),
-            None,
-        )
-        argv = [argv.pop(argv.index(named)) if named else "check", *argv]
-    if argv[0] not in COMMANDS:
-        return parser.parse_args(argv)
-    command, accepted = parsers[argv[0]], COMMANDS[argv[0]][1].split()
-    for name in accepted:
-        command.add_argument(name, *filter(None, [_LONG_NAMES.get(name)]), **_OPTIONS[name])
-    # Every command can then read every option.
-    defaults = {
-        settings.get("dest", name.lstrip("-").replace("-", "_")): settings.get("default")
-        for name, settings in _OPTIONS.items()
-    }
-    given = command.parse_args(argv[1:]) if "argv" in accepted else command.parse_intermixed_args(argv[1:])
-    return argparse.Namespace(**{**defaults, **vars(given), "command": argv[0]})
+    name, *rest = _with_command_first(list(argv))
+    if name not in commands:
+        return parser.parse_args(argv)  # which prints the help, the version or an error
+    # What follows the options of `run` is another program's command line.
+    given = commands[name].parse_args(rest) if name == "run" else commands[name].parse_intermixed_args(rest)
+    # cli/common.py reads the options of `check` for every command.
+    defaults = commands["check"].parse_args([])
+    return argparse.Namespace(**{**vars(defaults), **vars(given), "command": name})
+
+
+def _with_command_first(argv: list[str]) -> list[str]:
+    """The command may come after options, and is `check` where there is none."""
+    if argv and (not argv[0].startswith("-") or argv[0] in ("-h", "--help", "--version")):
+        return argv
+    for index, word in enumerate(argv):
+        if word in COMMANDS and argv[index - 1] not in _TAKE_A_VALUE:
+            return [word, *argv[:index], *argv[index + 1 :]]
+    return ["check", *argv]
