@@ -10,25 +10,34 @@ from torchdoctor import causes
 from torchdoctor.cli import common
 
 _WIDTH = 100
+_CODE_WIDTH = 23
 
 
 def main(options: Namespace) -> int:
     if options.code:
         common.check_code(options.code)
     codes = [options.code] if options.code else sorted(causes.CAUSES)
-    paragraphs = {code: [" ".join(each.split()) for each in causes.describe(code).split("\n\n")] for code in codes}
+    descriptions = {code: _paragraphs(code) for code in codes}
     if options.format == "json":
-        output = json.dumps(
-            {"schema": 1, "codes": {code: "\n\n".join(each) for code, each in paragraphs.items()}}, indent=2
-        )
-    elif options.code or options.format == "markdown":
-        heading = "## {}" if options.format == "markdown" else "{}"
-        blocks = [block for code, each in paragraphs.items() for block in (heading.format(code), *each)]
-        output = "\n\n".join(textwrap.fill(block, _WIDTH, break_on_hyphens=False) for block in blocks)
+        texts = {code: "\n\n".join(paragraphs) for code, paragraphs in descriptions.items()}
+        output = json.dumps({"schema": 1, "codes": texts}, indent=2)
+    elif options.format == "markdown":
+        output = "\n\n".join(_section(f"## {code}", paragraphs) for code, paragraphs in descriptions.items())
+    elif options.code:
+        output = _section(options.code, descriptions[options.code])
     else:
-        output = "\n".join(
-            textwrap.fill(f"{code:23}{each[0]}", _WIDTH, subsequent_indent=" " * 23)
-            for code, each in paragraphs.items()
-        )
+        output = "\n".join(_row(code, paragraphs[0]) for code, paragraphs in descriptions.items())
     common.emit(options, lambda paint: output)
     return 0
+
+
+def _paragraphs(code: str) -> list[str]:
+    return [" ".join(paragraph.split()) for paragraph in causes.describe(code).split("\n\n")]
+
+
+def _section(heading: str, paragraphs: list[str]) -> str:
+    return "\n\n".join(textwrap.fill(block, _WIDTH, break_on_hyphens=False) for block in (heading, *paragraphs))
+
+
+def _row(code: str, summary: str) -> str:
+    return textwrap.fill(code.ljust(_CODE_WIDTH) + summary, _WIDTH, subsequent_indent=" " * _CODE_WIDTH)

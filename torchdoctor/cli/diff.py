@@ -20,7 +20,7 @@ from torchdoctor.share.diff import compare
 
 
 def main(options: Namespace) -> int:
-    files = [each for path in options.files for each in _expand(path)]
+    files = [file for path in options.files for file in _expand(path)]
     if len(files) < 2:
         raise InputError("diff needs two files or more, or a folder that holds them")
     result = compare(map(_side, files))
@@ -31,21 +31,25 @@ def main(options: Namespace) -> int:
     if options.format == "markdown":
         output = markdown.fenced(common.redacted_text(output, Snapshot()).split("\n"))
     common.emit(options, lambda paint: output)
-    return int(not result.same)
+    return 0 if result.same else 1
 
 
 def _expand(path: str) -> list[str]:
-    return (
-        [os.path.join(path, name) for name in list_folder(path) if name.endswith(".json")]
-        if os.path.isdir(path)
-        else [path]
-    )
+    if not os.path.isdir(path):
+        return [path]
+    return [os.path.join(path, name) for name in list_folder(path) if name.endswith(".json")]
+
+
+def _looks_like_json(data: bytes) -> bool:
+    """In UTF-8 or UTF-16, with or without a byte order mark. One bracket could start a log's time stamp."""
+    start = data[:100].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    return start.startswith((b"{", b"[["))
 
 
 def _side(path: str) -> aspects.Side:
     with common.opened(path) as file:
         data = file.read(store.MAX_BYTES + 1)
-    if data[:100].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith((b"{", b"[[")):
+    if _looks_like_json(data):
         return aspects.of_snapshot(path, store.loads(data, path))
     if len(data) > store.MAX_BYTES:
         raise InputError(f"{path} is larger than {store.MAX_BYTES >> 20} MB; pass only the part with the listing")

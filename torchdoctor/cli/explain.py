@@ -31,13 +31,7 @@ def main(options: Namespace) -> int:
 
 def _is_examined_environment(site: str, request: Request) -> bool:
     """By the paths as text: touching one that a log names could reach out to a network share."""
-    known = (
-        {
-            spelling
-            for entry in examine_target(request).interpreter.path
-            for spelling in (entry, os.path.realpath(entry))
-        }
-        if site
-        else set()
-    )
-    return os.path.normpath(site) in known
+    if not site:
+        return False
+    entries = examine_target(request).interpreter.path
+    return os.path.normpath(site) in {*entries, *map(os.path.realpath, entries)}

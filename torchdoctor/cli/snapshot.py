@@ -16,15 +16,19 @@ from torchdoctor.share import store
 
 def main(options: Namespace) -> int:
     if options.output and (options.output.endswith(("/", os.sep)) or os.path.isdir(options.output)):
-        try:
-            os.makedirs(options.output, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot write in {options.output}: {error.strerror}") from None
-        host = re.sub(r"[^\w.-]", "_", platform.node()) or "host"
-        options.output = os.path.join(options.output, f"{host}.{'md' if options.format == 'markdown' else 'json'}")
+        options.output = _file_for_this_host(options.output, "md" if options.format == "markdown" else "json")
     snapshot = common.examine(replace(common.request_of(options), read_gpu_code=True))
     if options.format == "markdown":
         common.report_on(snapshot, Policy(), options)
     else:
         common.emit(options, lambda paint: store.dumps(common.redacted(snapshot)).rstrip())
     return 0
+
+
+def _file_for_this_host(folder: str, extension: str) -> str:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+    host = re.sub(r"[^\w.-]", "_", platform.node()) or "host"
+    return os.path.join(folder, f"{host}.{extension}")

@@ -31,6 +31,9 @@ _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\ufeff\0", "''\"\"  
 _MID_WORD = re.compile(r"(?![\w.-]+(?:==| +)\d|\S*@|\S+ =>) ?[a-z\d_/.:]")  # and not a package list, a prompt or ldd
 _NO_HEX = str.maketrans("", "", "0123456789abcdef")
 _TERMINAL_WIDTHS = range(40, 241)
+# People set a terminal to 80, 100 or 120 columns, so even one longest line of such a width was probably cut.
+_ROUND_WIDTHS = range(40, 241, 20)
+_TABLE_BARS = ("|", "│", "┃")
 _ELLIPSIS = " ..."
 
 
@@ -38,7 +41,7 @@ def clean(text: str) -> str:
     text = _ESCAPES.sub("", text).translate(_PUNCTUATION)
     if "&quot;" in text or "&#39;" in text or "&lt;module" in text:
         text = html.unescape(_HUGE_ENTITY.sub("&amp;", text))
-    if text.count("\\n") > max(1, 2 * text.count("\n")) and "\\n  File " in text:  # a traceback inside a JSON string
+    if _is_json_string(text):
         text = re.sub(r'\\(["\\n])', lambda match: "\n" if match[1] == "n" else match[1], text)
     lines = ["" if _FENCE.match(line) else line for line in _LINE_END.split(text)]
     lines = [_strip(line) for line in _unwrap(_separate_streams(lines))]
@@ -64,36 +67,47 @@ def shorten(text: str, limit: int) -> str:
     return (room[:end].rstrip() + _ELLIPSIS).lstrip()
 
 
+def _is_json_string(text: str) -> bool:
+    """Whether it is a traceback whose line ends are written as a backslash and an n."""
+    return "\\n  File " in text and text.count("\\n") > max(1, 2 * text.count("\n"))
+
+
 def _strip(line: str) -> str:
     prefix = _PREFIX.match(line)
     body = line[prefix.end() :] if prefix else line
-    return body.rstrip(" \t|│┃") if body.rstrip().endswith(tuple("|│┃")) else body
+    return body.rstrip(" \t|│┃") if body.rstrip().endswith(_TABLE_BARS) else body
+
+
+def _was_wrapped(lines: list[str], width: int) -> bool:
+    """Whether the longest lines, which have this width, were cut at a terminal's edge."""
+    if width not in _TERMINAL_WIDTHS:
+        return False
+    longest = [(line, after) for line, after in zip(lines, [*lines[1:], ""]) if len(line) == width]
+    if any(line.endswith(_TABLE_BARS) for line, _ in longest):
+        return False
+    # One line that is repeated with other numbers or addresses has one length for a simpler reason.
+    endings = {line[-20:].translate(_NO_HEX) for line, _ in longest}
+    is_cut_in_a_word = any("Error" in line and _MID_WORD.match(after) for line, after in longest)
+    return len(endings) > 1 or is_cut_in_a_word or width in _ROUND_WIDTHS
 
 
 def _unwrap(lines: list[str]) -> list[str]:
-    """Join lines that a terminal cut at its edge, which shows as different lines of just the greatest length."""
+    """Join lines that a terminal cut at its edge."""
     width = max(map(len, lines), default=0)
-    if width not in _TERMINAL_WIDTHS:
-        return lines
-    longest = [(line, after) for line, after in zip(lines, [*lines[1:], ""]) if len(line) == width]
-    has_several = len({line[-20:].translate(_NO_HEX) for line, _ in longest}) > 1
-    is_cut_in_a_word = any("Error" in line and _MID_WORD.match(after) for line, after in longest)
-    if any(line.endswith(tuple("|│┃")) for line, _ in longest) or not (
-        has_several or is_cut_in_a_word or width % 20 == 0
-    ):
+    if not _was_wrapped(lines, width):
         return lines
     groups: list[list[str]] = []
     for line in lines:
-        is_rest = groups and len(groups[-1][-1]) == width and not _STARTS_AFRESH.match(_strip(line))
-        if is_rest and not _shares_prefix(groups[-1][0], line):
+        if groups and len(groups[-1][-1]) == width and _can_continue(groups[-1][0], line):
             groups[-1].append(line)
         else:
             groups.append([line])
     return ["".join(group) for group in groups]
 
 
-def _shares_prefix(first: str, second: str) -> bool:
-    return bool(_PREFIX.match(first) and _PREFIX.match(second))
+def _can_continue(first: str, line: str) -> bool:
+    both_have_prefixes = _PREFIX.match(first) and _PREFIX.match(line)
+    return not both_have_prefixes and not _STARTS_AFRESH.match(_strip(line))
 
 
 def _separate_streams(lines: list[str]) -> list[str]:

@@ -48,12 +48,12 @@ def read_ldd(text: str) -> Listing:
             listing.dynamic[key] = match[2]
         elif not _SUBJECT.search(line):
             continue
-        if subject not in listing.files[-1:]:
-            listing.files.append(subject)
+        listing.files.append(subject)
     listing.libraries = list(dict.fromkeys(listing.libraries))
     listing.files = list(dict.fromkeys(listing.files))
     is_finished = _RESOLVED.search(last) or _BARE.match(last) or _DYNAMIC.search(last)
-    if listing.files and not is_finished and (_SUBJECT.search(last) or _UNFINISHED.match(last)):
+    is_begun = _SUBJECT.search(last) or _UNFINISHED.match(last)
+    if listing.files and is_begun and not is_finished:
         listing.cut_off = subject
     return listing
 

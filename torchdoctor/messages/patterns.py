@@ -33,11 +33,12 @@ def find(text: str, rows: Iterable[Message] | None = None) -> list[Hit]:
     hits: list[Hit] = []
     taken: set[int] = set()
     for message in messages().values() if rows is None else rows:
-        if message.cue.replace(" ", "") in squeezed:
-            for cue in _distinct_cues(text, message.cue):
-                if cue.start() not in taken and (match := _match_around(text, cue, message)):
-                    hits.append(Hit(message, match))
-                    taken.add(cue.start())
+        if message.cue.replace(" ", "") not in squeezed:
+            continue
+        for cue in _distinct_cues(text, message.cue):
+            if cue.start() not in taken and (match := _match_around(text, cue, message)):
+                hits.append(Hit(message, match))
+                taken.add(cue.start())
     return sorted(hits, key=lambda hit: hit.match.start())
 
 

@@ -66,7 +66,8 @@ def _encoding(start: bytes, name: str) -> str:
         if start.startswith(mark):
             return encoding
     even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) * 0.35 and min(even, odd) < len(start) * 0.02:
+    every_other_byte_is_zero = max(even, odd) > len(start) * 0.35 and min(even, odd) < len(start) * 0.02
+    if every_other_byte_is_zero:
         return "utf-16-le" if odd > even else "utf-16-be"
     controls = len(re.findall(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]", start))
     if _BINARY.match(start) or controls > max(len(start) // 20, 4):
@@ -100,7 +101,7 @@ class Excerpts:
         if not self._offset:
             return clean("".join(self._pieces))
         tail = self._search(final=True)
-        kept = [each for group in (*self._first.values(), *self._last.values()) for each in group]
+        kept = [excerpt for group in (*self._first.values(), *self._last.values()) for excerpt in group]
         stretches: list[str] = []
         end = 0
         for start, excerpt in sorted([(0, self._head), *kept, tail]):
@@ -119,7 +120,8 @@ class Excerpts:
         # One pass to learn which words occur spares a pass for each of a hundred cues.
         words = set(text.encode("ascii", "replace").decode().translate(_TO_WORDS).split())
         for cue, rows in self._rows.items():
-            if words.issuperset(cue.translate(_TO_WORDS).split()[1:] or ()):
+            # The first word may be joined to a colour code or a prefix.
+            if words.issuperset(cue.translate(_TO_WORDS).split()[1:]):
                 self._keep(text, cue, rows, end)
         start = max(end - _BEFORE, 0)
         self._pieces, self._waiting = [text[start:]], len(text) - start

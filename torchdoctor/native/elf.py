@@ -45,17 +45,18 @@ def read(data: Data, path: str) -> Binary:
     versions: dict[str, tuple[str, ...]] = {}
     for library, version, _ in elf.version_needs():
         versions[library] = (*versions.get(library, ()), version)
+    interpreter = elf.first_segment(_PT_INTERP)
     return Binary(
         path,
         "linux",
         machines,
-        soname="".join(elf.strings(_DT_SONAME)[:1]),
+        soname=elf.first_string(_DT_SONAME),
         needed=tuple(elf.strings(_DT_NEEDED)),
         rpath=elf.search_path(_DT_RPATH),
         runpath=elf.search_path(_DT_RUNPATH),
         versions_needed=versions,
         versions_defined=tuple(elf.version_definitions()),
-        interpreter="".join([elf.text(s.offset) for s in elf.segments if s.kind == _PT_INTERP][:1]),
+        interpreter=elf.text(interpreter.offset) if interpreter else "",
         execstack=any(segment.kind == _PT_GNU_STACK and segment.flags & _PF_X for segment in elf.segments),
     )
 
@@ -115,6 +116,9 @@ class _Elf:
             chunk = self.data[offset : offset + 65536]
         return chunk.partition(b"\0")[0].decode("utf-8", "surrogateescape")
 
+    def first_segment(self, kind: int) -> _Segment | None:
+        return next((segment for segment in self.segments if segment.kind == kind), None)
+
     def _segment(self, offset: int) -> _Segment:
         if self.wide:
             return _Segment(*self.unpack("IIQQ8xQ", offset))
@@ -134,7 +138,7 @@ class _Elf:
     def dynamic(self) -> dict[int, list[int]]:
         entries: dict[int, list[int]] = {}
         layout, step = ("QQ", 16) if self.wide else ("II", 8)
-        for segment in [segment for segment in self.segments if segment.kind == _PT_DYNAMIC][:1]:
+        if segment := self.first_segment(_PT_DYNAMIC):
             for number in range(min(segment.size // step, _MAX_RECORDS)):
                 tag, value = self.unpack(layout, segment.offset + step * number)
                 if not tag:
@@ -157,8 +161,12 @@ class _Elf:
     def strings(self, tag: int) -> list[str]:
         return [self.text(self._strings_at + offset) for offset in self.dynamic.get(tag, ())]
 
+    def first_string(self, tag: int) -> str:
+        return next(iter(self.strings(tag)), "")
+
     def search_path(self, tag: int) -> tuple[str, ...]:
-        return tuple(entry for value in self.strings(tag)[:1] if value for entry in value.split(":"))
+        value = self.first_string(tag)
+        return tuple(value.split(":")) if value else ()
 
     @cached_property
     def string_table(self) -> str:

@@ -51,8 +51,8 @@ def _cuda_targets(data: Data, position: int, end: int) -> Iterator[str]:
         while entry + _ENTRY.size <= position:
             kind, header_size, size, architecture, flags = _ENTRY.unpack_from(data, entry)
             if kind in _KINDS:
-                suffix = "".join(letter for flag, letter in _SUFFIXES.items() if flags & flag)
-                yield f"{_KINDS[kind]}_{architecture}{suffix[:1]}"
+                suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
+                yield f"{_KINDS[kind]}_{architecture}{suffix}"
             entry += max(header_size + size, _ENTRY.size)
 
 
@@ -75,7 +75,9 @@ def _bundle_index(index: bytes) -> tuple[set[str], int]:
     """The targets of a plain bundle, and its length."""
     targets: set[str] = set()
     position, length = len(_BUNDLE_MAGIC) + 8, 0
-    for _ in range(int.from_bytes(index[position - 8 : position], "little") if index.startswith(_BUNDLE_MAGIC) else 0):
+    if not index.startswith(_BUNDLE_MAGIC):
+        return targets, length
+    for _ in range(int.from_bytes(index[position - 8 : position], "little")):
         if position + _BUNDLE_ENTRY.size > len(index):
             break
         offset, size, id_length = _BUNDLE_ENTRY.unpack_from(index, position)

@@ -59,7 +59,7 @@ class _Headers(io.RawIOBase):
 def read(data: Data, path: str) -> Binary:
     image = _Image(data)
     header = image.headers[-1]
-    machines = tuple(_MACHINES.get(each.header.cputype, "unknown") for each in image.headers)
+    machines = tuple(_MACHINES.get(part.header.cputype, "unknown") for part in image.headers)
     segments = _commands(header, mach_o.LC_SEGMENT_64)
     floors = [command.minos for command, _ in _commands(header, mach_o.LC_BUILD_VERSION)]
     floors += [command.version for command, _ in _commands(header, mach_o.LC_VERSION_MIN_MACOSX)]
@@ -67,7 +67,7 @@ def read(data: Data, path: str) -> Binary:
         path,
         "macos",
         machines,
-        soname="".join(_names(header, mach_o.LC_ID_DYLIB)[:1]),
+        soname=next(iter(_names(header, mach_o.LC_ID_DYLIB)), ""),
         needed=_names(header, *_REQUIRED),
         optional=_names(header, mach_o.LC_LOAD_WEAK_DYLIB),
         rpath=_names(header, mach_o.LC_RPATH),

@@ -29,7 +29,7 @@ def read(data: Data, path: str) -> Binary:
         machines,
         needed=tuple(_text(entry.dll) for entry in _entries(image, "IMPORT")),
         optional=tuple(_text(entry.dll) for entry in _entries(image, "DELAY_IMPORT")),
-        file_version="".join(versions[:1]),
+        file_version=versions[0] if versions else "",
     )
 
 

@@ -168,7 +168,8 @@ def _as_spelled_on_disk(path: str) -> str:
         return path
     folder, name = os.path.split(path)
     try:
-        return os.path.join(folder, next((each for each in os.listdir(folder) if each.lower() == name.lower()), name))
+        spellings = (entry for entry in os.listdir(folder) if entry.lower() == name.lower())
+        return os.path.join(folder, next(spellings, name))
     except (OSError, ValueError):
         return path
 

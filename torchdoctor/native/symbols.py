@@ -73,13 +73,17 @@ def contrast(wanted: str, nearest: str) -> tuple[str, str]:
 
     def cut(text: str) -> str:
         rest = text[start : start + _READABLE // 2]
-        return text[:opening] + "..., " * (start > opening) + rest + "...)" * (len(text) > start + len(rest))
+        before = "..., " if start > opening else ""
+        after = "...)" if len(text) > start + len(rest) else ""
+        return text[:opening] + before + rest + after
 
-    return cut(first), cut(second) if second.startswith(first[:opening]) else second
+    has_same_name = second.startswith(first[:opening])
+    return cut(first), (cut(second) if has_same_name else second)
 
 
 def _special_member(match: re.Match[str]) -> str:
-    return f"{match[1]}::{'~' * (match[2] == 'd')}{match[1]}"
+    name, is_destructor = match[1], match[2] == "d"
+    return f"{name}::~{name}" if is_destructor else f"{name}::{name}"
 
 
 def nearest(symbol: str, candidates: Iterable[str]) -> str:
@@ -97,4 +101,6 @@ def _stem(symbol: str) -> str:
     position = start.end()
     while length := re.match(r"\d{1,4}", symbol[position : position + 4]):
         position += length.end() + int(length[0])
-    return symbol[: position + symbol.startswith(("C", "D"), position)]
+    if symbol.startswith(("C", "D"), position):  # a constructor or a destructor
+        position += 1
+    return symbol[:position]

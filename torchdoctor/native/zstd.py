@@ -2,6 +2,8 @@
 
 A compressed ROCm bundle lists its targets in its first bytes. Python before 3.14 cannot read the format, and a
 compiled dependency might be the very thing that fails to load, so this decodes the first block and no more.
+
+Delete this file when the oldest Python that we support is 3.14, and use `compression.zstd`.
 """
 
 from __future__ import annotations

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from torchdoctor.model.comparison import Comparison, Group
 from torchdoctor.render.terminal import safe
 
-_SHOWN = 15
+_MEMBERS_SHOWN = 4
+_DIFFERENCES_SHOWN = 15
 
 
 def render(comparison: Comparison, *, verbose: bool) -> str:
     first, *others = comparison.groups
+    is_pair = [len(group.members) for group in comparison.groups] == [1, 1]
     if not others:
         lines = [f"No difference that matters between {_members(first, verbose)}."]
-    elif len(others) == 1 and len(first.members) == len(others[0].members) == 1:
+    elif is_pair:
         lines = [
             *_differences(others[0], verbose),
             "",
@@ -29,24 +31,27 @@ def render(comparison: Comparison, *, verbose: bool) -> str:
 
 
 def _members(group: Group, verbose: bool) -> str:
-    shown = group.members if verbose else group.members[:4]
-    return ", ".join(shown) + f" and {len(group.members) - len(shown)} more" * (len(shown) < len(group.members))
+    if verbose or len(group.members) <= _MEMBERS_SHOWN:
+        return ", ".join(group.members)
+    return f"{', '.join(group.members[:_MEMBERS_SHOWN])} and {len(group.members) - _MEMBERS_SHOWN} more"
 
 
 def _heading(sign: str, group: Group, verbose: bool) -> Iterator[str]:
-    yield f"{sign} {f'{len(group.members)} alike: ' * (len(group.members) > 1)}{_members(group, verbose)}"
+    count = f"{len(group.members)} alike: " if len(group.members) > 1 else ""
+    yield f"{sign} {count}{_members(group, verbose)}"
     yield from (f"    {problem}" for problem in group.problems)
 
 
 def _differences(group: Group, verbose: bool) -> Iterator[str]:
-    shown = group.differences if verbose else group.differences[:_SHOWN]
-    for each in shown:
-        yield (
-            f"{each.kind} {each.name}"
-            + f", for {each.within}" * bool(each.within)
-            + "  <- the likely cause" * each.suspect
-        )
-        yield f"  - {each.reference or '(none)'}"
-        yield f"  + {each.value or '(none)'}"
+    shown = group.differences if verbose else group.differences[:_DIFFERENCES_SHOWN]
+    for difference in shown:
+        title = f"{difference.kind} {difference.name}"
+        if difference.within:
+            title += f", for {difference.within}"
+        if difference.suspect:
+            title += "  <- the likely cause"
+        yield title
+        yield f"  - {difference.reference or '(none)'}"
+        yield f"  + {difference.value or '(none)'}"
     if len(shown) < len(group.differences):
         yield f"and {len(group.differences) - len(shown)} more; -v shows all"

@@ -16,25 +16,31 @@ def lines(step: Step, shell: str) -> list[str]:
     if isinstance(step, SetEnv):
         return [_assign(step.name, step.value, shell)]
     if isinstance(step, Manual):
-        return [command(step.command, shell)] * bool(step.command)
+        return [command(step.command, shell)] if step.command else []
     return _run(step, shell)
 
 
 def command(argv: Sequence[str], shell: str) -> str:
     words = [quote(word, shell) for word in argv]
     # PowerShell takes a quoted first word for a string, not a program.
-    return " ".join(["&", *words] if shell == "powershell" and words[:1] != list(argv[:1]) else words)
+    if shell == "powershell" and argv and words[0] != argv[0]:
+        words.insert(0, "&")
+    return " ".join(words)
 
 
 def quote(word: str, shell: str) -> str:
-    is_windows = shell in ("powershell", "cmd")
-    if (_WINDOWS_WORD if is_windows else _POSIX_WORD).fullmatch(word):
+    is_plain = _WINDOWS_WORD.fullmatch(word) if shell in ("powershell", "cmd") else _POSIX_WORD.fullmatch(word)
+    if is_plain:
         return word
     if shell == "cmd":  # nothing stops it from expanding %NAME% inside quotes, so each % stands outside them
-        return "^%".join(
-            '"' + re.sub(r"(?<!\\)(\\+)$", r"\1\1", part.replace('"', '""')) + '"' for part in word.split("%")
-        )
+        return "^%".join(map(_quote_for_cmd, word.split("%")))
     return _literal(word, shell)
+
+
+def _quote_for_cmd(part: str) -> str:
+    """Backslashes before the closing quote are doubled, or they would escape it."""
+    escaped = re.sub(r"(?<!\\)(\\+)$", r"\1\1", part.replace('"', '""'))
+    return f'"{escaped}"'
 
 
 def _literal(word: str, shell: str) -> str:

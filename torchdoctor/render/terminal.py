@@ -54,7 +54,9 @@ def progress(stream: IO[str] | None) -> Iterator[Callable[[str], None]]:
 
 def _has_escapes(stream: IO[str] | None) -> bool:
     is_legacy_console = os.name == "nt" and not os.environ.keys() & {"WT_SESSION", "TERM_PROGRAM", "TERM"}
+    if stream is None or is_legacy_console or os.environ.get("TERM") == "dumb":
+        return False
     try:
-        return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb" and not is_legacy_console
+        return stream.isatty()
     except (AttributeError, ValueError):  # a stand-in for a file, or a closed one
         return False

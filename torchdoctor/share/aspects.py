@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from torchdoctor.messages.listings import CURRENT_DIRECTORY, Listing
 from torchdoctor.model import paths
+from torchdoctor.model.packages import Package
 from torchdoctor.model.snapshot import Library, Snapshot
 
 KINDS = ("build", "package", "driver", "host", "variable", "library", "file")  # likeliest cause first
 
 _OWN_PREFIX = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX")
 NOT_FOUND = "not found"
+_DEVICE_LIST = re.compile(r"(\d+|GPU-[\w-]+)(,(\d+|GPU-[\w-]+))*")
 
 
 class Key(NamedTuple):
@@ -34,10 +36,12 @@ class Side:
 
 def of_snapshot(label: str, snapshot: Snapshot) -> Side:
     values = {key: _relative(value, snapshot) for key, value in _aspects(snapshot) if value}
-    minor = {
-        Key("package", each.key) for each in snapshot.packages if not (each.modules or each.conda_build or each.tags)
-    }
+    minor = {Key("package", package.key) for package in snapshot.packages if _is_minor(package)}
     return Side(label, values, snapshot=snapshot, minor=minor)
+
+
+def _is_minor(package: Package) -> bool:
+    return not (package.modules or package.conda_build or package.tags)
 
 
 def of_listing(label: str, listing: Listing) -> Side:
@@ -53,17 +57,9 @@ def of_listing(label: str, listing: Listing) -> Side:
 
 
 def _aspects(snapshot: Snapshot) -> Iterator[tuple[Key, str]]:
-    host, hardware = snapshot.host, snapshot.hardware
-    yield (
-        Key("build", "python"),
-        " ".join(
-            [
-                snapshot.interpreter.version,
-                snapshot.interpreter.machine,
-                "free-threaded" * snapshot.interpreter.free_threaded,
-            ]
-        ).strip(),
-    )
+    host, hardware, interpreter = snapshot.host, snapshot.hardware, snapshot.interpreter
+    threading = "free-threaded" if interpreter.free_threaded else ""
+    yield Key("build", "python"), f"{interpreter.version} {interpreter.machine} {threading}".strip()
     for package in snapshot.packages:
         if package.build:
             abi = {True: ", C++11 ABI", False: ", older C++ ABI", None: ""}[package.build.cxx11_abi]
@@ -74,21 +70,14 @@ def _aspects(snapshot: Snapshot) -> Iterator[tuple[Key, str]]:
     yield Key("driver", "NVIDIA driver"), hardware.driver.version
     yield Key("driver", "NVIDIA kernel module"), hardware.driver.kernel_version
     yield Key("driver", "cuInit error"), str(hardware.driver.cuda_status or "")
-    yield (
-        Key("driver", "devices without access"),
-        ", ".join(node.path for node in hardware.nodes if not node.accessible),
-    )
+    closed = [node.path for node in hardware.nodes if not node.accessible]
+    yield Key("driver", "devices without access"), ", ".join(closed)
     yield Key("host", "system"), host.description
     yield Key("host", "libc"), f"{host.libc} {host.libc_version}".strip()
     yield Key("host", "address-space limit"), str(host.address_limit or "")
     for name, value in snapshot.variables.items():
-        # Each rank of a job is given its own device, which is no difference between nodes.
-        is_choice = name.endswith("_VISIBLE_DEVICES") and re.fullmatch(r"(\d+|GPU-[\w-]+)(,(\d+|GPU-[\w-]+))*", value)
         if name not in _OWN_PREFIX:
-            yield (
-                Key("variable", name),
-                "(names devices)" if is_choice and not snapshot.failures else value or "(empty)",
-            )
+            yield Key("variable", name), _variable(name, value, snapshot)
     for library in reversed(snapshot.libraries):
         yield Key("library", library.name), _place(library)
     for damage in snapshot.damage:
@@ -97,13 +86,22 @@ def _aspects(snapshot: Snapshot) -> Iterator[tuple[Key, str]]:
         yield Key("file", f"{shadow.module} is hidden by"), shadow.path
 
 
+def _variable(name: str, value: str, snapshot: Snapshot) -> str:
+    # Each rank of a job is given its own device, which is no difference between nodes that work.
+    if name.endswith("_VISIBLE_DEVICES") and _DEVICE_LIST.fullmatch(value) and not snapshot.failures:
+        return "(names devices)"
+    return value or "(empty)"
+
+
 def _place(library: Library) -> str:
     if library.via == CURRENT_DIRECTORY:
         return f"{library.path} in {CURRENT_DIRECTORY}"
+    if not library.path:
+        return NOT_FOUND
     site, _ = paths.split_site(library.path)
-    return (
-        f"<site-packages>/{paths.short(library.path)}" if site else re.sub("^/usr(?=/lib)", "", library.path)
-    ) or NOT_FOUND
+    if site:
+        return f"<site-packages>/{paths.short(library.path)}"
+    return re.sub("^/usr(?=/lib)", "", library.path)  # /lib is a link to /usr/lib on most systems
 
 
 def _relative(value: str, snapshot: Snapshot) -> str:

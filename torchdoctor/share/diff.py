@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from torchdoctor import causes
 from torchdoctor.model import paths
@@ -15,36 +16,46 @@ def compare(sides: Iterable[Side]) -> Comparison:
     alike: dict[object, list[Side]] = {}
     notes = []
     for side in sides:
-        failing = frozenset(failure.key for failure in side.snapshot.failures) if side.snapshot else None
-        group = alike.setdefault(
-            (frozenset(each for each in side.values.items() if each[0] not in side.minor), failing), []
-        )
-        group.append(Side(side.label, {}) if group else side)  # of a thousand nodes, only one of each kind is kept
+        group = alike.setdefault(_fingerprint(side), [])
+        # Of a thousand nodes, only the first of each kind is kept whole.
+        group.append(Side(side.label, {}) if group else side)
         if side.listing and side.listing.cut_off is not None:
             notes.append(f"{side.label} is cut off; what is missing from it is not counted")
-    first, *others = sorted(alike.values(), key=len, reverse=True)
-    reference, (problems, blamed) = first[0], _judge(first[0])
-    members, groups = [side.label for side in first], []
+    largest, *others = sorted(alike.values(), key=len, reverse=True)
+    reference = largest[0]
+    problems, blamed = _judge(reference)
+    members = [side.label for side in largest]
+    groups = []
     for group in others:
-        own_problems, own_blamed = _judge(group[0])
-        notes += [
-            f"{short.label} ends early; what is missing from it is not counted"
-            for short, long in ((reference, group[0]), (group[0], reference))
-            if _ends_early(short, long)
-        ]
-        differences = sorted(set(_differences(reference, group[0], blamed | own_blamed)), key=_likelihood)
-        if differences or (len(own_problems) != len(problems) and reference.snapshot and group[0].snapshot):
-            groups.append(Group(tuple(side.label for side in group), own_problems, _once(differences)))
+        other = group[0]
+        labels = tuple(side.label for side in group)
+        for short, long in ((reference, other), (other, reference)):
+            if _ends_early(short, long):
+                notes.append(f"{short.label} ends early; what is missing from it is not counted")
+        other_problems, other_blamed = _judge(other)
+        differences = sorted(set(_differences(reference, other, blamed | other_blamed)), key=_likelihood)
+        both_are_judged = reference.snapshot is not None and other.snapshot is not None
+        if differences or (both_are_judged and len(other_problems) != len(problems)):
+            groups.append(Group(labels, other_problems, _once(differences)))
         else:
-            members += [side.label for side in group]
+            members += labels
     return Comparison((Group(tuple(members), problems), *groups), tuple(dict.fromkeys(notes)))
+
+
+def _fingerprint(side: Side) -> object:
+    """Equal for sides that are alike."""
+    values = frozenset((key, value) for key, value in side.values.items() if key not in side.minor)
+    failures = frozenset(failure.key for failure in side.snapshot.failures) if side.snapshot else None
+    return values, failures
 
 
 def _judge(side: Side) -> tuple[tuple[str, ...], set[str]]:
     """What is wrong with it, and the names that are blamed."""
-    found = [each for each in causes.find(side.snapshot)[0] if each.severity != "note"] if side.snapshot else []
-    blamed = {canonical(paths.basename(culprit.name)) for each in found for culprit in each.culprits}
-    return tuple(f"{each.code}: {each.summary}" for each in found), blamed
+    if not side.snapshot:
+        return (), set()
+    problems = [diagnosis for diagnosis in causes.find(side.snapshot)[0] if diagnosis.severity != "note"]
+    blamed = {canonical(paths.basename(culprit.name)) for problem in problems for culprit in problem.culprits}
+    return tuple(f"{problem.code}: {problem.summary}" for problem in problems), blamed
 
 
 def _differences(first: Side, second: Side, blamed: set[str]) -> Iterator[Difference]:
@@ -71,10 +82,13 @@ def _new_places(old: str, new: str) -> str:
 def _comparable(side: Side, other: Side) -> dict[Key, str]:
     """A snapshot and a listing have only libraries in common, and two single listings may differ in name."""
     is_mixed = bool(side.listing) != bool(other.listing)
-    are_single = side.listing and other.listing and len(side.listing.files) == len(other.listing.files) == 1
-    if is_mixed or are_single:
+    if is_mixed or (_lists_one_file(side) and _lists_one_file(other)):
         return {Key(key.kind, key.name): value for key, value in side.values.items() if key.kind == "library"}
     return side.values
+
+
+def _lists_one_file(side: Side) -> bool:
+    return side.listing is not None and len(side.listing.files) == 1
 
 
 def _really_absent(values: dict[Key, str], *, lacking: Side, having: Side) -> set[Key]:
@@ -111,4 +125,5 @@ def _likelihood(difference: Difference) -> tuple[object, ...]:
 
 def _once(differences: list[Difference]) -> tuple[Difference, ...]:
     """A library that many files need differs once."""
-    return tuple({(each.kind, each.name, each.reference, each.value): each for each in differences}.values())
+    distinct = {replace(difference, within=""): difference for difference in differences}
+    return tuple(distinct.values())
