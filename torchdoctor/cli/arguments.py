@@ -35,9 +35,9 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def _parent(*names: str, **settings: Any) -> argparse.ArgumentParser:
+def _parent(*names: str, **settings: Any) -> _Parser:
     """One argument, which a command takes by listing this parser among its parents."""
-    parser = argparse.ArgumentParser(add_help=False)
+    parser = _Parser(add_help=False)
     parser.add_argument(*names, **settings)
     return parser
 
