@@ -13,7 +13,7 @@ from torchdoctor.model.snapshot import Snapshot
 
 _USER = "USER"
 _HOME_FOLDERS = (
-    re.compile(r"(?P<parent>/home/|/Users/)(?P<user>[^/\s:'\"]+)"),
+    re.compile(r"(?P<parent>/home/|/Users/)(?!\.)(?P<user>[^/\s:'\"]+)"),
     re.compile(r"(?i)(?P<parent>\b[A-Z]:[\\/]{1,4}Users[\\/]{1,4})(?P<user>[^\\/;'\"\n]+)"),
 )
 _FOLDER = re.compile(r"(?<=[\\/])[^\\/:;\s]+")
