@@ -137,17 +137,6 @@ def test_any_snapshot_is_refused_or_judged(data):
         assert aspects.of_snapshot("it", snapshot).snapshot is snapshot
 
 
-# The places of patterns that take more than linear time. Mend the pattern, and do not add to these.
-KNOWN_SLOW = {
-    "examine.builds._LITERAL",
-    "examine.distribution._HEADER",
-    "hook.startup._ANY_BLOCK",
-    "knowledge.libraries.stem",
-    "model.paths._STANDARD_LIBRARY",
-    "remedies.plan._REQUIREMENT",
-}
-
-
 def over_cap(jobs, **options):
     if sys.platform != "linux":
         pytest.skip("needs Linux's limits on processor time and memory")
@@ -158,8 +147,7 @@ def over_cap(jobs, **options):
 
 def every_pattern():
     for regex in regexes.collect():
-        if regex.place not in KNOWN_SLOW:
-            yield f"{regex.place}: {regex.pattern.pattern!r}", partial(regexes.strain, regex)
+        yield f"{regex.place}: {regex.pattern.pattern!r}", partial(regexes.strain, regex)
 
 
 def test_every_pattern_takes_linear_time():
@@ -173,7 +161,7 @@ def test_patterns_are_collected_wherever_they_are_written():
         "native.symbols.is_python",  # written in a call
         "messages.ini [glibc-library]",
         "libraries.json",
-        *KNOWN_SLOW,
+        "model.paths._STANDARD_LIBRARY",
     }
 
 

@@ -25,7 +25,7 @@ from torchdoctor.model.packages import Need, Package
 from torchdoctor.model.report import Manual, Run, SetEnv
 from torchdoctor.remedies.choice import choose
 from torchdoctor.remedies.plan import plan
-from torchdoctor.render import shell
+from torchdoctor.render import shell, text
 
 PIP = "/env/bin/python -m pip "
 
@@ -220,6 +220,15 @@ def test_a_real_shell_reads_back_what_we_quote(dialect, program, words):
         [program, "-c", script], env={**os.environ, "C": "x", "LC_ALL": "C.UTF-8"}, capture_output=True, check=True
     ).stdout
     assert json.loads(output) == [words[0], words[-1], None, *words]
+
+
+@pytest.mark.parametrize(("dialect", "program"), [("posix", "bash"), ("fish", "fish")])
+def test_a_path_with_a_newline_or_an_odd_byte_can_be_pasted(dialect, program):
+    if not shutil.which(program) or os.name == "nt":
+        pytest.skip(f"needs {program}")
+    path = b"/my env/a\nb\xff'/python"
+    (line,) = text.steps([Run(("printf", "%s", os.fsdecode(path)))], dialect)
+    assert subprocess.run([program, "-c", line], capture_output=True, check=True).stdout == path
 
 
 def test_quoting_for_windows():

@@ -18,6 +18,7 @@ from torchdoctor.model.request import Policy, Request
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import terminal, text
 from torchdoctor.share import store
+from torchdoctor.share.atomic import write_atomically
 from torchdoctor.verdict import judge
 
 
@@ -103,7 +104,7 @@ def emit(options: Namespace, make: Callable[[terminal.Paint], str], stream: IO[s
             raise InputError(f"cannot write the result: {error.strerror}") from None
         return
     try:
-        store.write_atomically(options.output, f"{make(terminal.plain)}\n".encode("utf-8", "backslashreplace"))
+        write_atomically(options.output, f"{make(terminal.plain)}\n".encode("utf-8", "backslashreplace"))
     except OSError as error:
         raise InputError(f"cannot write {options.output}: {error.strerror}") from None
 

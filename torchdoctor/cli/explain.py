@@ -24,7 +24,8 @@ def main(options: Namespace) -> int:
         raise InputError("there is no text to explain; give a file, or paste the error on standard input")
     snapshot = facts.snapshot_of(text)
     request = replace(common.request_of(options), log=text)
-    if snapshot.failures and not options.text_only and _is_examined_environment(snapshot.interpreter.site, request):
+    has_error = snapshot.failures or snapshot.unknown_error
+    if has_error and not options.text_only and _is_examined_environment(snapshot.interpreter.site, request):
         snapshot = common.examine(request)
     return common.report_on(snapshot, policy, options)
 

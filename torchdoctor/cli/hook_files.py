@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchdoctor.examine.target import Target
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import numbers
-from torchdoctor.share.store import write_atomically
+from torchdoctor.share.atomic import write_atomically
 
 # Late in the alphabet, so that a .pth file which puts torchdoctor on the path has been read.
 _NAME = "zz_torchdoctor_hook"
@@ -22,7 +22,9 @@ _START_FILES = {  # PEP 829
 }
 _CUSTOMIZE = "sitecustomize.py"
 _BLOCK = b"# >>> torchdoctor hook >>>\n" + _GUARDED + b"# <<< torchdoctor hook <<<\n"
-_ANY_BLOCK = re.compile(rb"(?:\A|\n)# >>> torchdoctor hook >>>\r?\n.*?# <<< torchdoctor hook <<<\r?\n", re.DOTALL)
+_ANY_BLOCK = re.compile(
+    rb"(?:\A|\n)# >>> torchdoctor hook >>>\r?\n(?:(?!# >>> torchdoctor).)*?# <<< torchdoctor hook <<<\r?\n", re.DOTALL
+)
 
 
 def folder_of(target: Target, *, user: bool) -> str:

@@ -17,7 +17,7 @@ from torchdoctor.native import symbols
 from torchdoctor.native.binary import Binary
 from torchdoctor.native.files import Files
 
-_LITERAL = re.compile(r"""^(\w+)(?: *:[^=\n]+)? *= *['"]([\w.+-]+)['"]""", re.MULTILINE)
+_LITERAL = re.compile(r"""^(\w+)(?: *:[^=\n]+| *)= *['"]([\w.+-]+)['"]""", re.MULTILINE)
 _PYTHON_ABI = re.compile(r"\.(?:cpython-|cp)(3\d+t?)[dm]?-")
 _VERSION_FIELDS = {"hip": "rocm", "cuda": "cuda", "xpu": "xpu"}
 

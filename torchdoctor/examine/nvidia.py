@@ -10,7 +10,7 @@ from typing import Any
 
 from torchdoctor.examine.target import Target
 from torchdoctor.knowledge import libraries
-from torchdoctor.messages.clean import clean
+from torchdoctor.messages.clean import clean, shorten
 from torchdoctor.model import codec, paths
 from torchdoctor.model.machine import Gpu, Hardware
 from torchdoctor.native.loader import Lookup, Process
@@ -73,7 +73,7 @@ def _ask_driver(target: Target, timeout: float, *, hardware_seen: bool) -> tuple
     answers = {name: value for record in result.records for name, value in record.items()}
     if result.status is not None and not answers.get("finished"):
         last_line = clean(result.output.decode(errors="replace")).strip().rpartition("\n")[2]
-        raise RuntimeError(f"asking NVIDIA's libraries ended with status {result.status}: {last_line[:200]}")
+        raise RuntimeError(f"asking NVIDIA's libraries ended with status {result.status}: {shorten(last_line, 200)}")
     return result, answers
 
 

@@ -29,7 +29,7 @@ def stem(name: str) -> str:
     """One word for a library on every system: `cudart` of libcudart.so.12, cudart64_12.dll, libcudart.1a2b.so.12."""
     word = paths.basename(name).lower().partition(".")[0].removeprefix("lib")
     word = re.sub(r"-[0-9a-f]{8}$", "", word)
-    return re.sub(r"(?<!amdhip)64_[\d_]+$|(?<=amdhip64)_\d+$|(?<=sycl)\d+$", "", word)
+    return re.sub(r"(?<!amdhip)64_[\d_]{1,20}$|(?<=amdhip64)_\d+$|(?<=sycl)\d+$", "", word)
 
 
 def is_torch(name: str) -> bool:

@@ -7,7 +7,7 @@ import re
 _SEPARATORS = re.compile(r"[\\/]+")
 _IN_SITE = re.compile(r"(.*[\\/](?:site|dist)-packages)[\\/]+([^\\/]+)", re.DOTALL)
 _SHARED_LIBRARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib)$", re.IGNORECASE)
-_STANDARD_LIBRARY = re.compile(r"[\\/](?:python\d\.\d+t?|[Ll]ib)[\\/](?!.*-packages[\\/])")
+_STANDARD_LIBRARY = re.compile(r"[\\/](?:python\d\.\d+t?|[Ll]ib)[\\/](?!.{0,500}-packages[\\/])")
 
 
 def parts(path: str) -> list[str]:

@@ -46,9 +46,22 @@ def _quote_for_cmd(part: str) -> str:
 def _literal(word: str, shell: str) -> str:
     if shell == "powershell":
         return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
+    if not word.isprintable():
+        return _escaped(word, shell)
     if shell == "fish":
         return "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
     return "'" + word.replace("'", "'\\''") + "'"
+
+
+def _escaped(word: str, shell: str) -> str:
+    """A newline, or a byte that is no UTF-8, could not be shown and pasted as it is."""
+    escape = "\\X{:02x}" if shell == "fish" else "\\{:03o}"
+    try:
+        data = word.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        data = word.encode("utf-8", "replace")
+    text = "".join(chr(byte) if _POSIX_WORD.fullmatch(chr(byte)) else escape.format(byte) for byte in data)
+    return text if shell == "fish" else f"$'{text}'"
 
 
 def _run(step: Run, shell: str) -> list[str]:

@@ -9,7 +9,6 @@ from torchdoctor import __version__
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.share.atomic import write_atomically as write_atomically
 
 FORMAT = "torchdoctor-snapshot"
 SCHEMA = 1
