@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from torchdoctor.share.store import json_schema
+from torchdoctor.snapshots.store import json_schema
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 

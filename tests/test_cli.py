@@ -9,7 +9,7 @@ import sys
 import pytest
 from kit.environment import ADD_LONG, ROOT, doctor, write_files
 
-from torchdoctor import causes
+from torchdoctor import rules as causes
 
 
 @pytest.fixture

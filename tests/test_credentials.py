@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchdoctor.messages.clean import clean, shorten
+from torchdoctor.logs.clean import clean, shorten
 
 SECRET = "Zq7xW2mK9vB4nR8tY3cL"
 # X stands for the secret. Any value counts in these places.

@@ -10,7 +10,7 @@ from kit import gpu, machines
 from kit.libraries import library, section
 from kit.machines import codes, machine, report, torch
 
-from torchdoctor.examine.hardware import examine_hardware
+from torchdoctor.collect.hardware import examine_hardware
 from torchdoctor.knowledge import devices
 from torchdoctor.model.machine import DeviceNode, Driver, Gpu, Hardware
 from torchdoctor.model.packages import Package

@@ -18,14 +18,14 @@ from kit import foreign, gpu, regexes
 from kit.libraries import library
 
 from torchdoctor.knowledge.messages import messages
-from torchdoctor.messages import facts, listings, stream
-from torchdoctor.messages.clean import clean
+from torchdoctor.logs import facts, listings, stream
+from torchdoctor.logs.clean import clean
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy
 from torchdoctor.native import elf, gpucode, ldcache, macho, pe, symbols
 from torchdoctor.native.binary import BadBinary
 from torchdoctor.render import markdown
-from torchdoctor.share import aspects, diff, store
+from torchdoctor.snapshots import aspects, diff, store
 from torchdoctor.verdict import judge
 
 EDITS = st.lists(
@@ -156,8 +156,8 @@ def test_every_pattern_takes_linear_time():
 
 def test_patterns_are_collected_wherever_they_are_written():
     assert {regex.place for regex in regexes.collect()} >= {
-        "messages.clean._PREFIX",  # compiled with its module
-        "messages.credentials._RULES",  # put together from fragments
+        "logs.clean._PREFIX",  # compiled with its module
+        "logs.credentials._RULES",  # put together from fragments
         "native.symbols.is_python",  # written in a call
         "messages.ini [glibc-library]",
         "libraries.json",

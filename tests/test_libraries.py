@@ -190,7 +190,7 @@ def test_address_space_limit(env):
 
 @pytest.mark.parametrize(("glibc", "expected"), [("2.40", []), ("2.41", ["execstack"])])
 def test_executable_stack_is_refused_from_glibc_2_41(env, glibc, expected):
-    from torchdoctor.examine.linking import Linker
+    from torchdoctor.collect.linking import Linker
     from torchdoctor.model.machine import Host
     from torchdoctor.native.files import Files
     from torchdoctor.native.loader import Process

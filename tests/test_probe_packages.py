@@ -4,7 +4,7 @@ import pytest
 from kit.environment import ADD_LONG, LOADS, SWALLOWS
 from kit.libraries import on_load
 
-from torchdoctor.examine.machine import Examination
+from torchdoctor.collect.machine import Examination
 from torchdoctor.model.request import Request
 
 HABITS = {

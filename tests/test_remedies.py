@@ -16,15 +16,15 @@ from kit.environment import ROOT, write_files
 from kit.machines import codes, extension, machine, report, torch
 
 from torchdoctor.knowledge import devices, releases, table
-from torchdoctor.messages import facts
+from torchdoctor.logs import facts
 from torchdoctor.model import changes
 from torchdoctor.model.failure import SYMBOL_MISSING, Failure
 from torchdoctor.model.machine import Driver, Gpu, Hardware, Host, Tools
 from torchdoctor.model.names import numbers
 from torchdoctor.model.packages import Need, Package
 from torchdoctor.model.report import Manual, Run, SetEnv
-from torchdoctor.remedies.choice import choose
-from torchdoctor.remedies.plan import plan
+from torchdoctor.planning.choice import choose
+from torchdoctor.planning.plan import plan
 from torchdoctor.render import shell, text
 
 PIP = "/env/bin/python -m pip "

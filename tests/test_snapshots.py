@@ -14,7 +14,7 @@ from kit.libraries import library
 
 from torchdoctor.model import codec
 from torchdoctor.model.machine import Driver, Hardware
-from torchdoctor.share import store
+from torchdoctor.snapshots import store
 
 FIRST_RELEASE = Path(__file__).parent / "data" / "snapshot-v1.json"
 SCHEMA = json.loads((Path(__file__).parent.parent / "docs" / "snapshot.schema.json").read_text())

@@ -9,7 +9,7 @@ import pytest
 from jupyter_client import KernelManager
 from kit.environment import doctor, write_files
 
-from torchdoctor import causes
+from torchdoctor import rules as causes
 from torchdoctor.cli import program
 
 
@@ -28,7 +28,7 @@ def test_a_rule_or_a_stage_that_fails_is_no_all_clear(env, monkeypatch, capsys, 
     if broken_part == "rule":
         monkeypatch.setitem(causes.CAUSES, "backend-mismatch", lambda snapshot: 1 / 0)
     else:
-        monkeypatch.setattr("torchdoctor.examine.machine.find_shadows", lambda *arguments: 1 / 0)
+        monkeypatch.setattr("torchdoctor.collect.machine.find_shadows", lambda *arguments: 1 / 0)
     monkeypatch.setattr("torchdoctor.probes.children.ended_on_exit", contextlib.nullcontext)
     assert program.main([command, "--python", str(env.python)]) == 3
     printed = capsys.readouterr().out

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Callable
 
-from torchdoctor.messages import facts
-from torchdoctor.messages.clean import clean
-from torchdoctor.messages.parse import parse
-from torchdoctor.messages.stream import Excerpts
+from torchdoctor.logs import facts
+from torchdoctor.logs.clean import clean
+from torchdoctor.logs.parse import parse
+from torchdoctor.logs.stream import Excerpts
 from torchdoctor.model import codec, variables
 from torchdoctor.model import failure as kinds
 from torchdoctor.model.failure import Failure

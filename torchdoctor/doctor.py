@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Callable
 
-from torchdoctor import causes
-from torchdoctor.causes import experiments
-from torchdoctor.causes.queries import is_vague
-from torchdoctor.examine.machine import Examination
+from torchdoctor import rules as causes
+from torchdoctor.collect.machine import Examination
 from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy, Request
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import experiments
+from torchdoctor.rules.queries import is_vague
 from torchdoctor.verdict import judge
 
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from torchdoctor import causes
-from torchdoctor.causes import diagnosis as say
-from torchdoctor.causes.diagnosis import Diagnosis
-from torchdoctor.causes.experiments import is_proven
-from torchdoctor.causes.toolchain import about_obstacles
+from torchdoctor import rules as causes
 from torchdoctor.knowledge import devices, libraries
-from torchdoctor.messages import own_errors
+from torchdoctor.logs import own_errors
 from torchdoctor.model import failure as kinds
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Driver, Gpu, Hardware
 from torchdoctor.model.report import Examined, Finding, Remedy, Report
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import DEVICE_STEP, OPENMP_STEP, Snapshot
-from torchdoctor.remedies.plan import Plan, plan
+from torchdoctor.planning.plan import Plan, plan
+from torchdoctor.rules import diagnosis as say
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.experiments import is_proven
+from torchdoctor.rules.toolchain import about_obstacles
 
 
 def judge(snapshot: Snapshot, policy: Policy) -> tuple[Report, Plan]:

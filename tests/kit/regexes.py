@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torchdoctor
 from torchdoctor import knowledge
 from torchdoctor.knowledge.messages import messages
-from torchdoctor.messages import patterns
+from torchdoctor.logs import patterns
 
 try:
     from re import _parser as parser

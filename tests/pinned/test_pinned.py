@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from torchdoctor.messages import facts, stream
+from torchdoctor.logs import facts, stream
 from torchdoctor.model.request import Policy
-from torchdoctor.share import store
+from torchdoctor.snapshots import store
 from torchdoctor.verdict import judge
 
 HERE = Path(__file__).parent

@@ -13,7 +13,7 @@ from kit.environment import ROOT, Result, doctor, write_files
 from kit.real import CPU_TORCH, TORCH, download, pip, unzip
 from test_native import agrees_with_pyelftools
 
-from torchdoctor.examine.machine import Examination
+from torchdoctor.collect.machine import Examination
 from torchdoctor.model.request import Request
 from torchdoctor.native.files import Files
 

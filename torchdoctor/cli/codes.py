@@ -6,7 +6,7 @@ import json
 import textwrap
 from argparse import Namespace
 
-from torchdoctor import causes
+from torchdoctor import rules as causes
 from torchdoctor.cli import common
 
 _WIDTH = 100

@@ -9,7 +9,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import IO, Callable
 
-from torchdoctor import causes, doctor
+from torchdoctor import doctor
+from torchdoctor import rules as causes
 from torchdoctor.cli.program import OWN_FAULT
 from torchdoctor.knowledge import devices
 from torchdoctor.model.errors import InputError
@@ -17,8 +18,8 @@ from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy, Request
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import terminal, text
-from torchdoctor.share import store
-from torchdoctor.share.atomic import write_atomically
+from torchdoctor.snapshots import store
+from torchdoctor.snapshots.atomic import write_atomically
 from torchdoctor.verdict import judge
 
 
@@ -66,13 +67,13 @@ def snapshot_for(options: Namespace) -> Snapshot:
 
 
 def redacted(snapshot: Snapshot) -> Snapshot:
-    from torchdoctor.share.redact import redact
+    from torchdoctor.snapshots.redact import redact
 
     return redact(snapshot, os.environ, os.path.expanduser("~"))
 
 
 def redacted_text(output: str, snapshot: Snapshot) -> str:
-    from torchdoctor.share.redact import redact_text
+    from torchdoctor.snapshots.redact import redact_text
 
     return redact_text(output, snapshot, os.environ, os.path.expanduser("~"))
 

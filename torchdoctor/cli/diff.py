@@ -8,15 +8,15 @@ import os
 from argparse import Namespace
 
 from torchdoctor.cli import common
-from torchdoctor.examine.host import list_folder
-from torchdoctor.messages import listings, stream
-from torchdoctor.messages.clean import clean
+from torchdoctor.collect.host import list_folder
+from torchdoctor.logs import listings, stream
+from torchdoctor.logs.clean import clean
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import comparison, markdown
-from torchdoctor.share import aspects, store
-from torchdoctor.share.diff import compare
+from torchdoctor.snapshots import aspects, store
+from torchdoctor.snapshots.diff import compare
 
 
 def main(options: Namespace) -> int:

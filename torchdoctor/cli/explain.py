@@ -8,8 +8,8 @@ from argparse import Namespace
 from dataclasses import replace
 
 from torchdoctor.cli import common
-from torchdoctor.examine.target import examine_target
-from torchdoctor.messages import facts, stream
+from torchdoctor.collect.target import examine_target
+from torchdoctor.logs import facts, stream
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Request
 

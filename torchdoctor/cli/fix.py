@@ -12,10 +12,10 @@ from torchdoctor.model.errors import InputError
 from torchdoctor.model.report import Report, Run, SetEnv, Step
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning.actions import Prerequisite
+from torchdoctor.planning.apply import Applier, StepFailed, undoing
+from torchdoctor.planning.plan import Plan
 from torchdoctor.probes.runner import scratch_folder
-from torchdoctor.remedies.actions import Prerequisite
-from torchdoctor.remedies.apply import Applier, StepFailed, undoing
-from torchdoctor.remedies.plan import Plan
 from torchdoctor.render import terminal, text
 from torchdoctor.verdict import judge
 

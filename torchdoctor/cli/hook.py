@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from torchdoctor.cli import common, hook_files
-from torchdoctor.examine.target import Target, examine_target
+from torchdoctor.collect.target import Target, examine_target
 from torchdoctor.model.errors import InputError
 from torchdoctor.render import terminal
 

@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from torchdoctor.examine.target import Target
+from torchdoctor.collect.target import Target
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import numbers
-from torchdoctor.share.atomic import write_atomically
+from torchdoctor.snapshots.atomic import write_atomically
 
 # Late in the alphabet, so that a .pth file which puts torchdoctor on the path has been read.
 _NAME = "zz_torchdoctor_hook"

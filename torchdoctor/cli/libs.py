@@ -7,14 +7,14 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchdoctor.causes import CAUSES
 from torchdoctor.cli import common
-from torchdoctor.examine.inventory import take_inventory
+from torchdoctor.collect.inventory import take_inventory
 from torchdoctor.knowledge.messages import is_about_devices
 from torchdoctor.model import codec
 from torchdoctor.model.report import Report
 from torchdoctor.model.tree import Node
 from torchdoctor.render import markdown, terminal, text, tree
+from torchdoctor.rules import CAUSES
 from torchdoctor.verdict import judge
 
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from torchdoctor.cli import common
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy
-from torchdoctor.share import store
+from torchdoctor.snapshots import store
 
 
 def main(options: Namespace) -> int:

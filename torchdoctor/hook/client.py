@@ -14,9 +14,9 @@ from typing import IO, Any
 
 from torchdoctor.hook import once, tracebacks, unnoticed
 from torchdoctor.knowledge import companions
-from torchdoctor.messages import own_errors
-from torchdoctor.messages.clean import clean
-from torchdoctor.messages.parse import parse
+from torchdoctor.logs import own_errors
+from torchdoctor.logs.clean import clean
+from torchdoctor.logs.parse import parse
 from torchdoctor.model import codec
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.report import Report
@@ -135,7 +135,7 @@ def _about(incident: Incident, limit: float) -> Report:
 
 
 def _from_text(incident: Incident, reason: Unchecked) -> Report:
-    from torchdoctor.messages.facts import snapshot_of
+    from torchdoctor.logs.facts import snapshot_of
     from torchdoctor.verdict import judge
 
     return judge(replace(snapshot_of(clean(incident.traceback)), unchecked=(reason,)), Policy())[0]

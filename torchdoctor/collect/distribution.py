@@ -1,0 +1,182 @@
+"""One installed distribution. Its metadata may be damaged in any way, and each part is read only on demand."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import unquote, urlparse
+
+from torchdoctor.collect import importable
+from torchdoctor.collect.host import read_text
+from torchdoctor.model import paths
+from torchdoctor.model.names import canonical, is_name
+from torchdoctor.model.packages import Need
+
+_MAX_METADATA = 32 << 20
+_HEADER = re.compile(r"^(Name|Version|Requires-Dist|Tag):(.*)", re.MULTILINE)
+_LIBRARY_ROW = re.compile(r'\.(?:so(?:\.\d+)*|pyd|dll|dylib)"?,')
+_TOP = re.compile(r'\n"?([^/\\,\n]*)')
+
+
+class Recorded(NamedTuple):
+    size: int | None = None
+    sha256: str = ""  # as RECORD writes it
+
+
+class Distribution:
+    """Also the base of conda's packages, and of a torch that has no metadata at all."""
+
+    conda_name = conda_channel = conda_build = ""
+    conda_needs: tuple[Need, ...] = ()
+
+    def __init__(self, location: str, info: str = "", *, name: str = "", version: str = "") -> None:
+        self.location = location
+        self.info = info  # its .dist-info or .egg-info
+        self.hidden = False
+        self.linked_project = ""  # the checkout that an .egg-link names, as `setup.py develop` leaves it
+        self.located: dict[str, str] = {}  # where an editable install's modules really are
+        named, _, rest = os.path.splitext(os.path.basename(info))[0].partition("-")
+        self.name = name or next(filter(is_name, self._metadata.get("Name", ())), named)
+        self.version = version or next(iter(self._metadata.get("Version", ())), rest.partition("-")[0])
+
+    @property
+    def key(self) -> str:
+        return canonical(self.name)
+
+    def read(self, name: str, limit: int = _MAX_METADATA) -> str:
+        return read_text(os.path.join(self.info, name), limit) if self.info else ""
+
+    @cached_property
+    def _metadata(self) -> dict[str, list[str]]:
+        text = self.read("METADATA", 1 << 18) or self.read("PKG-INFO", 1 << 18) or read_text(self.info)
+        return _headers(text.partition("\n\n")[0])
+
+    @cached_property
+    def requirements(self) -> list[str]:
+        if self.info.endswith(".egg-info") and "Requires-Dist" not in self._metadata:
+            from importlib_metadata import Distribution as Metadata  # slow to import, and seldom needed
+
+            try:
+                return list(Metadata.at(self.info).requires or ())
+            except Exception:  # the file is damaged
+                return []
+        return self._metadata.get("Requires-Dist", [])
+
+    @cached_property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(_headers(self.read("WHEEL")).get("Tag", ()))
+
+    @cached_property
+    def installer(self) -> str:
+        return self.read("INSTALLER", 100).strip().lower().partition(" ")[0]
+
+    @cached_property
+    def _origin(self) -> tuple[str, bool]:
+        if self.linked_project:
+            return self.linked_project, True
+        try:
+            origin = json.loads(self.read("direct_url.json") or "{}")
+            url, editable = urlparse(origin["url"]), bool(origin["dir_info"].get("editable"))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            return "", False
+        folder = unquote(url.path).removeprefix("/" if os.name == "nt" else "")
+        return folder if url.scheme == "file" and os.path.isdir(folder) else "", editable
+
+    @property
+    def source(self) -> str:
+        return self._origin[0]
+
+    @property
+    def editable(self) -> bool:
+        return self._origin[1]
+
+    def files(self) -> dict[str, Recorded]:
+        """Less C and C++ headers, which are three quarters of torch's and are never loaded."""
+        return self._recorded([line for line in self.read("RECORD").split("\n") if ".h," not in line])
+
+    def _recorded(self, lines: list[str]) -> dict[str, Recorded]:
+        files = {}
+        for line in lines:
+            try:
+                name, digest, size = next(csv.reader([line])) if '"' in line else line.split(",")
+            except (ValueError, csv.Error):
+                continue
+            path = f"{self.location}/{name}"
+            path = os.path.normpath(path) if os.name == "nt" or name.startswith(".") else path
+            files[path] = Recorded(
+                int(size) if size.isdecimal() and len(size) < 20 else None, digest.partition("sha256=")[2]
+            )
+        return files
+
+    @cached_property
+    def _outline(self) -> tuple[list[str], list[str]]:
+        """Its top-level names and its binaries, without the cost of parsing every row."""
+        record = "\n" + self.read("RECORD")
+        tops = list(dict.fromkeys(_TOP.findall(record)))
+        if not any(top.endswith(".dist-info") for top in tops):  # a whole RECORD lists itself
+            return [], []
+        rows = [
+            record[record.rfind("\n", 0, match.start()) + 1 : match.end()] + ","
+            for match in _LIBRARY_ROW.finditer(record)
+        ]
+        return tops, list(self._recorded(rows))
+
+    @cached_property
+    def tops(self) -> list[str]:
+        """The top-level modules that it provides. Those of an editable install are set by `editable`."""
+        names = [name.partition(".")[0] for name in self._outline[0] if _is_importable(name)]
+        if not names:  # there is no RECORD, so take what is really there of the names that it may have
+            candidates = self.read("top_level.txt").split() or [self.key.replace("-", "_")]
+            names = [name for name in candidates if not self.info or self._has_module(name)]
+        return [name for name in dict.fromkeys(names) if name.isidentifier()]
+
+    def _has_module(self, name: str) -> bool:
+        return os.path.isdir(self.folder(name)) or os.path.isfile(self.folder(name) + ".py")
+
+    def folder(self, module: str) -> str:
+        return self.located.get(module) or os.path.join(self.location, module)
+
+    @cached_property
+    def binaries(self) -> list[str]:
+        if self._outline[0] and not self.editable:
+            return self._outline[1]
+        return [path for top in self.tops for path in libraries_under(self.folder(top))]
+
+    @cached_property
+    def modules(self) -> tuple[str, ...]:
+        """Its top-level modules, with the one that a user would import first."""
+        tops = [top for top in self.tops if top not in importable.NOT_LIBRARIES and not top.startswith("test_")]
+        return tuple(sorted(tops, key=self._rank))
+
+    def _rank(self, top: str) -> tuple[bool, ...]:
+        is_package = os.path.isfile(os.path.join(self.folder(top), "__init__.py")) if len(self.tops) > 1 else True
+        return *importable.likeness(top, self.key), not is_package
+
+    @cached_property
+    def library(self) -> str:
+        return importable.library_of(self)
+
+
+def _headers(text: str) -> dict[str, list[str]]:
+    fields: dict[str, list[str]] = {}
+    for name, value in _HEADER.findall(text):
+        fields.setdefault(name, []).append(value.strip())
+    return fields
+
+
+def _is_importable(name: str) -> bool:
+    return name.isidentifier() or name.endswith((".py", ".so", ".pyd"))
+
+
+def libraries_under(top: str) -> list[str]:
+    if os.path.isfile(top):
+        return [top] * paths.is_shared_library(top)
+    found = []
+    for folder, subfolders, names in os.walk(top):
+        subfolders[:] = sorted(name for name in subfolders if name not in ("__pycache__", "include", "build", ".git"))
+        found += [os.path.join(folder, name) for name in sorted(names) if paths.is_shared_library(name)]
+    return found

@@ -1,0 +1,144 @@
+"""The interpreter under examination, with the variables and folder that the user would start it in."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torchdoctor.logs.clean import shorten
+from torchdoctor.model import codec
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.machine import Interpreter, machine_name
+from torchdoctor.model.request import Request
+from torchdoctor.probes import runner
+from torchdoctor.probes.children import describe_status
+
+_START_TIMEOUT = 20.0
+_IN_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+
+
+@dataclass(frozen=True)
+class Target:
+    interpreter: Interpreter
+    environ: Mapping[str, str]
+    cwd: str
+    glibc: str = ""
+    sitecustomize: str = ""
+    has_hook: bool = False
+
+    def run(self, script: str, request: Mapping[str, Any], timeout: float) -> runner.Result:
+        python = [self.interpreter.executable]
+        return runner.run(python, script, request, environ=self.environ, cwd=self.cwd, timeout=timeout)
+
+    def locate(self, modules: Sequence[str], path: Sequence[str] = ()) -> dict[str, str]:
+        """The file or folder of each top-level module, by the interpreter's own finders, on `path` or its own."""
+        records = self.run("interpreter", {"locate": list(modules), "path": list(path)}, _START_TIMEOUT).records
+        return dict(records[0]["located"]) if records else {}
+
+
+def examine_target(request: Request) -> Target:
+    incident = request.incident
+    environ = dict(os.environ)
+    if incident:
+        environ |= incident.variables
+        for name in incident.variables:
+            if not environ[name] and not name.endswith(
+                "_VISIBLE_DEVICES"
+            ):  # only for those does empty differ from unset
+                del environ[name]
+    cwd = incident.cwd if incident and os.path.isdir(incident.cwd) else _current_directory()
+    python = find_python(request.python or (incident.executable if incident else None))
+    facts = _ask(python, environ, cwd, min(request.timeout, _START_TIMEOUT))
+    path = (
+        incident.path if incident and incident.path else [*[""] * (not environ.get("PYTHONSAFEPATH")), *facts["path"]]
+    )
+    is_virtual = facts["prefix"] != facts["base_prefix"]
+    interpreter = replace(
+        codec.decode(Interpreter, facts),
+        machine=machine_name(facts["machine"]),
+        path=tuple(dict.fromkeys(os.path.normpath(os.path.join(cwd, entry)) for entry in path if entry or cwd)),
+        conda=os.path.isdir(os.path.join(facts["prefix"], "conda-meta")),
+        externally_managed=not is_virtual and os.path.exists(os.path.join(facts["stdlib"], "EXTERNALLY-MANAGED")),
+        writable=os.access(facts["site"], os.W_OK) or not os.path.exists(facts["site"]),
+        notebook=bool(incident and incident.notebook),
+    )
+    return Target(interpreter, environ, cwd, facts["libc"].partition(" ")[2], facts["sitecustomize"], facts["has_hook"])
+
+
+def find_python(given: str | None) -> str:
+    """An interpreter, from its path, its name or its environment's folder. Links are kept: they make a venv."""
+    if given is None:
+        return next(_active_pythons(), sys.executable) if _is_isolated_tool() else sys.executable
+    if os.path.isdir(given):
+        if found := _in_environment(given):
+            return found
+        raise InputError(f"{given} is a folder with no Python in it")
+    if found := given if os.path.exists(given) else shutil.which(given):
+        return os.path.abspath(found)
+    raise InputError(f"there is no Python at {given}")
+
+
+def others_with_torch(target: Target) -> Iterator[str]:
+    """The other Pythons within the user's reach that do have torch."""
+    folders = filter(os.path.isabs, target.environ.get("PATH", "").split(os.pathsep))
+    candidates = [_in_environment(os.path.join(target.cwd, name)) for name in (".venv", "venv")]
+    candidates += [shutil.which("python3", path=folder) or shutil.which("python", path=folder) for folder in folders]
+    seen = {os.path.realpath(os.path.dirname(target.interpreter.executable))}
+    for python in filter(None, candidates):
+        if (folder := os.path.realpath(os.path.dirname(python))) not in seen and len(seen) < 8:
+            seen.add(folder)
+            other = replace(target, interpreter=Interpreter(python))
+            if os.path.isfile(os.path.join(other.locate(["torch"]).get("torch", ""), "version.py")):
+                yield python
+
+
+def _ask(python: str, environ: Mapping[str, str], cwd: str, timeout: float) -> dict[str, Any]:
+    try:
+        result = runner.run(
+            [python], "interpreter", {"locate": [], "path": []}, environ=environ, cwd=cwd, timeout=timeout
+        )
+    except OSError as error:
+        raise InputError(f"cannot run {python}: {error.strerror}") from None
+    if result.records:
+        return result.records[0]
+    if result.status is None:
+        raise InputError(f"{python} did not answer within {timeout:g} seconds")
+    lines = result.output.decode(errors="replace").strip().splitlines()
+    said = next((line for line in lines if line.startswith("Fatal")), lines[-1] if lines else "")
+    reason = shorten(said, 200) or describe_status(result.status) or f"exit status {result.status}"
+    raise InputError(f"{python} is not a working Python 3.8 or later ({reason})")
+
+
+def _in_environment(folder: str) -> str | None:
+    return next(filter(os.path.isfile, (os.path.abspath(os.path.join(folder, name)) for name in _IN_ENVIRONMENT)), None)
+
+
+def _active_pythons() -> Iterator[str]:
+    folders = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), ".venv"]
+    yield from filter(None, (_in_environment(folder) for folder in folders if folder))
+    if not _is_zipapp():
+        others = [each for each in os.environ.get("PATH", "").split(os.pathsep) if not each.startswith(sys.prefix)]
+        yield from filter(None, (shutil.which(name, path=os.pathsep.join(others)) for name in ("python", "python3")))
+
+
+def _is_isolated_tool() -> bool:
+    """Run by uvx, `uv tool` or pipx, whose environment is certainly not the one that the user means."""
+    has_receipt = any(
+        os.path.exists(os.path.join(sys.prefix, name)) for name in ("uv-receipt.toml", "pipx_metadata.json")
+    )
+    return has_receipt or os.path.basename(os.path.dirname(sys.prefix)).startswith("archive-v") or _is_zipapp()
+
+
+def _is_zipapp() -> bool:
+    return not os.path.isfile(__file__)
+
+
+def _current_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been deleted
+        return ""

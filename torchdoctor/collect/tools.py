@@ -1,0 +1,70 @@
+"""The installers and compilers that a fix could use, and the project that manages the environment."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from torchdoctor.collect.host import read_text
+from torchdoctor.collect.target import Target
+from torchdoctor.model import paths
+from torchdoctor.model.machine import Tools
+from torchdoctor.probes.children import supervised
+
+_PROGRAMS = ("uv", "conda", "mamba", "micromamba", "c++", "g++", "clang++", "cl", "ninja")
+_TOOLKITS = {"nvcc": ("CUDA_HOME", "CUDA_PATH", "/usr/local/cuda"), "hipcc": ("ROCM_HOME", "ROCM_PATH", "/opt/rocm")}
+_LOCK_FILES = {"uv.lock": "uv", "poetry.lock": "poetry", "pixi.lock": "pixi"}
+
+
+def examine_tools(target: Target, *, run: bool) -> Tools:
+    environ = target.environ
+    programs = {name: name for name in _PROGRAMS if shutil.which(name, path=environ.get("PATH"))}
+    for variable in ("UV", "CONDA_EXE", "MAMBA_EXE"):  # conda and mamba are often shell functions
+        if os.path.isfile(path := environ.get(variable, "")):
+            programs.setdefault(Path(path).stem, path)
+    if compiler := shutil.which((environ.get("CXX", "").split() or [""])[0], path=environ.get("PATH")):
+        programs["c++"] = compiler
+    versions = {}
+    for name in _TOOLKITS:
+        if compiler := _gpu_compiler(name, environ):
+            programs[name] = compiler
+            versions[name] = _version(compiler, environ) if run else ""
+    return Tools(programs, versions, *_project(target))
+
+
+def _gpu_compiler(name: str, environ: Mapping[str, str]) -> str | None:
+    """In the order that torch's own build helper looks."""
+    *variables, default = _TOOLKITS[name]
+    home = next(filter(None, map(environ.get, variables)), None)
+    folders = os.path.join(home, "bin") if home else os.pathsep.join([environ.get("PATH", ""), f"{default}/bin"])
+    return shutil.which(name, path=folders)
+
+
+def _version(compiler: str, environ: Mapping[str, str]) -> str:
+    try:
+        with supervised(
+            [compiler, "--version"], env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as child:
+            output = child.communicate(timeout=10)[0]
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    match = re.search(rb"(?:release|HIP version:) (\d+\.\d+)", output)
+    return match[1].decode() if match else ""
+
+
+def _project(target: Target) -> tuple[str, str]:
+    """A lock file counts only if the environment is that project's."""
+    prefix = target.interpreter.prefix
+    folders = list(Path(prefix).parents)[:3]
+    if "pypoetry" in paths.parts(prefix) or "UV_PROJECT_ENVIRONMENT" in target.environ:
+        folders += [Path(target.cwd), *Path(target.cwd).parents]
+    for folder in folders:
+        for lock, manager in _LOCK_FILES.items():
+            if os.path.isfile(folder / lock):
+                name = "pixi.toml" if manager == "pixi" and read_text(str(folder / "pixi.toml")) else "pyproject.toml"
+                return manager, str(folder / name)
+    return "", ""
