@@ -1,0 +1,124 @@
+"""What must change in the real environment for it to be like a copy."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from torchdoctor.execution import files
+from torchdoctor.execution.cloning import Tree
+from torchdoctor.execution.contents import read_content
+from torchdoctor.execution.files import Node
+from torchdoctor.execution.original import Original
+from torchdoctor.execution.record import Content
+from torchdoctor.execution.rewriting import Rewriter, is_manifest
+from torchdoctor.execution.swap import Wanted
+from torchdoctor.model.errors import InputError
+
+_ENV_SHEBANG = re.compile(rb"#!/usr/bin/env ([\w.-]+)")
+_CONDA_SHEBANG_LIMIT = 127
+
+
+def stage_difference(tree: Tree, folder: str) -> dict[str, Wanted | None]:
+    """For each real path that differs, what it should hold. New files are put in `folder`, naming the real place."""
+    original = tree.original
+    if not os.path.isdir(tree.mirror.folder):
+        raise ValueError("the copy has been removed")
+    before = _relevant(original, original.nodes)
+    after = _relevant(original, tree.scan())
+    for path in _hollow_folders(original, after) - _hollow_folders(original, before):
+        del after[path]
+
+    removed = before.keys() - after.keys()
+    changed = {path for path, node in after.items() if _differs(tree, path, node)}
+    _check_unchanged(original, removed | changed)
+
+    # What a link led to belongs to someone else, so the link gives way to a folder with all that the copy has there.
+    for link in original.followed:
+        if any(files.is_under(path, link) for path in removed | changed):
+            removed = {path for path in removed if path == link or not files.is_under(path, link)}
+            changed |= {path for path in after if files.is_under(path, link)}
+
+    wanted: dict[str, Wanted | None] = dict.fromkeys(removed)
+    rewriter = Rewriter(tree.mirror.outward)
+    for number, path in enumerate(sorted(changed, key=is_manifest)):
+        # In a shared prefix, a folder that was not copied may be a link.
+        real = path if original.layout.holds(path) else files.resolve_parent(path)
+        wanted[real] = _stage(tree, path, after[path], os.path.join(folder, str(number)), rewriter)
+    for path in [path for path in wanted if wanted[path]]:
+        for parent in files.ancestors(path):
+            if parent in wanted or os.path.isdir(parent):
+                break
+            wanted[parent] = Wanted(Content("folder", 0o755))
+    return wanted
+
+
+def _relevant(original: Original, nodes: Mapping[str, Node]) -> dict[str, Node]:
+    roots = tuple(os.path.join(root, "") for root in original.layout.roots)
+    return {path: node for path, node in nodes.items() if path.startswith(roots) and not files.is_bytecode(path)}
+
+
+def _hollow_folders(original: Original, nodes: Mapping[str, Node]) -> set[str]:
+    """Package folders with nothing in them but bytecode. Each would still import, as a namespace package."""
+    sites = tuple(os.path.join(site, "") for site in original.layout.sites)
+    filled: set[str] = set()
+    for parent in {os.path.dirname(path) for path, node in nodes.items() if node.kind != "folder"}:
+        filled.update((parent, *files.ancestors(parent)))
+    folders = {path for path, node in nodes.items() if node.kind == "folder" and path.startswith(sites)}
+    return folders - filled
+
+
+def _differs(tree: Tree, path: str, node: Node) -> bool:
+    earlier = tree.original.nodes.get(path)
+    if node.kind == "folder" and earlier:
+        return earlier.kind != "folder"
+    if node.kind == "folder" and not tree.original.layout.holds(path) and os.path.isdir(path):
+        return False
+    return node != tree.untouched.get(path)
+
+
+def _check_unchanged(original: Original, paths: Iterable[str]) -> None:
+    for path in sorted(paths):
+        if original.layout.holds(path) and not _is_unchanged(original, path):
+            raise InputError(f"{path} has changed since the fix was rehearsed, so nothing was applied")
+
+
+def _is_unchanged(original: Original, path: str) -> bool:
+    if path in original.links:
+        return os.path.islink(path) and os.readlink(path) == original.links[path]
+    earlier, current = original.nodes.get(path), files.node_at(path)
+    if earlier is None or current is None:
+        return earlier == current
+    # A container's file system may give a file another inode when it is linked.
+    return earlier._replace(inode=0) == current._replace(inode=0)
+
+
+def _stage(tree: Tree, path: str, node: Node, staged: str, rewriter: Rewriter) -> Wanted:
+    source = tree.mirror.inside(path)
+    if node.kind == "folder":
+        return Wanted(Content("folder", node.mode))
+    if node.kind == "link":
+        return Wanted(Content("link", target=tree.mirror.outward(os.readlink(source))))
+    if tree.original.is_private(path, node) or rewriter.is_named_in(source):
+        rewriter.copy(source, staged, amend=lambda data: _restore_shebang(tree, path, data))
+    else:
+        files.link_or_copy(source, staged)
+    content = read_content(staged)
+    assert content is not None
+    return Wanted(content, staged)
+
+
+def _restore_shebang(tree: Tree, path: str, data: bytes) -> bytes:
+    """conda turns a long first line into `/usr/bin/env`. That must not happen only because the copy's path is long."""
+    prefix = tree.original.layout.prefix
+    is_conda = os.path.join(prefix, "conda-meta") in tree.original.nodes
+    match = _ENV_SHEBANG.match(data)
+    if not match or not is_conda or os.path.dirname(path) != os.path.join(prefix, "bin"):
+        return data
+    program = os.path.join(prefix, "bin", match[1].decode())
+    in_copy = tree.mirror.inside(program)
+    fits_only_here = len(f"#!{program}") <= _CONDA_SHEBANG_LIMIT < len(f"#!{in_copy}")
+    if fits_only_here and " " not in program and os.path.exists(in_copy):
+        return b"#!" + os.fsencode(program) + data[match.end() :]
+    return data

@@ -1,0 +1,30 @@
+"""The check for an interrupted transaction. Every command runs it, so it imports the rest only when needed."""
+
+from __future__ import annotations
+
+import os
+
+from torchdoctor.execution.state import pending_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from torchdoctor.model.machine import Interpreter
+
+
+def recover(interpreter: Interpreter) -> str:
+    """Make the environment whole after a killed transaction. Returns what to tell the user, if anything.
+
+    Raises InputError if that cannot be done; the journal then stays for the next attempt.
+    """
+    if not os.path.exists(pending_folder(interpreter)):
+        return ""
+
+    from torchdoctor.execution import journal, locks
+
+    try:
+        with locks.holding(interpreter) as lock:
+            if lock.in_transaction:
+                return ""
+            return journal.Journal(interpreter).recover()
+    except locks.Busy:
+        return ""
