@@ -17,6 +17,7 @@ PLACES = [
     *("environ({'AWS_SECRET_ACCESS_KEY': 'X'})", "os.environ['WANDB_API_KEY'] = 'X'"),
     *("['tool', '--token', 'X']", "tool --password X", "tool --hf-token=X", "curl -u bob:X"),
     "machine host login bob password X",
+    *("db_pass=X", "db_pass: X", "dbPass=X", "{'rabbit_pass': 'X'}", "user=bob pass=X", "tool --db-pass X", "pw=X"),
 ]
 # Here only a value that looks random does.
 MARKS = [
@@ -45,6 +46,8 @@ HARMLESS = [
     "hf_hub_download_with_retry /data/sk-learn-experiments-2024 /tmp/t/some-rather-long-folder/a",
     "PWD=/srv/project /etc/passwd: No such file or directory",
     "use the --token option",
+    "GOOGLE_APPLICATION_CREDENTIALS=/Users/Bob/key.json PWD=/data2/Run7 SSH_KEY=~/.ssh/id_rsa",
+    "forward_pass=fused, bypass=all, second pass: done",
     "https://discuss.pytorch.org/t/no-kernel-image-on-cuda-12/1234",
     "git+https://github.com/a/b@0123456789abcdef0123456789abcdef01234567 git+ssh://git@github.com/a/b",
     "https://host:8443/a/b@v1 tcp://$MASTER_ADDR:$MASTER_PORT http://localhost:8080",
@@ -59,6 +62,11 @@ def test_a_value_in_the_place_of_a_credential_is_hidden(place, secret):
     cleaned = clean("RuntimeError: " + place.replace("X-", "x-").replace("X", secret))
     assert secret[-5:] not in cleaned
     assert clean(cleaned) == cleaned
+
+
+@pytest.mark.parametrize("key", [f"/{SECRET[:12]}/{SECRET}/abcde", f"/ab/{SECRET}/{SECRET[:15]}", f"/{SECRET}/a1"])
+def test_a_key_that_starts_with_a_slash_is_no_path(key):
+    assert clean(f"AWS_SECRET_ACCESS_KEY={key}") == "AWS_SECRET_ACCESS_KEY=***"
 
 
 @pytest.mark.parametrize("mark", MARKS)

@@ -13,22 +13,27 @@ _SECRET_NAME = rf"""(?:
     (?i:pass(?:word|wd|phrase))
   | {_WORD_START}(?i:secrets?|pwd|credentials?
       | (?:api|access|account|app|encryption|license|master|private|secret|signing|subscription)[_-]?key
-      | (?:access|api|auth|bearer|bot|github|hf|hub|private|refresh|security|session)[_-]?token)
+      | (?:access|api|auth|bearer|bot|github|hf|hub|private|refresh|security|session)[_-]?token
+      | (?:admin|database|db|ftp|mail|mysql|pg|proxy|redis|root|smtp|ssh|user)[_-]?(?:pass|pw))
   | (?<=[A-Z]_)(?:TOKEN|KEY|PASS|AUTH)
 )"""
 # These are also words of ordinary messages, as in "Unexpected token: else", so they count in fewer places.
 _SPECIAL_TOKENS = r"(?<!bos_)(?<!eos_)(?<!pad_)(?<!unk_)(?<!sep_)(?<!cls_)(?<!mask_)"  # a tokenizer's
-_AMBIGUOUS_NAME = rf"{_WORD_START}{_SPECIAL_TOKENS}(?i:token|auth|sig|signature)"
+_OTHER_PASSES = r"(?<!ward_)(?<!first_)(?<!second_)(?<!pre_)(?<!post_)"  # a model's or a compiler's
+_AMBIGUOUS_NAME = rf"{_WORD_START}(?:{_SPECIAL_TOKENS}(?i:token|auth|sig|signature)|{_OTHER_PASSES}(?i:pass|pw))"
 
 _QUOTE = r"""\\?['"]"""
 _EQUALS = r"[ \t]{0,40}=(?![=>])[ \t]{0,4}"
 _COLON = r"[ \t]{0,40}:(?!:)[ \t]{0,40}"
-_NO_SECRET = r"""(?:
+# A key in base64 may start with a slash too. A path starts with a plain word, and AWS's keys have 40 characters.
+_PATH = r"""(?![A-Za-z\d+/]{40}(?![\w./-]))
+    (?:(?:~|[A-Z]:)[\\/][\w.-]{1,200} | [\\/][A-Z]?[a-z_.-]{1,30}\d{0,2}) [\\/][\w./\\-]{0,200}(?![^\s'",;)])"""
+_NO_SECRET = rf"""(?:
     (?:None|True|False|null|true|false|str|bool|bytes|Optional)(?![\w-])               # a line of source code
-  | (?:self|args|config|os|kwargs)[.\[] | [a-z_.]{1,60}\(
-  | [a-z_.]{0,60}(?:token|key|secret|password|auth)[,)]
-  | \d{1,4}(?:\.\d{1,4}){1,3}(?![\w.])                                                 # a version
-  | (?:~|[A-Z]:)?[\\/][\w.-]{1,200}[\\/][\w./\\-]{0,200}(?![^\s'",;)])                 # a path
+  | (?:self|args|config|os|kwargs)[.\[] | [a-z_.]{{1,60}}\(
+  | [a-z_.]{{0,60}}(?:token|key|secret|password|auth)[,)]
+  | \d{{1,4}}(?:\.\d{{1,4}}){{1,3}}(?![\w.])                                           # a version
+  | {_PATH}
   | (?:[Nn]ot?|[Tt]he|is|or|to|and|argument|options?|flag                              # a sentence
       | cannot|error|expected|invalid|symbol|Permission)(?!\S)
 )"""
@@ -74,7 +79,7 @@ _RULES = (
 )
 # Every rule needs one of these, in lower case. Few lines have one, and the rules are slow beside this search.
 _CUE = re.compile(
-    r"://|pass|secret|pwd|credential|key|token|auth|sig|bearer|cookie|-u"
+    r"://|pass|secret|pw|credential|key|token|auth|sig|bearer|cookie|-u"
     r"|hf_|gh[oprsu]_|npm_|k_live_|github_pat_|glpat-|pypi-ag|aiza|ya29|nvapi-|sk-|a[ks]ia|xox|eyj"
 )
 _PRIVATE_KEY = re.compile(
