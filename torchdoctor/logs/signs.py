@@ -3,21 +3,55 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from torchdoctor.logs.clean import shorten
 
 # Words that mark such a line in a long log.
-CUES = ("error:", "Error:", "ERROR", "Killed", "core dumped", "terminate called", "undefined reference")
+CUES = (
+    *("error:", "Error:", "ERROR", "error C", "error LNK", " fatal ", "undefined reference", "cannot find -l"),
+    *("Killed", "Abort", "core dumped", "terminate called", "egmentation fault", "Bus error", "Illegal instruction"),
+    *("zsh: ", "BPT trap", "double free", "by GPU", "fatal exception", "to have died", "crashed", "No module named"),
+)
 
+_BUILD_ERROR = re.compile(
+    r"""\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|hip|mm)(?::\d{1,7}(?::\d{1,5})?|\(\d{1,7}(?:,\d{1,5})?\))
+        [ ]?:[ ](?:fatal[ ]|catastrophic[ ])?error\b
+    | \berror[ ](?:C|D|LNK)\d{4}\b
+    | \b(?:nvcc|ptxas|nvlink|cicc|fatbinary)[ ](?:fatal|error)[ ]?: | \bptxas[ ][^\n]{1,300};[ ](?:fatal|error)[ ]?:
+    | \b(?:gcc|cc|[gc]\+\+|cc1|cc1plus|clang|clang\+\+|hipcc|collect2|ld|lld)(?:-\d\d?)?:[ ](?:fatal[ ])?error:
+    | internal[ ]compiler[ ]error | undefined[ ]reference[ ]to | cannot[ ]find[ ]-l | build[ ]stopped""",
+    re.VERBOSE,
+)
+# Not SIGTERM or SIGINT, with which a launcher ends the other workers when one has failed.
+_CRASH = re.compile(
+    "|".join(
+        (
+            # shells
+            r"(?i:segmentation fault|\bbus error|illegal (?:hardware )?instruction|floating point exception)",
+            r"core dumped|Trace/(?:BPT|breakpoint) trap|Abort trap|(?:^|[\d+-] )(?:Killed|Aborted)(?![\w!])",
+            r"(?:\bzsh:|^(?:\[\d{1,3}\] )?(?:[+-] )?\d{2,8}) (?:abort|killed|trace trap)\b",
+            r"Speicherzugriffsfehler|Erreur de segmentation|段错误",
+            # signals and statuses by name
+            r"\b(?:SIG(?:SEGV|BUS|ILL|FPE|ABRT|TRAP|KILL)|OOMKilled)\b|(?i:\b0xC0000[0-9A-F]{3}\b)",
+            # the last words of a runtime
+            r"terminate called|Fatal Python error|Windows fatal exception|\bdyld(?:\[\d{1,8}\])?: (?:missing|Symbol)",
+            r"double free|\b(?:free|malloc|realloc|munmap_chunk)\(\): |corrupted (?:size|double-linked)|stack smashing",
+            r"(?:Memory access fault|HW Exception) by GPU",
+            # notebooks
+            r"(?i:kernel[^\n]{0,200} appears to have died|\b(?:kernel|session) (?:has )?(?:died|crashed))",
+        )
+    ),
+    re.MULTILINE,
+)
 # Most telling first.
-_SIGNS = tuple(
+_OTHER_SIGNS = tuple(
     re.compile(pattern, re.MULTILINE)
     for pattern in (
-        # a compiler or a linker
-        r"(?i)\berror(?: [A-Z]{1,3}\d{4})? ?: |undefined reference to|cannot find -l|build stopped",
-        # a fatal signal
-        r"Segmentation fault|Bus error|Illegal instruction|Floating point exception|core dumped|terminate called"
-        r"|\b(?:Killed|Aborted|Abort trap|Terminated|OOMKilled|SIG[A-Z]{3,4})\b|(?i:\b0xC0000[0-9A-F]{3}\b)"
+        # any tool's error
+        r"(?i)\b(?:error(?: [A-Z]{1,3}\d{4})?|fatal) ?: |No module named",
+        # a process that ended badly
+        r"\b(?:Killed|Aborted|Terminated|SIG[A-Z]{3,4})\b|\bzsh: terminated"
         r"|(?i:\bsignal:? \d|exit ?(?:code|status) ?:? ?-?[1-9]|exited with (?:code|status) -?[1-9])",
         # an exception of any class, or what is left of its stack
         r"^(?:[a-z_]\w{0,40}\.){1,8}[A-Z]\w{1,60}(?::|$)|^[A-Z][a-z]{1,30}(?:[A-Z][a-z]{1,30}){1,8}(?<!Warning)(?::|$)"
@@ -32,7 +66,16 @@ _SIGNS = tuple(
 
 def first_sign(text: str) -> str:
     """The line that shows it, if any does. `text` is clean."""
-    for sign in _SIGNS:
+    return first_grave_sign(text) or _first_line_with(_OTHER_SIGNS, text)
+
+
+def first_grave_sign(text: str) -> str:
+    """The line of a compiler's error or a fatal signal, which no Python exception in the same text accounts for."""
+    return _first_line_with((_BUILD_ERROR, _CRASH), text)
+
+
+def _first_line_with(signs: Iterable[re.Pattern[str]], text: str) -> str:
+    for sign in signs:
         if match := sign.search(text):
             start = max(text.rfind("\n", 0, match.start()) + 1, match.start() - 200)
             return shorten(text[start : start + 1000].partition("\n")[0], 300)
