@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 
 from torchdoctor.knowledge import companions, table
 from torchdoctor.logs.tracebacks import Raised
@@ -22,31 +23,64 @@ _ABOUT_DATA = re.compile(
             r"Input type .{0,80} should be the same|to have one of the following scalar types",
             r"all tensors to be on the same device|Use Tensor\.cpu\(\) to copy",
             # indices
-            r"out of (?:range|bounds)|too many indices|device-side assert triggered",
+            r"index out of range in self|out of (?:range|bounds) for (?:dimension|axis|tensor)|Dimension out of range",
+            r"Target -?\d+ is out of bounds|too many indices for|device-side assert triggered",
             # autograd
             r"does not require grad|backward through the graph a second time|modified by an inplace operation",
             r"on Tensor that requires grad|only for scalar outputs",
             # the batch does not fit
             r"(?:CUDA|HIP|XPU|MPS backend) out of memory",
             # data files
-            r"in loading state_dict|invalid load key|PytorchStreamReader failed|Ran out of input|JSONDecodeError",
-            r"cannot identify image file|image file is truncated|File is not a zip file",
+            r"in loading state_dict|cannot identify image file|image file is truncated",
         )
     )
 )
+# Libraries also read files of their own, so these depend on who asked for the file.
+_DAMAGED_FILE = re.compile(
+    r"invalid load key|PytorchStreamReader failed|Ran out of input|JSONDecodeError|File is not a zip file"
+)
+_FILE_READER = re.compile(r"[\\/](?:torch[\\/]serialization|numpy[\\/]lib[\\/]\w{1,30}|PIL[\\/]Image)\.py$")
 _MISSING_FILE = re.compile(r"(?:No such file or directory|Is a directory): '([^']{1,300})'")
+_DATA_SUFFIX = re.compile(
+    r"\.(?:[ct]sv|jsonl|parquet|np[yz]|h5|pth?|ckpt|safetensors|jpe?g|png|wav|flac|mp[34])$", re.I
+)
 _NOT_DATA = re.compile(r"-packages|^/(?:dev|proc|sys|usr|etc|lib|bin)\b|\.(?:so|dll|dylib|pyd|exe|h|cu|cpp|o|py)\b")
+# Where tools put what they download, generate or install: any hidden folder, such as ~/.cache, and some others.
+_MANAGED_FOLDER = re.compile(
+    r"(?:^|[\\/])(?:\.\w|transformers_modules|torchinductor_|torch_extensions)|\.(?:egg|zip)[\\/]"
+    r"|^/(?:opt/python|nix/store|usr/(?:local/)?share)/"
+)
+# A program in one of these belongs to the project in the folder above.
+_PROGRAM_FOLDERS = frozenset("bin demo examples notebooks scripts src tests tools".split())
+
 # Raised by Python itself for a slip in the line that is running.
 _SLIPS = frozenset(
     """AssertionError IndentationError IndexError KeyError NameError RecursionError StopIteration SyntaxError TabError
     TypeError UnboundLocalError ValueError ZeroDivisionError""".split()
 )
 _ON_PLAIN_VALUE = re.compile(r"AttributeError: '(?:NoneType|bool|bytes|dict|float|int|list|set|str|tuple)' object")
-# Even in the user's own line, these may be about what is installed.
+# An author can word a missing dependency in any way, so a `raise` counts only if it speaks of one of these.
+_ABOUT_WORK = re.compile(
+    r"""\b(?:loss|nan|inf|gradient|shape|size|dim|dimension|length|batch|epoch|label|sample|row|column|dataset|data|
+    input|image|split|learning[ ]rate|optimizer|config|argument|option|value)(?:s|es)?\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NEVER_OWN = frozenset(("ImportError", "ModuleNotFoundError", "OSError"))
+# In a message, in a line of source or in a name, these may be about what is installed.
 _ABOUT_ENVIRONMENT = re.compile(
-    r"""cud[an]|gpu|cublas|nccl|rocm|\b(?:hip|mps|xpu|tpu|dll)\b|triton|driver|device|version|install|upgrade|compil|
-    librar|\.so\b|backend|availab|\bbuil[dt]\b|operator|incompatib|not[ ]support|environment|import|extension|
-    keyword[ ]argument|positional[ ]argument""",
+    r"""cud[an]|gpu|cublas|nccl|nvcc|rocm|\b(?:hip|mps|xpu|tpu|dll)\b|triton|driver|version|install|upgrade|compil|
+    librar|\.so\b|backend|availab|environ|import|extension|device_(?:count|prop)|capabilit|which\b|
+    (?-i:\b_C\b|\bHAS_)|_ext\b|\bops\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# These may too, but only in a message: ordinary lines of source are full of them.
+_ENVIRONMENT_MESSAGE = re.compile(
+    r"""device|torch|python|\bbuil[dt]\b|operator|incompatib|not[ ]support|(?:keyword|positional)[ ]argument|
+    \brequire[sd]\b|package|binary|not[ ]be[ ](?:loaded|located)|
+    'NoneType'[ ]object[ ]is[ ]not[ ]callable|                # what stands in for an import that failed
+    'type'[ ](?:and|object[ ]is[ ]not[ ]subscriptable)|       # an annotation that needs a newer Python
+    bad[ ]marshal|null[ ]bytes|                               # a damaged module
+    got[ ]numpy\.ndarray\)                                    # two NumPys in one process""",
     re.IGNORECASE | re.VERBOSE,
 )
 _MISSING_NAME = re.compile(
@@ -57,15 +91,9 @@ _MISSING_NAME = re.compile(
 
 
 def is_programs_own(raised: Raised) -> bool:
-    if _ABOUT_DATA.search(raised.words) or _misses_data_file(raised):
-        return True
-    if raised.frames and not is_users_file(raised.frames[-1].path):
-        return False
-    if missing := _MISSING_NAME.search(raised.words):
-        return _is_own_mistake(missing)
-    is_in_users_line = bool(raised.frames) or raised.is_in_cell
-    is_slip = raised.type in _SLIPS or _ON_PLAIN_VALUE.search(raised.words) is not None
-    return is_in_users_line and (is_slip or raised.is_explicit) and not _ABOUT_ENVIRONMENT.search(raised.words)
+    """A slip in a handler does not explain the error that was being handled, so every link needs evidence."""
+    handled = [link for link in raised.earlier if link.type != "StopIteration"]
+    return all(map(_has_evidence, [*handled, raised]))
 
 
 def remark(words: str) -> str:
@@ -76,31 +104,93 @@ def is_users_file(path: str) -> bool:
     """Not installed, not Python's own, and not in a checkout of a package that we know."""
     if paths.split_site(path)[0] or paths.looks_standard(path) or path.endswith(".pyx"):
         return False
-    return not any(map(companions.is_torch_related, paths.parts(path)[:-1]))
+    return not _MANAGED_FOLDER.search(path) and not any(map(companions.is_torch_related, paths.parts(path)[:-1]))
 
 
-def _misses_data_file(raised: Raised) -> bool:
-    missing = _MISSING_FILE.search(raised.words)
-    if not missing or any(paths.basename(frame.path) == "subprocess.py" for frame in raised.frames):
+def _has_evidence(raised: Raised) -> bool:
+    if _ABOUT_DATA.search(raised.words):
+        return True
+    if _DAMAGED_FILE.search(raised.words):
+        return _user_opened_file(raised)
+    if missing_file := _MISSING_FILE.search(raised.words):
+        return _is_data_file(missing_file[1], raised)
+    if raised.frames and not _is_in_project(raised.frames[-1].path, raised):
         return False
-    path = missing[1]
-    is_program_name = path.isalnum()
-    is_build_product = any("cpp_extension" in frame.path or "_inductor" in frame.path for frame in raised.frames)
-    return not (is_program_name or is_build_product or _NOT_DATA.search(path) or _ABOUT_ENVIRONMENT.search(path))
+    if missing_name := _MISSING_NAME.search(raised.words):
+        return _is_own_mistake(missing_name, raised)
+    is_in_users_line = bool(raised.frames) or raised.is_in_cell
+    return is_in_users_line and _is_slip(raised) and not _touches_environment(raised)
 
 
-def _is_own_mistake(missing: re.Match[str]) -> bool:
+def _is_in_project(path: str, raised: Raised) -> bool:
+    """The user's, and under the program's folder. Elsewhere it may be a library on PYTHONPATH."""
+    if not is_users_file(path):
+        return False
+    files = [frame.path for frame in raised.frames if frame.path.endswith(".py") and "ipykernel_" not in frame.path]
+    program = next(filter(is_users_file, files), "")
+    if not (paths.is_absolute(program) and paths.is_absolute(path)) or "ipykernel_" in path:
+        return True
+    folder = paths.parent(program)
+    if paths.basename(folder) in _PROGRAM_FOLDERS:
+        folder = paths.parent(folder)
+    return paths.is_within(path, folder or paths.parent(program))
+
+
+def _is_slip(raised: Raised) -> bool:
+    message = raised.words.partition(":")[2].strip()
+    has_authors_words = bool(message) and (raised.is_explicit or raised.type == "AssertionError")
+    if has_authors_words:
+        return raised.type not in _NEVER_OWN and _ABOUT_WORK.search(message.replace("_", " ")) is not None
+    return raised.type in _SLIPS or _ON_PLAIN_VALUE.search(raised.words) is not None
+
+
+def _touches_environment(raised: Raised) -> bool:
+    return bool(_ENVIRONMENT_MESSAGE.search(raised.words)) or _names_environment(f"{raised.words} {raised.source}")
+
+
+def _names_environment(text: str) -> bool:
+    """By a word, or by a package that goes with torch, also at the start of a name: flash_attn_func."""
+    if _ABOUT_ENVIRONMENT.search(text):
+        return True
+    names = [name.split("_") for name in re.findall(r"\w+", text)]
+    return any(companions.companion("_".join(words[:count])) for words in names for count in (1, 2, 3))
+
+
+def _user_opened_file(raised: Raised) -> bool:
+    files = [frame.path for frame in raised.frames]
+    askers = [path for path in files if not paths.looks_standard(path) and not _FILE_READER.search(path)]
+    return _is_in_project(askers[-1], raised) if askers else raised.is_in_cell
+
+
+def _is_data_file(path: str, raised: Raised) -> bool:
+    if _NOT_DATA.search(path) or _MANAGED_FOLDER.search(path) or _ABOUT_ENVIRONMENT.search(path):
+        return False
+    if _DATA_SUFFIX.search(path):
+        return True
+    is_program = path.isalnum() or any(paths.basename(frame.path) == "subprocess.py" for frame in raised.frames)
+    return not is_program and _user_opened_file(raised) and not _names_environment(raised.source)
+
+
+def _is_own_mistake(missing: re.Match[str], raised: Raised) -> bool:
     """Any other missing name may be one that a different version has."""
     name = missing["name"] or missing["attribute"] or missing["member"]
     module = missing["module"] or missing["owner"] or missing["package"]
-    if missing["file"] and is_users_file(missing["file"]):
-        return not name.startswith("_")  # a private name may be a compiled part that was never built
+    if missing["file"] and _is_in_project(missing["file"], raised):
+        # What a package lacks may be a compiled part that was never built.
+        is_package = paths.basename(missing["file"]) == "__init__.py"
+        may_be_unbuilt = is_package or name.startswith("_") or _names_environment(name)
+        return not may_be_unbuilt and not _hides_library(module.partition(".")[0])
     if module.partition(".")[0] != "torch":
         return False
     common = table("common_names")["torch"].split()
     if missing["member"]:  # a class, imported as if it were a module
         return name in common
     return name not in common and any(_is_typo_of(name, right) for right in common)
+
+
+def _hides_library(top: str) -> bool:
+    is_standard = top in getattr(sys, "stdlib_module_names", ())  # since Python 3.10
+    return is_standard or companions.is_known_distribution(companions.distribution_for(top))
 
 
 def _is_typo_of(typed: str, right: str) -> bool:

@@ -22,6 +22,7 @@ _EXCEPTION = re.compile(
 # A class of any other name is told from a line of source only by standing at the start of a line, after a stack.
 _OTHER_CLASS = re.compile(r"^(?:[a-z_]\w{0,40}\.){0,8}[A-Z][a-z]{1,30}[A-Z]\w{1,60}(?:: [^\n]{0,300}|$)", re.M)
 _RAISE = re.compile(r"\braise\b")
+_MARKED_LINE = re.compile(r"^(?:-{1,6}>|❱) ?\d{1,7} (.*)", re.M)  # IPython and rich show its neighbours too
 _CELL = re.compile(r"Cell In ?\[|<ipython-input-|<cell line")
 _REACH = 1500  # how far a message may stand from its nearest frame
 _MAX_FRAMES = 60
@@ -40,8 +41,14 @@ class Raised(NamedTuple):
     words: str  # its class and its message
     position: int
     frames: list[Frame]
-    is_explicit: bool  # the last frame is at a `raise` statement
+    source: str  # what is shown of the last frame's line
     is_in_cell: bool  # a notebook's cell is on its stack
+    earlier: tuple[Raised, ...] = ()  # the other links of its chain, earliest first
+
+    @property
+    def is_explicit(self) -> bool:
+        """Whether the last frame is at a `raise` statement."""
+        return _RAISE.search(self.source) is not None
 
     @property
     def type(self) -> str:
@@ -88,11 +95,15 @@ class Stacks:
 
     def exceptions(self) -> list[Raised]:
         """For each of the last chains, the exception that ends it."""
-        by_chain: dict[int, Raised] = {}
-        for low, high in list(zip(self._starts, self._starts[1:]))[-200:]:
-            if raised := self._exception_between(low, high):
-                by_chain[self.chain_of(raised.position)] = raised
-        return list(by_chain.values())
+        chains: dict[int, list[Raised]] = {}
+        for block in range(len(self._starts) - 1)[-200:]:
+            low, high = self._starts[block : block + 2]
+            raised = self._exception_between(low, high)
+            if raised is None and self._is_chained(block + 1) and (frames := self._between(low, high)):
+                raised = Raised("", frames[-1].end, frames, "", is_in_cell=False)  # its class cannot be made out
+            if raised:
+                chains.setdefault(self.chain_of(raised.position), []).append(raised)
+        return [last._replace(earlier=tuple(earlier)) for *earlier, last in chains.values() if last.words]
 
     def _exception_between(self, low: int, high: int) -> Raised | None:
         text, frames = self._text, self._between(low, high)
@@ -106,11 +117,13 @@ class Stacks:
         if match is None:
             return None
         is_cut = text[match.end() : match.end() + 1].strip() != ""
+        shown = text[max(start, match.start() - _REACH) : match.start()]
+        marked_lines = _MARKED_LINE.findall(shown)
         return Raised(
             words=match[0].rpartition(" ")[0] if is_cut and " " in match[0] else match[0],
             position=match.start(),
             frames=self.around(match.start()),
-            is_explicit=_RAISE.search(text, start, match.start()) is not None,
+            source=marked_lines[-1] if marked_lines else shown,
             is_in_cell=_CELL.search(text, low, match.start()) is not None,
         )
 

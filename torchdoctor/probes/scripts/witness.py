@@ -25,6 +25,8 @@ _MAX_MEMBERS = 10_000
 _KEPT = 10  # of a long chain: from its start, from its middle and from its end
 _MAX_FRAMES = 100
 _MAX_MESSAGE = 20000
+_MAX_SOURCE = 4 << 20
+_MAX_NAMES = 1000  # characters
 _folder = ""  # the runner's, with a separator at its end
 _output: tuple[int, ...] | None = None  # the identity of the runner's pipe
 
@@ -104,7 +106,7 @@ def surroundings() -> dict[str, Any]:
 
 
 def format_chain(error: BaseException) -> str:
-    """As Python prints it, less the source lines, of which only a last `raise` is noted."""
+    """As Python prints it, less the source lines. Of the last one, its names and any `raise` are noted."""
     separator = "\n\nThe above exception was the direct cause of the following exception:\n\n"
     return separator.join(map(_format, _chain(error)))
 
@@ -175,14 +177,39 @@ def _importing(chain: list[BaseException]) -> list[str]:
 
 def _format(error: BaseException) -> str:
     lines = ["Traceback (most recent call last):"]
-    for frame, number in _frames(error)[-_MAX_FRAMES:]:
+    frames = _frames(error)[-_MAX_FRAMES:]
+    for frame, number in frames:
         lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
+    if frames:
+        names = ", ".join(_names_in_line(*frames[-1]))
+        lines.append(f"    (names: {names[:_MAX_NAMES]})")
     if _is_explicit(error):
         lines.append("    raise")
     if issubclass(type(error), SyntaxError) and (filename := _attribute(error, "filename")):
         lines.append(f'  File "{filename}", line {_attribute(error, "lineno") or 0}, in <module>')
     lines.append(f"{type(error).__name__}: {_message(error)}")
     return "\n".join(lines)
+
+
+def _names_in_line(frame: FrameType, number: int) -> list[str]:
+    """Not its literals, which may be private. Without a file to read, all that the frame's code looks up."""
+    code = frame.f_code
+    line = _source_line(code.co_filename, number)
+    if not line:
+        return list(code.co_names)
+    words = "".join(letter if letter.isalnum() or letter == "_" else " " for letter in line).split()
+    known = {*code.co_names, *code.co_varnames, *code.co_cellvars, *code.co_freevars, "import"}
+    return [word for word in dict.fromkeys(words) if word in known]
+
+
+def _source_line(path: str, number: int) -> str:
+    try:
+        if not os.path.isfile(path):  # reading a pipe might block
+            return ""
+        with FileIO(path) as file:
+            return file.read(_MAX_SOURCE).splitlines()[number - 1][:2000].decode(errors="replace")
+    except Exception:  # the file has changed, or the program forbids reading it
+        return ""
 
 
 def _is_explicit(error: BaseException) -> bool:

@@ -1,0 +1,100 @@
+"""An error is called the program's own only on evidence."""
+
+import pytest
+from kit.environment import Result, doctor, write_files
+
+from torchdoctor.logs import own_errors
+from torchdoctor.logs.clean import clean
+from torchdoctor.logs.tracebacks import Stacks
+
+SITE = "/home/a/env/lib/python3.11/site-packages"
+JSON = "/usr/lib/python3.11/json/decoder.py"
+HANDLING = "\nDuring handling of the above exception, another exception occurred:\n\n"
+NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory:"
+
+
+def stack(error, *files, line="x = f(y)"):
+    frames = [f'  File "{path}", line 9, in fit\n    ' for path in ("/home/a/work/train.py", *files)]
+    return "Traceback (most recent call last):\n" + "f()\n".join(frames) + f"{line}\n{error}\n"
+
+
+def raising(error):
+    return stack(error, line="raise problem")
+
+
+def lacking(name, module, file):
+    return stack(f"ImportError: cannot import name '{name}' from '{module}' ({file})")
+
+
+def is_own(text):
+    (raised,) = Stacks(clean(text)).exceptions()
+    return own_errors.is_programs_own(raised)
+
+
+OWN = {
+    "tensor index": stack("IndexError: index 5 is out of bounds for dimension 0 with size 3", f"{SITE}/lib/a.py"),
+    "own list": stack("IndexError: list index out of range", "/home/a/work/datasets/coco.py"),
+    "own json": stack("json.decoder.JSONDecodeError: Expecting value", JSON),
+    "own checkpoint": stack("EOFError: Ran out of input", f"{SITE}/torch/serialization.py"),
+    "own folder": stack(f"{NO_FILE} 'data/train'"),
+    "beside a device": stack("KeyError: 'imgae'", line="x = batch['imgae'].to(device)"),
+    "raise about data": raising("ValueError: batch_size must be even"),
+    "bare assert": stack("AssertionError", line="assert len(a) == len(b)"),
+    "own module": lacking("laod", "utils", "/home/a/work/utils.py"),
+    "two slips": stack("KeyError: 'lr'") + HANDLING + stack("NameError: name 'lgo' is not defined"),
+    "next epoch": stack("StopIteration", f"{SITE}/torch/a.py") + HANDLING + stack("KeyError: 'x'"),
+    "cell": "KeyError Traceback (most recent call last)\nCell In[3], line 2\n1 import a\n----> 2 b['x']\nKeyError: 'x'",
+}
+NOT_SHOWN = {
+    "library's list": stack("IndexError: list index out of range", f"{SITE}/torch/utils/cpp_extension.py"),
+    "device index": stack("RuntimeError: The device index is out of range.", f"{SITE}/torch/cuda/__init__.py"),
+    "library's json": stack("json.decoder.JSONDecodeError: Expecting value", f"{SITE}/triton/compiler.py", JSON),
+    "library's zip": stack("zipfile.BadZipFile: File is not a zip file", f"{SITE}/pip/wheel.py"),
+    "library's folder": stack(f"{NO_FILE} '/opt/conda/envs/x/lib64'", f"{SITE}/triton/build.py"),
+    "assert on a GPU": stack("AssertionError", line="assert torch.cuda.is_available()"),
+    "no GPUs": stack("ZeroDivisionError: division by zero", line="rank % torch.cuda.device_count()"),
+    "optional import": stack("NameError: name 'flash_attn_func' is not defined"),
+    "stand-in": stack("TypeError: 'NoneType' object is not callable"),
+    "unbuilt name": stack("NameError: name '_C' is not defined"),
+    "old Python": stack("TypeError: unsupported operand type(s) for |: 'type' and 'NoneType'"),
+    "nvcc": raising("OSError: The nvcc binary could not be located in your $PATH"),
+    "old torch": raising("RuntimeError: Apex requires Pytorch 0.4 or newer."),
+    "xformers": raising("RuntimeError: xformers is required but could not be loaded"),
+    "any words": raising("ValueError: run make first"),
+    "any words in an assert": stack("AssertionError: run make first", line="assert ready, text"),
+    "explicit import error": raising("ModuleNotFoundError: the data op is missing"),
+    "downloaded code": stack("KeyError: 'x'", "/home/a/work/.cache/huggingface/modules/qwen.py"),
+    "on PYTHONPATH": stack("KeyError: 'x'", "/home/a/libs/pydantic/main.py"),
+    "unbuilt part": lacking("roi_align_cuda", "layers", "/home/a/work/layers/__init__.py"),
+    "layer": lacking("Self", "typing_extensions", "/opt/python/typing_extensions.py"),
+    "hiding folder": lacking("load_dataset", "datasets", "/home/a/work/datasets/__init__.py"),
+    "hiding file": lacking("load_dataset", "datasets", "/home/a/work/datasets.py"),
+    "slip in a handler": stack("OSError: broken", f"{SITE}/lib/a.py") + HANDLING + stack("KeyError: 'x'"),
+    "after any class": stack("lib.Broken: badly", f"{SITE}/lib/a.py") + HANDLING + stack("KeyError: 'x'"),
+}
+
+
+@pytest.mark.parametrize("case", OWN)
+def test_with_evidence(case):
+    assert is_own(OWN[case])
+
+
+@pytest.mark.parametrize("case", NOT_SHOWN)
+def test_without_evidence(case):
+    assert not is_own(NOT_SHOWN[case])
+
+
+def test_a_slip_in_a_handler_gets_no_all_clear():
+    result = Result(doctor("explain", "--text-only", "--json", input=NOT_SHOWN["slip in a handler"]))
+    assert (result.status, result.codes) == (1, ["unexplained"])
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+@pytest.mark.parametrize(("line", "is_clear"), [("assert torch.cuda.device_count() > 1", False), ("{}['lr']", True)])
+def test_a_live_exception_is_judged_by_the_names_in_its_line(env, has_file, line, is_clear):
+    env.torch()
+    env.with_torchdoctor()
+    program = f"import torch, torchdoctor\ntry: {line}\nexcept Exception: print(torchdoctor.explain().ok)\n"
+    write_files(env.project, {"train.py": program + "torch.cuda.init()"})
+    done = env.run("train.py") if has_file else env.run("-c", program)
+    assert done.stdout.strip() == str(is_clear)
