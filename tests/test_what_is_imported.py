@@ -6,6 +6,7 @@ import pytest
 from kit.environment import write_files
 
 TRAINS = "import torch\nopen('checkpoint.pt', 'w').close()\n"
+WRITE = "open('checkpoint.pt', 'w')"
 
 
 def passed(result):
@@ -27,6 +28,18 @@ def editable(env, name, source, files):
         ({"setup.py": TRAINS, "tests/__init__.py": TRAINS, "examples/__init__.py": TRAINS}, []),
         ({"train.py": "import logging\nlog = logging.getLogger()\nif __name__ == '__main__':\n    exit(1)"}, ["train"]),
         ({"src/train.py": TRAINS}, []),
+        ({"train.py": f"class Config:\n    out = {WRITE}"}, []),
+        ({"train.py": f"if __name__ != '__main__':\n    {WRITE}"}, []),
+        ({"train.py": f"if __name__ == '__main__':\n    pass\nelse:\n    {WRITE}"}, []),
+        ({"train.py": f"def fit(out={WRITE}): pass"}, []),
+        ({"train.py": f"import functools\n@functools.wraps({WRITE})\ndef fit(): pass"}, []),
+        ({"train.py": f"def run(f): f()\n@run\ndef fit(): {WRITE}"}, []),
+        ({"train.py": f"from tools import run\n@run\ndef fit(): {WRITE}", "tools.py": "def run(f): f()"}, []),
+        ({"train.py": f"def parse(): {WRITE}\nparse()"}, []),
+        ({"train.py": "from scripts import go", "scripts/__init__.py": "", "scripts/go.py": TRAINS}, []),
+        ({"train.py": f"def fit(seed): {WRITE}\nlist(map(fit, [1]))"}, []),
+        ({"train.py": "import scripts.a.go", "scripts/a/go.py": TRAINS}, []),
+        ({"train.py": "from src import go", "src/go.py": "from . import fit", "src/fit.py": TRAINS}, []),
     ],
 )
 def test_scripts_are_not_run(env, files, expected):
@@ -85,3 +98,64 @@ sys.meta_path.append(Finder)"""
     editable(env, "torch-speech", env.root, {"_finder.py": finder, "speech.pth": "import _finder"})
     result = env.check()
     assert (result.findings, passed(result)) == ([], ["speechkit"])
+
+
+IDIOMS = """
+import dataclasses, functools, logging, sys, warnings
+__all__ = []
+__all__.append("Lion")
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+warnings.filterwarnings("ignore", "old".upper())
+if sys.version_info < (3,):
+    raise ImportError("too old")
+def export(thing):
+    __all__.extend([thing.__name__])
+    return thing
+@export
+@dataclasses.dataclass(frozen=True)
+class Lion:
+    betas: list = dataclasses.field(default_factory=lambda: sys.exit())
+    @functools.lru_cache(maxsize=None)
+    def step(self, rate=float("inf")): sys.exit()
+"""
+
+
+def test_a_single_file_library_is_imported_and_its_fault_found(env):
+    env.torch()
+    env.add("lion", "1.0", {"lion.py": IDIOMS + "from torch._six import inf"}, ["torch"])
+    result = env.check()
+    assert result.status == 1
+    assert "torch._six" in result.said
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"pyproject.toml": '[tool.hatch.build.targets.wheel]\npackages = ["zcore"]'}, ["zcore"]),
+        ({"pyproject.toml": '[tool.hatch.build]\ninclude = [\n"zcore",\n]\nexclude = [\n"data_prep",\n]'}, ["zcore"]),
+        ({"pyproject.toml": '[tool.flit.module]\nname = "zcore"\n[tool.pyright]\ninclude = ["data_prep"]'}, ["zcore"]),
+        ({"setup.cfg": "[options]\npackages =\n    zcore"}, ["zcore"]),
+        ({"hat/__init__.py": ""}, ["hat"]),
+        ({}, []),
+    ],
+)
+def test_of_several_exposed_packages_none_is_imported_on_a_guess(env, settings, expected):
+    env.torch()
+    source = env.folder("checkout", {"zcore/__init__.py": "", "data_prep/__init__.py": TRAINS, **settings})
+    editable(env, "hat-proj", source, {"_hat_proj.pth": str(source)})
+    result = env.check()
+    assert passed(result) == expected
+    assert [entry["what"] for entry in result.json["unchecked"]] == ([] if expected else ["importing hat-proj"])
+    assert not (env.project / "checkpoint.pt").exists()
+
+
+@pytest.mark.parametrize("has_top_level", [False, True])
+def test_editable_projects_that_share_a_namespace(env, has_top_level):
+    env.torch()
+    for part in ("audio", "vision"):
+        source = env.folder(part, {f"src/acme/{part}/__init__.py": ""})
+        files = {f"_acme_{part}.pth": str(source / "src")}
+        if has_top_level:
+            files[f"acme_{part}-1.0.dist-info/top_level.txt"] = "acme"
+        editable(env, f"acme-{part}", source, files)
+    assert passed(env.check()) == ["acme.audio", "acme.vision"]

@@ -7,6 +7,7 @@ import re
 
 from torchdoctor.collect.distribution import Distribution
 from torchdoctor.collect.host import list_folder, read_text
+from torchdoctor.collect.importable import is_namespace
 from torchdoctor.collect.target import Target
 from torchdoctor.model import paths
 
@@ -21,12 +22,23 @@ def locate_modules(target: Target, editables: list[Distribution]) -> None:
     located = target.locate([name for names in candidates.values() for name in names])
     for distribution, names in candidates.items():
         declared = distribution.read("top_level.txt").split()
+        places = {name: _own_portion(name, located[name], distribution) for name in names if name in located}
         distribution.located = {
-            name: located[name]
-            for name in names
-            if name in located and (name in declared or _is_in_project(located[name], distribution, target))
+            name: path
+            for name, path in places.items()
+            if name in declared or _is_in_project(path, distribution, target)
         }
         distribution.tops = [name for name in names if name in distribution.located or name in declared]
+
+
+def _own_portion(name: str, found: str, distribution: Distribution) -> str:
+    """A namespace has a folder in each project that shares it, and the one that was found may be another's."""
+    if os.path.isfile(found) or not is_namespace(found):
+        return found
+    roots = _added_folders(distribution)
+    if distribution.source:
+        roots += [os.path.join(distribution.source, "src"), distribution.source]
+    return next(filter(os.path.isdir, (os.path.join(root, name) for root in roots)), found)
 
 
 def _candidates(distribution: Distribution) -> list[str]:

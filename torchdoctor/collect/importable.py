@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING
 
 from torchdoctor.collect.host import list_folder, read_text
@@ -18,11 +19,17 @@ NOT_LIBRARIES = frozenset(
 )
 _NAMESPACE_DECLARATIONS = ("extend_path", "declare_namespace")
 _MAX_NAMESPACE_DEPTH = 3
+# Where pyproject.toml and setup.cfg say what a build takes in.
+_BUILD_SECTION = re.compile(
+    r"\[(?:options|tool\.(?:flit|hatch\.build|maturin|pdm|poetry|scikit-build|setuptools|uv))\b"
+)
+_PACKAGE_SETTINGS = frozenset("include includes module module-name name only-include packages py-modules".split())
+_SETTING = re.compile(r"[ \t]*([\w.-]+)[ \t]*=")
 
 
 def library_of(distribution: Distribution) -> str:
     """The dotted name to import, such as torch_scatter or pyannote.audio; empty if it offers none."""
-    for top in distribution.modules:
+    for top in _offered(distribution):
         if name := _library_at(distribution, top, distribution.folder(top)):
             return name
     return ""
@@ -30,8 +37,7 @@ def library_of(distribution: Distribution) -> str:
 
 def likeness(module: str, distribution_key: str) -> tuple[bool, ...]:
     """A sort key: the module that is named most like its distribution comes first."""
-    name = distribution_key.replace("-", "")
-    word = module.lower().replace("_", "").replace(".", "")
+    name, word = _letters(distribution_key), _letters(module)
     return word != name, not name.startswith(word), word not in name, module.startswith("_")
 
 
@@ -42,14 +48,66 @@ def is_script(distribution: Distribution, module_path: str) -> bool:
         return False
     from torchdoctor.collect import side_effects  # `ast` is slow to import, and few distributions are single files
 
-    neighbours = {top: os.path.join(os.path.dirname(source), f"{top}.py") for top in distribution.tops}
-    return side_effects.does_work_on_import(source, neighbours)
+    neighbours = set(distribution.tops)
+    if distribution.editable:  # it may import any file of its checkout
+        neighbours |= {name.removesuffix(".py") for name in list_folder(os.path.dirname(source))}
+    return side_effects.does_work_on_import(source, neighbours, NOT_LIBRARIES)
+
+
+def _offered(distribution: Distribution) -> list[str]:
+    """An editable install may expose its whole project. Only a module that something marks as its library counts."""
+    modules = list(distribution.modules)
+    if not distribution.editable or len(modules) == 1 or distribution.read("top_level.txt").split():
+        return modules
+    name = _letters(distribution.key)
+    declared = _declared_names(distribution)
+    if declared.intersection(modules):
+        return [top for top in modules if top in declared or _letters(top) == name]
+    alike = [top for top in modules if _is_named_like(top, distribution.key)]
+    packages = [top for top in modules if os.path.isdir(distribution.folder(top))]
+    return alike + packages if len(packages) == 1 else alike
+
+
+def _letters(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "").replace(".", "")
+
+
+def _is_named_like(module: str, distribution_key: str) -> bool:
+    """By the whole name or by whole words at either end of it: acme and vision for acme-vision."""
+    words = distribution_key.split("-")
+    ends = [part for cut in range(len(words)) for part in (words[: cut + 1], words[cut:])]
+    return _letters(module) in map("".join, ends)
+
+
+def _declared_names(distribution: Distribution) -> set[str]:
+    """The words in an editable install's finder, and in its project's settings of what to package."""
+    finders = [path for path in distribution.files() if path.endswith(".py")]
+    names = {name for path in finders for name in re.findall(r"""['"](\w{1,100})[.'"]""", read_text(path))}
+    if distribution.source:
+        for file in ("pyproject.toml", "setup.cfg"):
+            names |= _packaged_names(read_text(os.path.join(distribution.source, file)))
+    return names
+
+
+def _packaged_names(settings: str) -> set[str]:
+    """Read as plain text, which serves both formats. A value goes on until the next setting or section."""
+    names: set[str] = set()
+    is_build_section, key = False, ""
+    for line in settings.splitlines():
+        value = line.partition("#")[0]
+        if line.startswith("["):
+            is_build_section, key = bool(_BUILD_SECTION.match(line)) and "sdist" not in line, ""
+        elif setting := _SETTING.match(value):
+            key, value = setting[1].rpartition(".")[2].replace("_", "-"), value[setting.end() :]
+        if is_build_section and key in _PACKAGE_SETTINGS:
+            names.update(re.findall(r"[\w-]+", value))
+    return names
 
 
 def _library_at(distribution: Distribution, name: str, path: str) -> str:
     if not os.path.isdir(path):
         return "" if is_script(distribution, path) else name
-    if not _is_namespace(path):
+    if not is_namespace(path):
         return name
     if name.count(".") < _MAX_NAMESPACE_DEPTH:
         parts = sorted(_own_parts(distribution, path), key=lambda part: likeness(f"{name}.{part}", distribution.key))
@@ -59,7 +117,7 @@ def _library_at(distribution: Distribution, name: str, path: str) -> str:
     return name if os.path.isfile(os.path.join(path, "__init__.py")) else ""
 
 
-def _is_namespace(folder: str) -> bool:
+def is_namespace(folder: str) -> bool:
     init = os.path.join(folder, "__init__.py")
     if not os.path.isfile(init):
         return not any(name.startswith("__init__.") for name in list_folder(folder))  # it may be compiled
