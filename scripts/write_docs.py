@@ -15,9 +15,7 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 def main() -> int:
     codes = subprocess.check_output([sys.executable, "-m", "torchdoctor", "codes", "--format", "markdown"], text=True)
     pages = {
-        "causes.md": (
-            f"# Causes\n\nWritten by `scripts/write_docs.py` from the docstrings in `torchdoctor/causes`.\n\n{codes}"
-        ),
+        "causes.md": f"# Causes\n\nWritten by `scripts/write_docs.py` from `torchdoctor/rules/causes`.\n\n{codes}",
         "snapshot.schema.json": json.dumps(json_schema(), indent=1) + "\n",
     }
     stale = [name for name, text in pages.items() if not (DOCS / name).exists() or (DOCS / name).read_text() != text]

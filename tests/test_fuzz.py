@@ -16,8 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kit import foreign, gpu, regexes
 from kit.libraries import library
-
 from torchdoctor.knowledge.messages import messages
+
 from torchdoctor.logs import facts, listings, stream
 from torchdoctor.logs.clean import clean
 from torchdoctor.model.errors import InputError

@@ -6,9 +6,9 @@ import textwrap
 
 import pytest
 from kit.environment import ADD_LONG, Result, doctor
+from torchdoctor.knowledge.messages import messages
 
 from torchdoctor import rules as causes
-from torchdoctor.knowledge.messages import messages
 from torchdoctor.logs import facts, stream
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy

@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     from os import PathLike
     from typing import IO, Any
 
-    from torchdoctor.model.report import Finding, Report
+    from torchdoctor.model.report import Finding
+    from torchdoctor.render.printable import Report
 
 
 def explain(exc: "BaseException | None" = None, *, file: "IO[str] | None" = None) -> "Report":
@@ -126,9 +127,10 @@ _Snares = _Hooks  # release 0.1.0 reads _Snares.since when it examines this envi
 
 def __getattr__(name: str) -> "Any":
     if name in ("Finding", "Report"):
-        from torchdoctor.model import report
+        from torchdoctor.model.report import Finding
+        from torchdoctor.render.printable import Report
 
-        return getattr(report, name)
+        return Finding if name == "Finding" else Report
     if name in ("load_ipython_extension", "unload_ipython_extension"):
         from torchdoctor import hook
 

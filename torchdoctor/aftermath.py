@@ -15,8 +15,7 @@ from torchdoctor.logs.clean import clean
 from torchdoctor.logs.parse import parse
 from torchdoctor.logs.stream import Excerpts
 from torchdoctor.model import codec, variables
-from torchdoctor.model import failure as kinds
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.failure import Crash, Failure, PythonFailure, UnknownError
 from torchdoctor.model.request import Incident, Request
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.probes.children import describe_status
@@ -44,7 +43,7 @@ def snapshot_after(
     failures = [failure for failure in logged.failures if outcome.status or _counts_in_a_success(failure)]
     # A live exception shows more than its printed form: `python -c` prints no source lines.
     raised = parse(clean(incidents[-1].traceback), "text") if incidents else logged
-    own_error = "" if logged.unknown_error and fatal else raised.other_error or logged.other_error
+    own_error = "" if logged.unknown_error and fatal else raised.own_error or logged.own_error
     has_unknown_error = outcome.status != 0 and not own_error and logged.unknown_error is not None
     if failures or has_unknown_error:
         if not incidents and not python:
@@ -58,13 +57,13 @@ def snapshot_after(
         snapshot = examine(replace(request, python=incidents[-1].executable if incidents else python))
         if snapshot.torch:
             return replace(snapshot, unknown_error=silent_failure(outcome.status).unknown_error)
-    return Snapshot(other_error=own_error) if outcome.status and own_error else None
+    return Snapshot(own_error=own_error) if outcome.status and own_error else None
 
 
 def silent_failure(status: int) -> Snapshot:
     """All that is known of a command that failed and printed no error."""
     ending = describe_status(status) or f"exit status {status}"
-    return Snapshot(unknown_error=Failure(kinds.EXCEPTION, words=f"the command ended with {ending}", source="text"))
+    return Snapshot(unknown_error=UnknownError(words=f"the command ended with {ending}", source="text"))
 
 
 def _has_crashed(outcome: Outcome) -> bool:
@@ -84,7 +83,7 @@ def _log(outcome: Outcome) -> str:
 
 def _counts_in_a_success(failure: Failure) -> bool:
     """A traceback that a successful program prints is one that it has dealt with."""
-    return failure.kind not in (*kinds.PYTHON_KINDS, kinds.CRASH)
+    return not isinstance(failure, (PythonFailure, Crash))
 
 
 def _fatal(incidents: list[Incident]) -> Incident | None:

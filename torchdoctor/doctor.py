@@ -1,22 +1,22 @@
-"""The whole flow: examine, find the causes, try what is cheap to try, and plan the fix."""
+"""Examine a machine: read its files, try the imports if that is needed, and try the fixes that are cheap to try."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from typing import Callable
 
-from torchdoctor import rules as causes
 from torchdoctor.collect.machine import Examination
 from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy, Request
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.rules import experiments
+from torchdoctor.rules import trials
 from torchdoctor.rules.queries import is_vague
+from torchdoctor.rules.select import select
 from torchdoctor.verdict import judge
 
 
-def diagnose(request: Request, policy: Policy | None = None) -> Report:
-    return judge(examine(request), policy or Policy())[0]
+def diagnose(request: Request) -> Report:
+    return judge(examine(request), Policy())
 
 
 def examine(request: Request, progress: Callable[[str], None] = lambda doing: None) -> Snapshot:
@@ -31,15 +31,17 @@ def examine(request: Request, progress: Callable[[str], None] = lambda doing: No
             return snapshot
     progress("importing")
     snapshot = examination.snapshot(probe=True)
-    if wanted := experiments.wanted(snapshot, causes.find(snapshot)[0]):
+    if snapshot.failures and (experiments := trials.worth_trying(snapshot, select(snapshot).roots)):
         progress("trying a fix")
-        snapshot = replace(snapshot, trials=examination.try_out(wanted))
+        snapshot = replace(snapshot, trials=examination.try_out(experiments))
     return snapshot
 
 
 def _is_settled(snapshot: Snapshot) -> bool:
-    found = causes.find(snapshot)[0]
-    answers = [each for each in found if any(failure.observed for failure in each.explains)]
-    # A vague symptom does not show that what the files say is what went wrong.
-    is_shown = all(each.confidence == "confirmed" and not all(map(is_vague, each.explains)) for each in answers)
-    return is_shown and not experiments.wanted(snapshot, found)
+    roots = select(snapshot).roots
+    for root in roots:
+        # A vague symptom does not show that what the files say is what went wrong.
+        is_shown = root.confidence == "confirmed" and not all(map(is_vague, root.explains))
+        if not is_shown and any(failure.observed for failure in root.explains):
+            return False
+    return not trials.worth_trying(snapshot, roots)

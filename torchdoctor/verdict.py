@@ -2,131 +2,146 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from torchdoctor import rules as causes
 from torchdoctor.knowledge import devices, libraries
 from torchdoctor.logs import own_errors
-from torchdoctor.model import failure as kinds
-from torchdoctor.model.failure import Failure
+from torchdoctor.model import steps
+from torchdoctor.model.changes import Change
+from torchdoctor.model.failure import Failure, LoadFailure, MissingLibrary
+from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.machine import Driver, Gpu, Hardware
-from torchdoctor.model.report import Examined, Finding, Remedy, Report
+from torchdoctor.model.report import Confidence, Examined, Finding, Remedy, Report
 from torchdoctor.model.request import Policy
-from torchdoctor.model.snapshot import DEVICE_STEP, OPENMP_STEP, Snapshot
+from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.plan import Plan, plan
-from torchdoctor.rules import diagnosis as say
+from torchdoctor.rules import select
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.experiments import is_proven
-from torchdoctor.rules.toolchain import about_obstacles
+from torchdoctor.rules.trials import is_proven
 
 
-def judge(snapshot: Snapshot, policy: Policy) -> tuple[Report, Plan]:
+@dataclass(frozen=True)
+class Verdict:
+    snapshot: Snapshot  # with the stated GPUs in place of the machine's
+    to_mend: list[Diagnosis]  # the errors, or the warnings where there is none
+    plan: Plan  # for the first fix of each of those
+    report: Report
+
+
+def judge(snapshot: Snapshot, policy: Policy) -> Report:
+    return verdict_on(snapshot, policy).report
+
+
+def verdict_on(snapshot: Snapshot, policy: Policy) -> Verdict:
     snapshot = _on_stated_machine(snapshot, policy)
-    found, unjudged = causes.find(snapshot, require_gpu=policy.require_gpu)
-    found = [each for each in found if each.code not in policy.ignore]
-    errors = [each for each in found if each.severity == "error"]
-    if errors:  # remarks on what works only distract from what does not
-        found = [each for each in found if each.severity != "note" or each.explains]
-    changes = [
-        change for each in errors or found if each.severity != "note" for fix in each.fixes[:1] for change in fix
-    ]
+    selection = select.select(snapshot, policy)
+    to_mend = selection.errors or selection.alarms
+    changes: list[Change] = [change for root in to_mend if root.fixes for change in root.fixes[0]]
     whole = plan(snapshot, changes, extra_index=policy.extra_index)
-    if whole.obstacles and "toolchain-unfit" not in policy.ignore:
-        found.insert(len(errors), about_obstacles(whole.obstacles))
-    unchecked = (*snapshot.unchecked, *unjudged)
+    selection = select.with_obstacles(selection, whole.obstacles, policy)
+    unchecked = (*snapshot.unchecked, *distinct(selection.unchecked))
     is_complete = not any(entry.failed for entry in unchecked)
     report = Report(
-        ok=is_complete and not errors,
-        examined=_examined(snapshot) if snapshot.examined else None,
-        findings=tuple(_finding(snapshot, each, policy) for each in found),
+        ok=is_complete and not selection.errors,
+        examined=_examined(snapshot) if snapshot.collected.files else None,
+        findings=tuple(_finding(snapshot, root, policy) for root in selection.roots),
         plan=tuple(whole.steps),
         unchecked=unchecked,
-        remark=_remark(snapshot, found, is_complete),
+        remark=_remark(snapshot, selection, is_complete=is_complete),
         shell=snapshot.host.shell,
     )
-    return report, whole
+    return Verdict(snapshot, to_mend, whole, report)
 
 
 def _on_stated_machine(snapshot: Snapshot, policy: Policy) -> Snapshot:
     if not policy.gpus and not policy.driver:
         return snapshot
-    gpus = (
-        tuple(map(devices.parse_gpu, policy.gpus))
-        or tuple(snapshot.hardware.of("nvidia"))
-        or (Gpu("nvidia", "an NVIDIA GPU"),)
-    )
+    gpus = [devices.parse_gpu(gpu) for gpu in policy.gpus] or snapshot.hardware.of("nvidia")
     driver = Driver(devices.parse_driver(policy.driver) if policy.driver else "")
-    elsewhere = [
-        each
-        for each in snapshot.failures
-        if each.module != DEVICE_STEP
-        and not (each.kind == kinds.LIBRARY_MISSING and libraries.stem(each.subject) in libraries.DRIVER_LIBRARIES)
-    ]
-    return replace(snapshot, hardware=Hardware(gpus, driver, surveyed=True, stated=True), failures=tuple(elsewhere))
+    return replace(
+        snapshot,
+        collected=replace(snapshot.collected, gpus=True, drivers=False),
+        hardware=Hardware(tuple(gpus or [Gpu("nvidia", "an NVIDIA GPU")]), driver),
+        failures=tuple(failure for failure in snapshot.failures if not _is_about_this_machines_gpu(failure)),
+    )
 
 
-def _finding(snapshot: Snapshot, diagnosis: Diagnosis, policy: Policy) -> Finding:
+def _is_about_this_machines_gpu(failure: Failure) -> bool:
+    return failure.step == steps.DEVICE or (
+        isinstance(failure, MissingLibrary) and libraries.is_driver(failure.library)
+    )
+
+
+def _finding(snapshot: Snapshot, root: Diagnosis, policy: Policy) -> Finding:
     remedies = []
-    for fix in diagnosis.fixes:
+    for fix in root.fixes:
         planned = plan(snapshot, fix, extra_index=policy.extra_index)
         if planned.steps:
-            remedies.append(
-                Remedy(planned.title, tuple(planned.steps), is_proven(snapshot, diagnosis, fix), tuple(planned.notes))
-            )
-    notes = list(filter(None, diagnosis.notes))
-    confidence = diagnosis.confidence
-    if not snapshot.examined and snapshot.unknown_error not in diagnosis.explains:
-        confidence = "likely" if confidence == "confirmed" else confidence
-        could_be = f"It could also be {' or '.join(diagnosis.others)}. " * bool(diagnosis.others)
-        notes.append(f"{could_be}To be sure, run `python -m torchdoctor` on that machine.")
-    elif any(remedy.proven for remedy in remedies):
-        confidence = "confirmed"
-    elif diagnosis.explains and all(_did_not_recur(snapshot, each) for each in diagnosis.explains):
-        confidence = "likely" if confidence == "confirmed" else confidence
-        notes.append(
-            "A fresh process imports it without error: it was mended since, or the program's earlier steps matter."
-        )
+            proven = is_proven(snapshot, root, fix)
+            remedies.append(Remedy(planned.title, tuple(planned.steps), proven, tuple(planned.notes)))
+    confidence, doubt = _confidence(snapshot, root, has_proven_fix=any(remedy.proven for remedy in remedies))
     return Finding(
-        diagnosis.code,
-        diagnosis.severity,
+        root.code,
+        root.severity,
         confidence,
-        diagnosis.summary,
-        tuple(culprit for culprit in dict.fromkeys(diagnosis.culprits) if culprit.name),
-        tuple(dict.fromkeys(filter(None, diagnosis.evidence))),
-        tuple(remedies),
-        tuple(notes),
-        tuple(diagnosis.details),
+        root.summary,
+        culprits=tuple(distinct(culprit for culprit in root.culprits if culprit.name)),
+        evidence=tuple(distinct(filter(None, root.evidence))),
+        remedies=tuple(remedies),
+        notes=tuple(filter(None, [*root.notes, doubt])),
+        details=tuple(root.details),
     )
+
+
+def _confidence(snapshot: Snapshot, root: Diagnosis, *, has_proven_fix: bool) -> tuple[Confidence, str]:
+    """With a note on why it is no higher."""
+    at_most_likely: Confidence = "likely" if root.confidence == "confirmed" else root.confidence
+    if snapshot.unknown_error in root.explains:
+        return root.confidence, ""
+    if not snapshot.collected.files:
+        could_be = f"It could also be {' or '.join(root.others)}. " if root.others else ""
+        return at_most_likely, f"{could_be}To be sure, run `python -m torchdoctor` on that machine."
+    if has_proven_fix:
+        return "confirmed", ""
+    if root.explains and all(_did_not_recur(snapshot, failure) for failure in root.explains):
+        doubt = "A fresh process imports it without error: it was mended since, or the program's earlier steps matter."
+        return at_most_likely, doubt
+    return root.confidence, ""
 
 
 def _did_not_recur(snapshot: Snapshot, failure: Failure) -> bool:
     package = snapshot.package(failure.package)
-    is_at_import = failure.kind in kinds.LOADER_KINDS and not failure.module
-    return is_at_import and package is not None and snapshot.passed(package.import_name)
+    is_users = isinstance(failure, LoadFailure) and failure.step is None
+    return is_users and package is not None and snapshot.passed(steps.importing(package.import_name))
 
 
 def _examined(snapshot: Snapshot) -> Examined:
-    hardware, driver = snapshot.hardware, snapshot.hardware.driver
-    by_name = say.grouped(hardware.gpus, str)
-    found = [f"{len(gpus)} x {name}" if len(gpus) > 1 else name for name, gpus in by_name.items()]
+    hardware, torch = snapshot.hardware, snapshot.torch
+    found = [f"{len(gpus)} x {name}" if len(gpus) > 1 else name for name, gpus in grouped(hardware.gpus, str).items()]
+    if hardware.driver.version:
+        found.append(f"driver {hardware.driver.version}")
+    if snapshot.collected.gpus_are_stated:
+        found.append("as stated")
+    extensions = [package for package in snapshot.extensions if not package.bystander]
     return Examined(
         python=snapshot.interpreter.executable,
         python_version=snapshot.interpreter.version,
         system=snapshot.host.description,
-        torch=f"{snapshot.torch.full_version} ({snapshot.torch_build.label})" if snapshot.torch else "",
-        extensions=tuple(f"{each} ({each.build.label})" for each in snapshot.extensions if each.build),
-        devices=(*found, *[f"driver {driver.version}"] * bool(driver.version), *["as stated"] * hardware.stated),
-        passed=tuple(each.step for each in snapshot.attempts if each.outcome == "passed" and each.step != OPENMP_STEP),
+        torch=f"{torch.full_version} ({snapshot.torch_build.label})" if torch else "",
+        extensions=tuple(f"{package} ({package.build.label})" for package in extensions if package.build),
+        devices=tuple(found),
+        passed=tuple(map(str, snapshot.passed_steps)),
     )
 
 
-def _remark(snapshot: Snapshot, found: list[Diagnosis], is_complete: bool) -> str:
-    if any(each.severity != "note" for each in found):
+def _remark(snapshot: Snapshot, selection: select.Selection, *, is_complete: bool) -> str:
+    """A sentence for when there is no alarm."""
+    if selection.alarms:
         return ""
     if not is_complete:
         return "torchdoctor could not finish, so this is no all-clear. Please report it, with the lines below."
-    if (snapshot.failures or snapshot.unknown_error) and not found:  # its finding is ignored
+    if (snapshot.failures or snapshot.unknown_error) and not selection.roots:  # its finding is ignored
         return ""
-    if snapshot.other_error:
-        return own_errors.remark(snapshot.other_error)
-    return "" if snapshot.examined else "No error was found in this text."
+    if snapshot.own_error:
+        return own_errors.remark(snapshot.own_error)
+    return "" if snapshot.collected.files else "No error was found in this text."

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from kit.environment import write_files
 from kit.libraries import library
-from scenes import describe, naming_a_copy, run, run_on, state_of
+from kit.scenes import describe, naming_a_copy, run, run_on, state_of
 
 from torchdoctor.execution.copies import throwaway_copy
 from torchdoctor.execution.transaction import begin
@@ -22,7 +22,7 @@ from torchdoctor.model.errors import InputError
 _HOLD_A_COPY = """
 import sys
 sys.path += sys.argv[2:]
-from scenes import describe
+from kit.scenes import describe
 from torchdoctor.execution.copies import throwaway_copy
 with throwaway_copy(describe(sys.argv[1])):
     print("copied", flush=True)

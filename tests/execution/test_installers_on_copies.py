@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from kit.environment import Environment, clean_environ, write_files, write_wheel
-from scenes import PLACEHOLDER, UV, conda_channel, describe, naming_a_copy, run, run_on, state_of, tool_wheel
+from kit.scenes import PLACEHOLDER, UV, conda_channel, describe, naming_a_copy, run, run_on, state_of, tool_wheel
 
 from torchdoctor.execution.copies import throwaway_copy
 from torchdoctor.execution.transaction import begin

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from kit.environment import write_files
-from scenes import describe, run, state_of
+from kit.scenes import describe, run, state_of
 
 from torchdoctor.execution.copies import throwaway_copy
 from torchdoctor.execution.locks import locked

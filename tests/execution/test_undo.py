@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from kit.environment import write_files
-from scenes import state_of
+from kit.scenes import state_of
 
 from torchdoctor.execution.undo import last_change, undo
 from torchdoctor.model.errors import InputError

@@ -47,10 +47,10 @@ def on(snapshot, **host):
 
 
 def report(snapshot, **policy):
-    result = judge(snapshot, Policy(**policy))[0]
+    result = judge(snapshot, Policy(**policy))
     assert result.unchecked == snapshot.unchecked
     return result
 
 
 def codes(snapshot, **policy):
-    return [each.code for each in report(snapshot, **policy).findings if each.severity != "note"]
+    return [finding.code for finding in report(snapshot, **policy).findings if finding.severity != "note"]

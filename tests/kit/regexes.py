@@ -10,9 +10,10 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+from torchdoctor.knowledge.messages import messages
+
 import torchdoctor
 from torchdoctor import knowledge
-from torchdoctor.knowledge.messages import messages
 from torchdoctor.logs import patterns
 
 try:

@@ -15,6 +15,7 @@ import pytest
 
 from torchdoctor.logs import facts, stream
 from torchdoctor.model.request import Policy
+from torchdoctor.render import text
 from torchdoctor.snapshots import store
 from torchdoctor.verdict import judge
 
@@ -27,16 +28,17 @@ def cases(name):
 
 
 def check(case, snapshot):
-    report = judge(snapshot, Policy())[0]
+    report = judge(snapshot, Policy())
+    rendered = text.render(report) + "\n"
     alarms = [finding for finding in report.findings if finding.severity != "note"]
     assert [finding.code for finding in alarms] == case["codes"]
     if alarms:
         assert case["culprit"] in [culprit.name for culprit in alarms[0].culprits] or not case["culprit"]
-        assert case["fix"] in " ".join(str(report).partition("\n\n")[2].split())
+        assert case["fix"] in " ".join(rendered.partition("\n\n")[2].split())
     expected = HERE / "reports" / f"{case['id']}.txt"
     if os.environ.get("REWRITE_REPORTS"):
-        expected.write_text(f"{report}\n", encoding="utf-8")
-    assert f"{report}\n" == expected.read_text(encoding="utf-8")
+        expected.write_text(rendered, encoding="utf-8")
+    assert rendered == expected.read_text(encoding="utf-8")
 
 
 @cases("pasted.jsonl")

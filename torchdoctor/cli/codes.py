@@ -6,8 +6,8 @@ import json
 import textwrap
 from argparse import Namespace
 
-from torchdoctor import rules as causes
 from torchdoctor.cli import common
+from torchdoctor.rules.cause import CAUSES
 
 _WIDTH = 100
 _CODE_WIDTH = 23
@@ -16,7 +16,7 @@ _CODE_WIDTH = 23
 def main(options: Namespace) -> int:
     if options.code:
         common.check_code(options.code)
-    codes = [options.code] if options.code else sorted(causes.CAUSES)
+    codes = [options.code] if options.code else sorted(CAUSES)
     descriptions = {code: _paragraphs(code) for code in codes}
     if options.format == "json":
         texts = {code: "\n\n".join(paragraphs) for code, paragraphs in descriptions.items()}
@@ -32,7 +32,7 @@ def main(options: Namespace) -> int:
 
 
 def _paragraphs(code: str) -> list[str]:
-    return [" ".join(paragraph.split()) for paragraph in causes.describe(code).split("\n\n")]
+    return [" ".join(paragraph.split()) for paragraph in CAUSES[code].description.split("\n\n")]
 
 
 def _section(heading: str, paragraphs: list[str]) -> str:

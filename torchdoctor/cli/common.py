@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import IO, Callable
 
 from torchdoctor import doctor
-from torchdoctor import rules as causes
 from torchdoctor.cli.program import OWN_FAULT
 from torchdoctor.knowledge import devices
 from torchdoctor.model.errors import InputError
@@ -18,6 +17,7 @@ from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy, Request
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import terminal, text
+from torchdoctor.rules.cause import CAUSES
 from torchdoctor.snapshots import store
 from torchdoctor.snapshots.atomic import write_atomically
 from torchdoctor.verdict import judge
@@ -45,10 +45,10 @@ def policy_of(options: Namespace) -> Policy:
 
 
 def check_code(code: str) -> None:
-    if code not in causes.CAUSES:
+    if code not in CAUSES:
         import difflib
 
-        close = "".join(f" (the nearest is {each})" for each in difflib.get_close_matches(code, causes.CAUSES, 1))
+        close = "".join(f" (the nearest is {each})" for each in difflib.get_close_matches(code, CAUSES, 1))
         raise InputError(f"there is no code {code!r}{close}; `torchdoctor codes` lists them")
 
 
@@ -116,10 +116,10 @@ def report_on(snapshot: Snapshot, policy: Policy, options: Namespace, stream: IO
         from torchdoctor.render import markdown
 
         snapshot = redacted(snapshot)
-        report = judge(snapshot, policy)[0]
+        report = judge(snapshot, policy)
         emit(options, lambda paint: markdown.render(report, snapshot), stream)
     else:
-        report = judge(snapshot, policy)[0]
+        report = judge(snapshot, policy)
         emit(
             options,
             lambda paint: (

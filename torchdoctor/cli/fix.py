@@ -8,16 +8,17 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from torchdoctor.cli import common
+from torchdoctor.execution.commands import CommandFailed
+from torchdoctor.execution.copies import throwaway_copy
+from torchdoctor.execution.transaction import begin
+from torchdoctor.mending.rehearsal import Rehearsal, folders_written_by
 from torchdoctor.model.errors import InputError
-from torchdoctor.model.report import Report, Run, SetEnv, Step
+from torchdoctor.model.report import PlanStep, Report, Run, SetEnv
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.planning.actions import Prerequisite
-from torchdoctor.planning.apply import Applier, StepFailed, undoing
 from torchdoctor.planning.plan import Plan
-from torchdoctor.probes.runner import scratch_folder
 from torchdoctor.render import terminal, text
-from torchdoctor.verdict import judge
+from torchdoctor.verdict import verdict_on
 
 
 def main(options: Namespace) -> int:
@@ -27,7 +28,8 @@ def main(options: Namespace) -> int:
         raise InputError("there is no terminal to ask on; add --yes to apply the plan without asking")
     policy = common.policy_of(options)
     snapshot = common.snapshot_for(options)
-    report, plan = judge(snapshot, policy)
+    verdict = verdict_on(snapshot, policy)
+    report, plan = verdict.report, verdict.plan
     if options.apply and plan.steps:
         _say(_describe(report, plan))
         return _apply(snapshot, plan, policy, options)
@@ -38,63 +40,44 @@ def main(options: Namespace) -> int:
 
 
 def _describe(report: Report, plan: Plan) -> str:
-    lines = [
-        terminal.safe(f"{each.severity}[{each.code}]: {each.summary}")
-        for each in report.findings
-        if each.severity != "note"
-    ]
-    if not report.ok and not lines:
+    alarms = [finding for finding in report.findings if finding.severity != "note"]
+    if not alarms and not report.ok:
         return text.render(report)
+    if not alarms:
+        return "There is nothing to fix."
+    lines = [terminal.safe(f"{finding.severity}[{finding.code}]: {finding.summary}") for finding in alarms]
     if not plan.steps:
-        return "\n".join(
-            [
-                *lines,
-                "There is no known fix; `torchdoctor check` has the evidence." if lines else "There is nothing to fix.",
-            ]
-        )
-    notes = [terminal.safe(f"note: {note}") for note in plan.notes]
-    return "\n".join([*lines, "", "plan:", *text.steps(plan.steps, report.shell), *[""] * bool(notes), *notes])
+        return "\n".join([*lines, "There is no known fix; `torchdoctor check` has the evidence."])
+    lines += ["", "plan:", *text.steps(plan.steps, report.shell)]
+    if plan.notes:
+        lines += ["", *(terminal.safe(f"note: {note}") for note in plan.notes)]
+    return "\n".join(lines)
 
 
 def _apply(before: Snapshot, plan: Plan, policy: Policy, options: Namespace) -> int:
     shell = before.host.shell
     left = [step for step in plan.steps if not isinstance(step, Run)]
-    if len(left) == len(plan.steps) or any(isinstance(action, Prerequisite) for action in plan.actions):
+    if len(left) == len(plan.steps) or plan.has_prerequisite:
         _say("\nNothing was changed: this plan starts with steps that only you can take.")
         return 1
     if not options.yes and not _agrees():
         _say("Nothing was changed.")
         return 1
-    for step in left:  # for the builds and the second check; the user's shell is beyond our reach
-        if isinstance(step, SetEnv):
-            os.environ.pop(step.name, None)
-            os.environ.update({} if step.value is None else {step.name: step.value})
-    with scratch_folder() as folder:
-        applier = Applier(before, folder, lambda step: _list("\nrunning:", [step], shell))
+    with throwaway_copy(before.interpreter, folders_written_by(plan.operations), _say) as copy:
+        rehearsal = Rehearsal(copy, before, lambda step: _list("\nrunning:", [step], shell))
         try:
-            ready = applier.prepare(plan.actions)
-        except StepFailed as failure:
-            _say(f"\nNothing was changed: {failure}")
+            rehearsal.carry_out(plan)
+        except CommandFailed as failure:
+            _say(f"{failure.output}\n\nNothing was changed: {failure}")
             return 1
-        has_failed = False
-        try:
-            for command in ready:
-                applier.run(command)
-        except StepFailed as failure:
-            has_failed = True
-            _say(f"\nThe plan stopped part of the way: {failure}")
-    after = common.examine(common.request_of(options))
-    _list("\nTo undo this:", undoing(before, after, plan.actions), shell)
+        with begin(copy, [plan.title], rehearsal.renames) as transaction:
+            transaction.keep()
+    os.environ.clear()
+    os.environ.update(rehearsal.environ)  # for the second check; the user's shell is beyond our reach
     _list("\nThese steps are left for you:", left, shell)
-    _say(
-        "\nChecked again"
-        + ", as it will be with those variables set" * any(isinstance(step, SetEnv) for step in left)
-        + ":\n"
-    )
-    status = common.report_on(after, policy, options)
-    if has_failed:
-        _say("\nA step failed, so the environment may be half changed, whatever that check says.")
-    return status or int(has_failed or bool(left))
+    has_variables = any(isinstance(step, SetEnv) for step in left)
+    _say("\nChecked again, as it will be with those variables set:\n" if has_variables else "\nChecked again:\n")
+    return common.report_on(common.examine(common.request_of(options)), policy, options) or int(bool(left))
 
 
 def _agrees() -> bool:
@@ -102,7 +85,7 @@ def _agrees() -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _list(heading: str, steps: Iterable[Step], shell: str) -> None:
+def _list(heading: str, steps: Iterable[PlanStep], shell: str) -> None:
     if lines := list(text.steps(steps, shell)):
         _say("\n".join([heading, *lines]))
 

@@ -9,30 +9,30 @@ from dataclasses import replace
 
 from torchdoctor.cli import common
 from torchdoctor.collect.inventory import take_inventory
-from torchdoctor.knowledge.messages import is_about_devices
 from torchdoctor.model import codec
 from torchdoctor.model.report import Report
 from torchdoctor.model.tree import Node
 from torchdoctor.render import markdown, terminal, text, tree
-from torchdoctor.rules import CAUSES
+from torchdoctor.rules.cause import CAUSES
 from torchdoctor.verdict import judge
 
 
 def main(options: Namespace) -> int:
     policy = common.policy_of(options)
-    policy = replace(policy, ignore=(*policy.ignore, *filter(is_about_devices, CAUSES)))
+    about_devices = [code for code, cause in CAUSES.items() if cause.about_devices]
+    policy = replace(policy, ignore=(*policy.ignore, *about_devices))
     roots, snapshot = take_inventory(options.target, common.request_of(options))
     if options.format == "markdown":
         # The report cuts long lines, so it is made from facts that are already redacted.
-        report = judge(common.redacted(snapshot), policy)[0]
+        report = judge(common.redacted(snapshot), policy)
         lines = common.redacted_text(_as_text(roots, report, options, terminal.plain), snapshot).split("\n")
         common.emit(options, lambda paint: markdown.fenced(lines))
     elif options.format == "json":
-        report = judge(snapshot, policy)[0]
+        report = judge(snapshot, policy)
         document = {**json.loads(report.to_json()), "libraries": codec.encode(tuple(roots))}
         common.emit(options, lambda paint: json.dumps(document, indent=2))
     else:
-        report = judge(snapshot, policy)[0]
+        report = judge(snapshot, policy)
         common.emit(options, lambda paint: _as_text(roots, report, options, paint))
     return common.status_of(report, options)
 

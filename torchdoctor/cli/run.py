@@ -43,7 +43,7 @@ def _explain(argv: list[str], outcome: command.Outcome, policy: Policy, options:
     """On stderr there is a report only if it has something to say; in a file there always is one."""
     snapshot = aftermath.snapshot_after(argv, outcome, common.request_of(options), common.examine)
     if not options.output:
-        if snapshot and _has_something_to_say(judge(snapshot, policy)[0]):
+        if snapshot and _has_something_to_say(judge(snapshot, policy)):
             if options.format == "text":
                 terminal.write(sys.stderr, "\ntorchdoctor: ")
             common.report_on(snapshot, policy, options, sys.stderr)
@@ -51,7 +51,7 @@ def _explain(argv: list[str], outcome: command.Outcome, policy: Policy, options:
         common.report_on(snapshot or aftermath.silent_failure(outcome.status), policy, options, sys.stderr)
     else:
         report = Report(ok=True, remark="The command ran without a torch problem.")
-        common.emit(options, lambda paint: report.to_json() if options.format == "json" else str(report))
+        common.emit(options, lambda paint: report.to_json() if options.format == "json" else report.remark)
 
 
 def _has_something_to_say(report: Report) -> bool:

@@ -11,7 +11,8 @@ from typing import Any
 from torchdoctor.collect.distribution import Distribution, Recorded
 from torchdoctor.collect.host import list_folder, read_text
 from torchdoctor.model import paths
-from torchdoctor.model.packages import Need
+from torchdoctor.model.names import canonical
+from torchdoctor.model.packages import Requirement
 
 _INFO = re.compile(r"(.*\.(?:dist|egg)-info)(?:/METADATA|/PKG-INFO)?$")
 
@@ -19,7 +20,7 @@ _INFO = re.compile(r"(.*\.(?:dist|egg)-info)(?:/METADATA|/PKG-INFO)?$")
 class CondaPackage(Distribution):
     installer = "conda"
     editable = False
-    source = ""
+    source = repository = ""
 
     def __init__(self, prefix: str, meta: str, record: dict[str, Any], python: Distribution | None) -> None:
         if python:
@@ -30,7 +31,7 @@ class CondaPackage(Distribution):
         self._prefix, self._metas = prefix, [meta]
         self.conda_name, self.conda_build = record["name"], str(record.get("build", ""))
         self.conda_channel = _channel(str(record.get("channel", "")))
-        self.conda_needs = tuple(filter(None, map(_need, record.get("depends", ()))))
+        self.conda_requires = tuple(filter(None, map(_need, record.get("depends", ()))))
         libraries = [name for name in record["files"] if ".so" in name or name.endswith((".dll", ".pyd", ".dylib"))]
         self.binaries = [
             os.path.normpath(os.path.join(prefix, name)) for name in libraries if paths.is_shared_library(name)
@@ -39,7 +40,9 @@ class CondaPackage(Distribution):
     def absorb(self, other: CondaPackage) -> None:
         self._metas += other._metas
         self.binaries += other.binaries
-        self.conda_needs = tuple(need for need in (*self.conda_needs, *other.conda_needs) if need.name != other.name)
+        self.conda_requires = tuple(
+            need for need in (*self.conda_requires, *other.conda_requires) if need.name != other.name
+        )
 
     def files(self) -> dict[str, Recorded]:
         """Without sizes, which change when conda writes its prefix into a file."""
@@ -68,6 +71,15 @@ def _packages(prefix: str, by_info: dict[str, Distribution]) -> Iterator[CondaPa
             # pip leaves conda's record behind when it replaces a package.
             if not infos or (python and not _was_replaced(python, meta)):
                 yield CondaPackage(prefix, meta, record, python)
+            else:
+                _mark_replacement(record["name"], infos[0], by_info)
+
+
+def _mark_replacement(conda_name: str, old_info: str, by_info: dict[str, Distribution]) -> None:
+    key = canonical(os.path.basename(old_info).partition("-")[0])
+    for distribution in by_info.values():
+        if (distribution.key, distribution.location) == (key, os.path.dirname(old_info)):
+            distribution.replaced_conda_name = conda_name
 
 
 def _was_replaced(python: Distribution, meta: str) -> bool:
@@ -92,11 +104,11 @@ def _channel(text: str) -> str:
     return "defaults" if words[-2:] == ["pkgs", "main"] else "".join(words[-1:])
 
 
-def _need(spec: str) -> Need | None:
+def _need(spec: str) -> Requirement | None:
     """`mkl >=2025.3,<2026.0a0`, `python_abi 3.11.* *_cp311` or `libtorch 2.8.0 cpu_0`, as far as PEP 440 can say it."""
     name, version, *_ = [*spec.split(), "", ""]
     if not name or name.startswith("__"):
         return None
     if version[:1].isdigit():
         version = f"=={version}"
-    return Need(name, version if re.fullmatch(r"[<>=!][\w.,*<>=!]+", version) else "", conda=True)
+    return Requirement(name, version if re.fullmatch(r"[<>=!][\w.,*<>=!]+", version) else "", conda=True)

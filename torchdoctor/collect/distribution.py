@@ -7,14 +7,14 @@ import json
 import os
 import re
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse
 
 from torchdoctor.collect import importable
 from torchdoctor.collect.host import read_text
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical, is_name
-from torchdoctor.model.packages import Need
+from torchdoctor.model.packages import Requirement
 
 _MAX_METADATA = 32 << 20
 _HEADER = re.compile(r"^(Name|Version|Requires-Dist|Tag):(.*)", re.MULTILINE)
@@ -27,11 +27,17 @@ class Recorded(NamedTuple):
     sha256: str = ""  # as RECORD writes it
 
 
+class _DirectUrl(NamedTuple):
+    source: str = ""
+    repository: str = ""
+    editable: bool = False
+
+
 class Distribution:
     """Also the base of conda's packages, and of a torch that has no metadata at all."""
 
-    conda_name = conda_channel = conda_build = ""
-    conda_needs: tuple[Need, ...] = ()
+    conda_name = conda_channel = conda_build = replaced_conda_name = ""
+    conda_requires: tuple[Requirement, ...] = ()
 
     def __init__(self, location: str, info: str = "", *, name: str = "", version: str = "") -> None:
         self.location = location
@@ -75,24 +81,25 @@ class Distribution:
         return self.read("INSTALLER", 100).strip().lower().partition(" ")[0]
 
     @cached_property
-    def _origin(self) -> tuple[str, bool]:
+    def _direct_url(self) -> _DirectUrl:
         if self.linked_project:
-            return self.linked_project, True
+            return _DirectUrl(self.linked_project, editable=True)
         try:
-            origin = json.loads(self.read("direct_url.json") or "{}")
-            url, editable = urlparse(origin["url"]), bool(origin["dir_info"].get("editable"))
+            return _read_direct_url(json.loads(self.read("direct_url.json") or "{}"))
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            return "", False
-        folder = unquote(url.path).removeprefix("/" if os.name == "nt" else "")
-        return folder if url.scheme == "file" and os.path.isdir(folder) else "", editable
+            return _DirectUrl()
 
     @property
     def source(self) -> str:
-        return self._origin[0]
+        return self._direct_url.source
+
+    @property
+    def repository(self) -> str:
+        return self._direct_url.repository
 
     @property
     def editable(self) -> bool:
-        return self._origin[1]
+        return self._direct_url.editable
 
     def files(self) -> dict[str, Recorded]:
         """Less C and C++ headers, which are three quarters of torch's and are never loaded."""
@@ -159,6 +166,18 @@ class Distribution:
     @cached_property
     def library(self) -> str:
         return importable.library_of(self)
+
+
+def _read_direct_url(record: Any) -> _DirectUrl:
+    """PEP 610. A wheel from a file or a URL counts as one from an index."""
+    part = record.get("subdirectory", "")
+    if vcs := record.get("vcs_info"):
+        commit = vcs["vcs"] + "+" + record["url"] + "@" + vcs["commit_id"]
+        return _DirectUrl(repository=f"{commit}#subdirectory={part}" if part else commit)
+    url, editable = urlparse(record["url"]), bool(record["dir_info"].get("editable"))
+    folder = unquote(url.path).removeprefix("/" if os.name == "nt" else "")
+    folder = os.path.join(folder, part) if part else folder
+    return _DirectUrl(folder if url.scheme == "file" and os.path.isdir(folder) else "", editable=editable)
 
 
 def _headers(text: str) -> dict[str, list[str]]:

@@ -22,7 +22,7 @@ _SMALLEST_LIBTPU = 5 << 20  # the real one has a whole compiler in it
 def examine_hardware(host: Host, root: str = "/") -> Hardware:
     if host.system != "linux":
         is_apple_silicon = (host.system, host.machine) == ("macos", "aarch64")
-        return Hardware((Gpu("apple", "Apple silicon GPU"),) * is_apple_silicon, surveyed=True)
+        return Hardware((Gpu("apple", "Apple silicon GPU"),) if is_apple_silicon else ())
     on_bus, computing = list(_pci_gpus(root)), list(_kfd_gpus(root))
     kernel = read_text(f"{root}/sys/module/nvidia/version") or read_text(f"{root}/proc/driver/nvidia/version")
     version = re.search(r"\b\d{3}\.\d+(?:\.\d+)?", kernel)
@@ -32,7 +32,6 @@ def examine_hardware(host: Host, root: str = "/") -> Hardware:
         driver=Driver(kernel_version=version[0] if version else ""),
         kernel_modules=tuple(name for name in _KERNEL_MODULES if os.path.isdir(f"{root}/sys/module/{name}")),
         nodes=tuple(_nodes(root, find_holders=has_tpu)),
-        surveyed=True,
     )
 
 

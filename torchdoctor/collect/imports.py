@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 
 from torchdoctor.collect.import_failures import FailureReader
 from torchdoctor.collect.scope import Scope
-from torchdoctor.collect.step_records import CHECKS, StepRecord, as_text, read_steps
+from torchdoctor.collect.step_records import StepRecord, as_text, label, read_steps
 from torchdoctor.collect.target import Target
+from torchdoctor.model.grouping import distinct
 from torchdoctor.model.snapshot import Experiment
+from torchdoctor.model.steps import Step, importing
 from torchdoctor.probes.scripts.protocol import ImportRequest
 
 _GRACE = 5.0  # for the probe to report its own hang, with a stack, before we end it
@@ -17,8 +19,8 @@ _GRACE = 5.0  # for the probe to report its own hang, with a stack, before we en
 
 @dataclass(frozen=True)
 class ProbePlan:
-    first: tuple[str, ...]  # imported in this order; a failure ends the probe
-    then: tuple[str, ...] = ()  # each judged on its own, after `first`
+    first: tuple[Step, ...]  # in this order; a failure ends the probe
+    then: tuple[Step, ...] = ()  # each judged on its own, after `first`
     timeout: float = 60.0
     path: tuple[str, ...] = ()  # sys.path, where it is not the interpreter's own
     fork: bool = sys.platform == "linux"
@@ -33,18 +35,18 @@ class Prober:
         experiment = experiment or Experiment()
         first = list(self.plan.first)
         if experiment.first:
-            first = list(dict.fromkeys([experiment.first, *first]))
-        steps: dict[str, StepRecord] = {}
+            first = distinct([importing(experiment.first), *first])
+        records: dict[Step, StepRecord] = {}
         pending = list(self.plan.then)
         while first or pending:
             latest = self._run_once(first, pending, experiment)
-            steps |= latest
+            records |= latest
             passed = _count_passed(first, latest)
             if passed < len(first):
                 failed = latest.get(first[passed])
                 if not (failed and self.reader.needs_network(failed)):
                     break
-                first.remove(failed.name)  # it is not broken, so the rest can be tried without it
+                first.remove(failed.step)  # it is not broken, so the rest can be tried without it
                 continue
             # Without fork, or when the whole probe was ended, carry on in a new process.
             if not pending or (self.plan.fork and pending[-1] in latest):
@@ -52,13 +54,14 @@ class Prober:
             pending = pending[max(_count_passed(pending, latest), 1) :]
             if not pending:
                 break
-        return list(steps.values())
+        return list(records.values())
 
-    def _run_once(self, first: list[str], then: list[str], experiment: Experiment) -> dict[str, StepRecord]:
+    def _run_once(self, first: list[Step], then: list[Step], experiment: Experiment) -> dict[Step, StepRecord]:
+        steps = [*first, *then]
         request: ImportRequest = {
-            "first": first,
-            "then": then,
-            "checks": CHECKS,
+            "first": list(map(label, first)),
+            "then": list(map(label, then)),
+            "checks": {label(step): step.name for step in steps if step.kind == "check"},
             "path": list(self.plan.path),
             "without": experiment.without,
             "fork": self.plan.fork,
@@ -67,16 +70,14 @@ class Prober:
         variables = {**self.target.environ, **experiment.variables}
         environ = {name: value for name, value in variables.items() if value is not None}
         result = replace(self.target, environ=environ).run("imports", request, self.plan.timeout + _GRACE)
-        steps = {step.name: step for step in read_steps(result)}
-        if steps:
-            return steps
-        earliest = [*first, *then][0]  # it takes the blame for a probe that did not start
-        return {earliest: StepRecord(earliest, as_text(result.output), status=result.status)}
+        records = {record.step: record for record in read_steps(result, steps)}
+        # The earliest step takes the blame for a probe that did not start.
+        return records or {steps[0]: StepRecord(steps[0], as_text(result.output), status=result.status)}
 
 
-def _count_passed(names: list[str], steps: dict[str, StepRecord]) -> int:
-    """How many of `names` passed before one did not."""
-    for count, name in enumerate(names):
-        if name not in steps or not steps[name].passed:
+def _count_passed(steps: list[Step], records: dict[Step, StepRecord]) -> int:
+    """How many of the steps passed before one did not."""
+    for count, step in enumerate(steps):
+        if step not in records or not records[step].passed:
             return count
-    return len(names)
+    return len(steps)

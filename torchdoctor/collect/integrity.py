@@ -15,7 +15,7 @@ from torchdoctor.native.binary import BadBinary
 from torchdoctor.native.files import Files, mapped
 
 _MAX_PER_PACKAGE = 20
-_CODE = re.compile(r"\.(?:py|so(?:\.\d+)*|pyd|dll|dylib)$|torch_shm_manager$")
+_CODE = re.compile(r"\.(?:py|so(?:\.\d+)*|pyd|dll|dylib)$|/bin/[\w-]{1,100}$")
 # People strip these from images on purpose.
 _DISPENSABLE = re.compile(r"[\\/](?:tests?|examples?|benchmarks?|include|share|docs?)[\\/]|_test\.so$")
 
@@ -36,7 +36,7 @@ def find_damage(
 def _compare(distribution: Distribution, site: Site, suspects: Collection[str], files: Files) -> Iterator[Damage]:
     shared = {path for path in distribution.binaries if _rival(site, distribution, path)}
     for path, recorded in distribution.files().items():
-        if not _CODE.search(path, len(path) - 24):
+        if not _CODE.search(path, len(path) - 24) or _is_script_of_environment(path, distribution):
             continue
         try:
             size = os.stat(path).st_size
@@ -54,6 +54,13 @@ def _compare(distribution: Distribution, site: Site, suspects: Collection[str], 
         differs = recorded.size not in (None, size)
         if differs or path in suspects or path in shared:
             yield from _inspect(distribution, site, path, recorded, size, files)
+
+
+def _is_script_of_environment(path: str, distribution: Distribution) -> bool:
+    """No import needs those, unlike the programs inside a package's own folder."""
+    folder = os.path.dirname(path)
+    is_inside_package = os.path.dirname(folder).startswith(distribution.location + os.sep)
+    return os.path.basename(folder) == "bin" and not is_inside_package
 
 
 def _inspect(

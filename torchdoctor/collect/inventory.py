@@ -18,17 +18,16 @@ from torchdoctor.collect.site import Site
 from torchdoctor.collect.target import Target, examine_target
 from torchdoctor.collect.tools import examine_tools
 from torchdoctor.knowledge import libraries
-from torchdoctor.logs.parse import merge
+from torchdoctor.logs.merging import merge
 from torchdoctor.model import paths, variables
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.model.request import Request
-from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.model.snapshot import Collected, Snapshot
 from torchdoctor.model.tree import ALREADY_LOADED, Node
-from torchdoctor.native import search
 from torchdoctor.native.files import Files
-from torchdoctor.native.loader import BUILT_IN, Lookup, Process
+from torchdoctor.native.loader import Lookup, Process
 from torchdoctor.probes.runner import scratch_folder
 
 _MAX_DEPTH = 50
@@ -120,8 +119,7 @@ class _Inventory:
         ]
         is_here = scope.interpreter is self._target.interpreter
         snapshot = Snapshot(
-            examined=True,
-            quick=True,
+            collected=Collected(files=True, gpus=is_here, drivers=is_here),
             modules=(self._name,),
             interpreter=scope.interpreter,
             host=self._host,
@@ -154,7 +152,7 @@ class _Inventory:
             return Node(
                 lookup.name,
                 problem=problem,
-                looked=tuple(f"{paths.parent(each.path)} ({each.via})" for each in lookup.looked),
+                looked=tuple(f"{paths.parent(each.path)} ({each.how})" for each in lookup.looked),
             )
         # Wherever a library is first shown, it is with the search that first found it.
         earliest = next(
@@ -165,23 +163,24 @@ class _Inventory:
             ),
             lookup,
         )
-        path, via, entry = earliest.found or lookup.found
+        place = earliest.found or lookup.found
+        path, via, entry = place.path, place.via, place.entry
         owner = self._scope.site.owner(path) if path else ""
         is_new = lookup.binary is not None and path not in self._expanded and depth <= _MAX_DEPTH
         node = Node(
             lookup.name,
             path,
-            via,
+            place.how,
             owner,
             lookup.problem,
-            is_system=not owner and via in (search.CACHE, search.SYSTEM_FOLDER, BUILT_IN),
-            through_current_directory=via in ("RPATH", "RUNPATH", *variables.LIBRARY_PATHS)
+            is_system=not owner and via in ("cache", "system-folder", "built-in"),
+            through_current_directory=(via in ("rpath", "runpath") or place.variable in variables.LIBRARY_PATHS)
             and not os.path.isabs(entry)
             and not entry.startswith(("$", "@")),
             losers=tuple(each.path for each in earliest.losers),
         )
         if not is_new:
-            return replace(node, via=ALREADY_LOADED if lookup.binary else via, losers=())
+            return replace(node, via=ALREADY_LOADED if lookup.binary else place.how, losers=())
         self._expanded.add(path)
         needs = tuple(self._node(each, process, depth + 1) for each in process.lookups if each.needed_by == path)
         is_chosen = any(each.name == owner for each in self._chosen)

@@ -18,7 +18,7 @@ _PIP_MARKS = "~-.=%0123456789"
 
 
 def find_leftovers(site: Site, packages: Iterable[Package]) -> Iterator[Leftover]:
-    required = {canonical(need.name) for package in packages for need in package.needs}
+    required = {requirement.key for package in packages for requirement in package.requires}
     # Where no package has metadata, it was stripped on purpose.
     with_metadata = {distribution.location for distribution in site.all if distribution.info}
     for folder in sorted(filter(paths.is_site, with_metadata)):
@@ -40,7 +40,7 @@ def _moved_aside(folder: str, name: str, names: list[str]) -> Leftover:
             return Leftover(old.name, path, "moved aside", old.version)
         name = old.name
     rest = name.lstrip(_PIP_MARKS)
-    originals = (other for other in ("torch", *names) if len(other) == len(name) and other.endswith(rest))
+    originals = (other for other in (*names, *companions.modules()) if len(other) == len(name) and other.endswith(rest))
     module = next(filter(str.isidentifier, originals), "")
     return Leftover(companions.distribution_for(module), path, "moved aside")
 

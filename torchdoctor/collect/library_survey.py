@@ -13,15 +13,15 @@ from torchdoctor.collect.import_failures import variant_group
 from torchdoctor.collect.linking import Linker
 from torchdoctor.collect.scope import Scope
 from torchdoctor.knowledge import libraries
-from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.failure import Failure, InitFailed, LoadFailure, MissingLibrary, MissingSymbol
+from torchdoctor.model.grouping import distinct
+from torchdoctor.model.libraries import Library
 from torchdoctor.model.machine import Host
-from torchdoctor.model.names import numbers
-from torchdoctor.model.snapshot import Library
-from torchdoctor.model.tree import ALREADY_LOADED
+from torchdoctor.model.names import is_gpu_runtime, numbers
+from torchdoctor.model.steps import importing
 from torchdoctor.native import symbols
-from torchdoctor.native.loader import PRELOADED, Lookup, Process
+from torchdoctor.native.loader import Lookup, Process
 from torchdoctor.native.search import Search, search_class
 
 _FILES_PER_PACKAGE = 4
@@ -78,9 +78,7 @@ class Survey:
     def _find_preloadable(self) -> dict[str, str]:
         """torch opens the libraries of NVIDIA's and AMD's wheels by hand, and many extensions do so with their own."""
         scope = self.scope
-        runtimes = [
-            each for each in scope.site.visible if each.key.startswith(("nvidia-", "rocm", "intel-")) and each.info
-        ]
+        runtimes = [each for each in scope.site.visible if is_gpu_runtime(each.key) and each.info]
         sources = [*(each for each in scope.subjects if each.tops), *runtimes, *filter(None, [scope.torch])]
         return {self._search.key(os.path.basename(path)): path for each in sources for path in each.binaries}
 
@@ -103,7 +101,11 @@ class Survey:
 
     def torch_problems(self) -> list[Failure]:
         linker = Linker(self.process, self._host, self._owner)
-        return [replace(each, module="torch") for lookups in self._torch_lookups for each in linker.problems(lookups)]
+        return [
+            replace(each, step=importing("torch"))
+            for lookups in self._torch_lookups
+            for each in linker.problems(lookups)
+        ]
 
     def open(self, path: str) -> tuple[Process, list[Lookup]]:
         """Load a file into a process that has imported torch."""
@@ -114,7 +116,7 @@ class Survey:
 
     def problems_of(self, package: Distribution, *, judge: bool = True) -> list[Failure]:
         """Only what is sure to matter: only the package knows which of its files it can do without."""
-        groups: dict[str, list[list[Failure]]] = {}
+        groups: dict[str, list[list[LoadFailure]]] = {}
         for path in self._files_of(package):
             process, lookups = self.open(path)
             if judge:
@@ -122,9 +124,9 @@ class Survey:
         broken = [variants[-1] for variants in groups.values() if all(variants)]
         if len(broken) < len(groups):
             broken = [[failure for failure in each if _concerns_torch(failure)] for each in broken]
-        module = next(iter(package.modules), "")
+        step = importing(package.modules[0]) if package.modules else None
         return [
-            replace(failure, module=module) for each in [*filter(None, broken)][:_FILES_PER_PACKAGE] for failure in each
+            replace(failure, step=step) for each in [*filter(None, broken)][:_FILES_PER_PACKAGE] for failure in each
         ]
 
     def _files_of(self, package: Distribution) -> list[str]:
@@ -135,7 +137,7 @@ class Survey:
             each.path for each in self.scope.extensions[package] if builds.backend_of(each)[0] in ("cpu", build.backend)
         ]
 
-    def new_problems(self, process: Process, lookups: list[Lookup]) -> list[Failure]:
+    def new_problems(self, process: Process, lookups: list[Lookup]) -> list[LoadFailure]:
         """Those that torch does not have by itself. Without its own libraries, every extension would look broken."""
         torch_lacks = {lookup.name for lookup in self.process.lookups if not lookup.binary}
         has_torch = {"c10", "torch_cpu"} <= {libraries.stem(binary.path) for binary in process.loaded}
@@ -150,35 +152,33 @@ class Survey:
     def explain(self, failure: Failure, loaded: Sequence[str]) -> Failure:
         """A failure that the real loader reported, with what the files add: needer, provider and any spare."""
         opened = failure.opened or failure.needer
-        if failure.kind not in kinds.LOADER_KINDS or not opened:
+        if not isinstance(failure, LoadFailure) or not opened:
             return failure
-        process = self._start(loaded)
-        torch_files = self.torch_files()
-        is_torch_file = self.scope.torch is not None and self._owner(opened) == self.scope.torch.name
-        earlier = torch_files if is_torch_file or any(map(libraries.is_torch, loaded)) else []
-        lookups = [each for path in earlier for each in process.open(path)]
-        lookups = [*(lookups if is_torch_file else ()), *process.open(opened)]
-        self._lookups += lookups
+        process, lookups = self._replay(opened, loaded)
         for found in Linker(process, self._host, self._owner, failure.subject).problems(lookups):
-            if found.kind == failure.kind and (
-                not failure.subject or paths.basename(failure.subject) == paths.basename(found.subject)
-            ):
-                seen = {
-                    name: getattr(failure, name)
-                    for name in ("words", "source", "module", "swallowed", "frames", "stack")
-                }
-                return replace(found, opened=opened, package=found.package or failure.package, **seen)
-        if failure.kind == kinds.INIT_FAILED:
+            is_same_subject = paths.basename(failure.subject) in ("", paths.basename(found.subject))
+            if found.kind == failure.kind and is_same_subject:
+                return _as_seen(found, failure, opened)
+        if isinstance(failure, InitFailed):
             return self._with_old_runtime(failure, process)
-        unreached = [
-            each for each in lookups if each.name == failure.subject and each.found and each.found.via == PRELOADED
-        ]
-        return next(
-            (replace(failure, needer=each.needed_by, spare=each.binary.path) for each in unreached if each.binary),
-            failure,
-        )
+        for lookup in lookups:
+            # The model took it that a package opens this library by hand, and none did.
+            if lookup.name == failure.subject and lookup.binary and lookup.found and lookup.found.via == "package":
+                return replace(failure, needer=lookup.needed_by, spare=lookup.binary.path)
+        return failure
 
-    def _with_old_runtime(self, failure: Failure, process: Process) -> Failure:
+    def _replay(self, opened: str, loaded: Sequence[str]) -> tuple[Process, list[Lookup]]:
+        """Load a file as the real process did: after torch, if that had loaded."""
+        process, lookups = self._start(loaded), []
+        is_torch_file = self.scope.torch is not None and self._owner(opened) == self.scope.torch.name
+        if is_torch_file or any(map(libraries.is_torch, loaded)):
+            for_torch = [lookup for path in self.torch_files() for lookup in process.open(path)]
+            lookups = for_torch if is_torch_file else []
+        lookups += process.open(opened)
+        self._lookups += lookups
+        return process, lookups
+
+    def _with_old_runtime(self, failure: InitFailed, process: Process) -> InitFailed:
         runtime = process.provider(libraries.VISUAL_CXX)
         if not runtime or not () < numbers(runtime.file_version) < _NEW_MUTEX_RUNTIME:
             return failure
@@ -187,35 +187,53 @@ class Survey:
         spare = next((copy.path for copy in copies if copy and numbers(copy.file_version) >= _NEW_MUTEX_RUNTIME), "")
         owner = self._owner(runtime.path)
         return replace(
-            failure, provider=runtime.path, provider_package=owner, nearest=runtime.file_version, spare=spare
+            failure, provider=runtime.path, provider_package=owner, old_runtime=runtime.file_version, spare=spare
         )
 
     def libraries(self, more: Iterable[Lookup] = ()) -> tuple[Library, ...]:
         """Each way in which a name was settled, once."""
         records: dict[tuple[str, str], Library] = {}
-        for lookup in (*self._lookups, *more):
-            place = lookup.found
-            path, via, entry = place if place else ("", "", "")
-            key = (paths.basename(lookup.name), path)
-            is_root = not lookup.needed_by and os.path.isabs(lookup.name) and not entry
-            if (
-                (path or not place)
-                and not is_root
-                and (key not in records or records[key].via == ALREADY_LOADED != via)
-            ):
-                looked = (
-                    ()
-                    if place
-                    else tuple(dict.fromkeys(f"{paths.parent(each.path)} ({each.via})" for each in lookup.looked))
-                )
-                losers = tuple(each.path for each in lookup.losers)
-                records[key] = Library(
-                    key[0], path, via, entry, lookup.needed_by, self._owner(path), losers, looked[:30]
-                )
+        for lookup in filter(_is_worth_recording, (*self._lookups, *more)):
+            key = paths.basename(lookup.name), lookup.found.path if lookup.found else ""
+            # "Already loaded" says less than the search that first found the file.
+            if key not in records or records[key].via == "loaded":
+                library = self._library(lookup)
+                if key not in records or library.via != "loaded":
+                    records[key] = library
         return tuple(records.values())
+
+    def _library(self, lookup: Lookup) -> Library:
+        name, place = paths.basename(lookup.name), lookup.found
+        losers = tuple(loser.path for loser in lookup.losers)
+        if place:
+            owner = self._owner(place.path)
+            return Library(name, place.path, place.via, place.variable, place.entry, lookup.needed_by, owner, losers)
+        looked = distinct(f"{paths.parent(tried.path)} ({tried.how})" for tried in lookup.looked)
+        return Library(name, needed_by=lookup.needed_by, losers=losers, looked=tuple(looked[:30]))
+
+
+def _is_worth_recording(lookup: Lookup) -> bool:
+    """Not a file that was opened by its own path, nor a part of the system that has no file."""
+    place = lookup.found
+    is_opened_directly = not lookup.needed_by and os.path.isabs(lookup.name) and not (place and place.entry)
+    return not is_opened_directly and (place is None or bool(place.path))
+
+
+def _as_seen(predicted: LoadFailure, seen: LoadFailure, opened: str) -> LoadFailure:
+    return replace(
+        predicted,
+        words=seen.words,
+        source=seen.source,
+        step=seen.step,
+        swallowed=seen.swallowed,
+        frames=seen.frames,
+        stack=seen.stack,
+        opened=opened,
+        package=predicted.package or seen.package,
+    )
 
 
 def _concerns_torch(failure: Failure) -> bool:
-    if failure.kind == kinds.LIBRARY_MISSING:
-        return libraries.is_torch(failure.subject) or bool(libraries.backend_of(failure.subject))
-    return failure.kind == kinds.SYMBOL_MISSING and symbols.is_torch(failure.subject)
+    if isinstance(failure, MissingLibrary):
+        return libraries.is_torch(failure.library) or bool(libraries.backend_of(failure.library))
+    return isinstance(failure, MissingSymbol) and symbols.is_torch(failure.symbol)

@@ -7,12 +7,19 @@ from dataclasses import replace
 from typing import Callable
 
 from torchdoctor.knowledge import libraries
-from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.failure import (
+    BadFile,
+    ExecutableStack,
+    LoadFailure,
+    MissingLibrary,
+    MissingSymbol,
+    MissingSymbolVersion,
+    NeedsNewerMacos,
+    WrongMachine,
+)
 from torchdoctor.model.machine import Host
 from torchdoctor.model.names import numbers
-from torchdoctor.model.tree import ALREADY_LOADED
 from torchdoctor.native import symbols
 from torchdoctor.native.binary import Binary, Import
 from torchdoctor.native.loader import Lookup, Process
@@ -26,9 +33,9 @@ class Linker:
         """`wanted` is a symbol that the real loader missed, which is then never left out of a sample."""
         self._process, self._files, self._host, self._owner, self._wanted = process, process.files, host, owner, wanted
 
-    def problems(self, lookups: list[Lookup]) -> list[Failure]:
+    def problems(self, lookups: list[Lookup]) -> list[LoadFailure]:
         found = [failure for lookup in lookups for failure in self._of_lookup(lookup)]
-        fresh = [each.binary for each in lookups if each.binary and each.found and each.found.via != ALREADY_LOADED]
+        fresh = [each.binary for each in lookups if each.binary and each.found and each.found.via != "loaded"]
         for binary in dict.fromkeys(fresh):
             found += [*self._of_file(binary), *self._versions(binary), *self._symbols(binary)]
         opened = lookups[0].name if lookups else ""
@@ -42,18 +49,18 @@ class Linker:
             for failure in found
         ]
 
-    def _of_lookup(self, lookup: Lookup) -> Iterator[Failure]:
+    def _of_lookup(self, lookup: Lookup) -> Iterator[LoadFailure]:
         if lookup.misfits:
             misfit = lookup.misfits[0]
-            yield Failure(kinds.WRONG_MACHINE, needer=misfit.path, details={"machine": misfit.machines[0]})
+            yield WrongMachine(needer=misfit.path, machine=misfit.machines[0])
         elif not lookup.found:
-            yield Failure(kinds.LIBRARY_MISSING, lookup.name, lookup.needed_by)
+            yield MissingLibrary(library=lookup.name, needer=lookup.needed_by)
         elif lookup.problem:
             spare = next((place.path for place in lookup.losers if self._files.binary(place.path)), "")
             path = lookup.found.path
-            yield Failure(kinds.BAD_FILE, paths.basename(path), path, path, lookup.problem, spare=spare)
+            yield BadFile(needer=path, provider=path, words=lookup.problem, spare=spare)
 
-    def _of_file(self, binary: Binary) -> Iterator[Failure]:
+    def _of_file(self, binary: Binary) -> Iterator[LoadFailure]:
         host = self._host
         is_refused = host.libc == "glibc" and numbers(host.libc_version) >= _EXECSTACK_REFUSED_FROM
         if (
@@ -61,11 +68,11 @@ class Linker:
             and is_refused
             and "execstack=2" not in self._process.search.environ.get("GLIBC_TUNABLES", "")
         ):
-            yield Failure(kinds.EXECSTACK, needer=binary.path)
+            yield ExecutableStack(needer=binary.path)
         if host.os_version and numbers(binary.min_os)[:1] > numbers(host.os_version)[:1]:
-            yield Failure(kinds.OS_TOO_OLD, binary.min_os, binary.path)
+            yield NeedsNewerMacos(version=binary.min_os, needer=binary.path)
 
-    def _versions(self, binary: Binary) -> Iterator[Failure]:
+    def _versions(self, binary: Binary) -> Iterator[LoadFailure]:
         for name, versions in binary.versions_needed.items():
             provider = self._process.provider(name)
             if not provider or not provider.versions_defined:  # the loader only warns of a library with no versions
@@ -81,16 +88,15 @@ class Linker:
                     if each.rstrip("0123456789.") == version.rstrip("0123456789.")
                 ]
                 spares = (copy for copy in self._copies(name, binary) if set(absent) <= set(copy.versions_defined))
-                yield Failure(
-                    kinds.VERSION_MISSING,
-                    version,
-                    binary.path,
-                    provider.path,
+                yield MissingSymbolVersion(
+                    version=version,
+                    needer=binary.path,
+                    provider=provider.path,
                     spare=next((copy.path for copy in spares), ""),
-                    nearest=max(family, key=numbers, default=""),
+                    newest=max(family, key=numbers, default=""),
                 )
 
-    def _symbols(self, binary: Binary) -> Iterator[Failure]:
+    def _symbols(self, binary: Binary) -> Iterator[LoadFailure]:
         search = self._process.search
         is_complete = all(self._process.provider(name) or search.is_built_in(name) for name in binary.needed)
         if any(libraries.is_torch(name) and not self._process.provider(name) for name in binary.needed):
@@ -104,7 +110,7 @@ class Linker:
                 failure = self._symbol_failure(binary, each)
                 # Without a known provider, it may come from a library that the package opens by hand.
                 if failure.provider or each.symbol == self._wanted:
-                    yield replace(failure, details={"missing": str(len(unresolved))})
+                    yield replace(failure, count=len(unresolved))
                     reported += 1
             if reported == _SYMBOLS_PER_FILE:
                 return
@@ -139,9 +145,9 @@ class Linker:
         folders = {paths.parent(each.path) for each in (binary, *direct) if libraries.is_torch(each.path)}
         return libraries.is_torch(binary.path) and len(folders) == 1 and not self._wanted
 
-    def _symbol_failure(self, binary: Binary, missing: Import) -> Failure:
+    def _symbol_failure(self, binary: Binary, missing: Import) -> MissingSymbol:
         process, exports, symbol = self._process, self._files.exports, missing.symbol
-        failure = Failure(kinds.SYMBOL_MISSING, symbol, binary.path)
+        failure = MissingSymbol(symbol=symbol, needer=binary.path)
         for name in [missing.library] if missing.library else binary.needed:
             if provider := process.provider(name):
                 for copy in self._copies(name, binary):

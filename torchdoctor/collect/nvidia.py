@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from torchdoctor.collect.target import Target
-from torchdoctor.knowledge import libraries
+from torchdoctor.knowledge import devices, libraries
 from torchdoctor.logs.clean import clean, shorten
 from torchdoctor.model import codec, paths
 from torchdoctor.model.machine import Gpu, Hardware
@@ -43,11 +43,10 @@ def with_driver(hardware: Hardware, lookups: list[Lookup], target: Target, timeo
     nvml = found.get("nvidia-ml")
     if nvml and nvml not in stubs and _NVML_STUB_WARNING in result.output:
         stubs.append(nvml)
-    cuda = answers.get("cuda", 0)
     driver = replace(
         driver,
         version=answers.get("version", ""),
-        cuda=f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else "",
+        cuda=devices.cuda_version(answers.get("cuda", 0)),
         stubs=tuple(stubs),
         nvml_status=answers.get("nvml_status"),
         cuda_status=answers.get("cuda_status"),

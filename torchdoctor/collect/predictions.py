@@ -10,9 +10,8 @@ from torchdoctor.collect.distribution import Distribution
 from torchdoctor.collect.library_survey import Survey
 from torchdoctor.collect.step_records import StepRecord
 from torchdoctor.knowledge import companions
-from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.failure import Failure, LoadFailure
 from torchdoctor.model.snapshot import Unchecked
 
 
@@ -22,16 +21,18 @@ class Predictions:
     unchecked: list[Unchecked] = field(default_factory=list)
 
 
-def predict(survey: Survey, steps: list[StepRecord], seen: list[Failure], *, torch_works: bool) -> Predictions:
+def predict(survey: Survey, records: list[StepRecord], seen: list[Failure], *, torch_works: bool) -> Predictions:
     scope = survey.scope
-    passed = {scope.site.providing(step.name) for step in steps if step.passed}
-    opened = {os.path.realpath(path) for step in steps for path in step.loads}
+    passed = {
+        scope.site.providing(record.step.name) for record in records if record.passed and record.step.kind == "import"
+    }
+    opened = {os.path.realpath(path) for record in records for path in record.loads}
     predictions = Predictions()
     if not torch_works and scope.torch not in passed:
         predictions.failures += survey.torch_problems()
     for package in scope.subjects:
         own = [failure for failure in seen if failure.package == package.name]
-        is_fatal = any(failure.kind in kinds.LOADER_KINDS and not failure.swallowed for failure in own)
+        is_fatal = any(isinstance(failure, LoadFailure) and not failure.swallowed for failure in own)
         if package in passed and not is_fatal:
             _add_for_working(predictions, survey, package, opened, is_troubled=bool(own))
         else:

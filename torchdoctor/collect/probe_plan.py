@@ -3,75 +3,67 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from torchdoctor.collect import importable
+from torchdoctor.collect.checks import CHECKS
+from torchdoctor.collect.distribution import Distribution
 from torchdoctor.collect.imports import ProbePlan
 from torchdoctor.collect.scope import Scope
-from torchdoctor.knowledge import devices
+from torchdoctor.model.grouping import distinct
 from torchdoctor.model.machine import Hardware
 from torchdoctor.model.names import is_module, numbers
 from torchdoctor.model.request import Incident, Request
-from torchdoctor.model.snapshot import COMPUTE_STEP, DEVICE_STEP, OPENMP_STEP
+from torchdoctor.model.steps import Step, importing
 
 
 def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> ProbePlan:
-    incident = request.incident
+    incident, modules = request.incident, list(request.modules)
+    if not modules and incident and incident.traceback:
+        modules = _replay(incident, scope)
     path = incident.path if incident else ()
-    modules = request.modules or (_replay(incident, scope) if incident and incident.traceback else ())
-    uses_torch = not modules or any(module.partition(".")[0] == "torch" for module in modules) or bool(scope.extensions)
-    checks = (
-        [COMPUTE_STEP, OPENMP_STEP, *[DEVICE_STEP] * _looks_usable(hardware, scope)]
-        if uses_torch and scope.torch
-        else []
-    )
+    uses_torch = not modules or bool(scope.extensions) or any(module.partition(".")[0] == "torch" for module in modules)
+    checks = tuple(check.step for check in CHECKS if uses_torch and scope.torch and check.applies(scope, hardware))
     if modules:
         # The user's imports may have started threads or a GPU, which a fork would not survive.
-        return ProbePlan(modules, tuple(checks), request.timeout, path, fork=False)
-    sweep = [subject.library for subject in scope.subjects if subject.library]
-    return ProbePlan(("torch",), tuple(dict.fromkeys([*sweep, *_canaries(scope), *checks])), request.timeout, path)
+        return ProbePlan(_imports(modules), checks, request.timeout, path, fork=False)
+    sweep = [*(subject.library for subject in scope.subjects), _most_demanding_conda_library(scope)]
+    return ProbePlan(_imports(["torch"]), _imports(sweep) + checks, request.timeout, path)
 
 
-def _replay(incident: Incident, scope: Scope) -> tuple[str, ...]:
+def _imports(modules: Iterable[str]) -> tuple[Step, ...]:
+    return tuple(importing(module) for module in distinct(modules) if module)
+
+
+def _replay(incident: Incident, scope: Scope) -> list[str]:
     """The installed packages that had loaded native code, then the import that failed. Never the user's own code."""
-    site = scope.site
-    failing = [name for name in incident.importing if is_module(name) and _is_library(name, scope)][:1]
-    native = set(map(site.owner, incident.loaded))
-    providers = {name: site.providing(name) for name in incident.imported}
-    earlier = [name for name, each in providers.items() if each and each.name in native and each.library == name]
-    return tuple(dict.fromkeys([*earlier, *(failing or ["torch"])]))
+    with_native_code = set(map(scope.site.owner, incident.loaded))
+    earlier = []
+    for module in incident.imported:
+        provider = scope.site.providing(module)
+        if provider and provider.name in with_native_code and provider.library == module:
+            earlier.append(module)
+    failing = next((module for module in incident.importing if _is_library(module, scope)), "torch")
+    return [*earlier, failing]
 
 
 def _is_library(module: str, scope: Scope) -> bool:
     distribution, top = scope.site.providing(module), module.partition(".")[0]
-    if distribution is None or top not in distribution.modules:
+    if not is_module(module) or distribution is None or top not in distribution.modules:
         return False
     return not importable.is_script(distribution, distribution.folder(top))
 
 
-def _canaries(scope: Scope) -> Iterator[str]:
-    """pip's torch can bring the system's libstdc++ into a conda environment. The most demanding package shows it."""
-    if not (scope.interpreter.conda and scope.torch and not scope.torch.conda_name):
-        return
-    demands = [
-        (numbers(version), each.library)
-        for each in scope.site.visible
-        if each.conda_name and each.modules
-        for binary in map(scope.files.binary, each.binaries[:3])
-        if binary and ".cpython" in os.path.basename(binary.path)
-        for version in binary.versions_needed.get("libstdc++.so.6", ())
-        if version.startswith("GLIBCXX") and each.library
-    ]
-    if demands:
-        yield max(demands)[1]
+def _most_demanding_conda_library(scope: Scope) -> str:
+    """pip's torch can bring the system's libstdc++ into a conda environment, and break what is imported after it."""
+    if not scope.interpreter.conda or not scope.torch or scope.torch.conda_name:
+        return ""
+    demands = [(_newest_glibcxx(package, scope), package) for package in scope.site.visible if package.conda_name]
+    return max(((newest, package.library) for newest, package in demands if newest), default=((), ""))[1]
 
 
-def _looks_usable(hardware: Hardware, scope: Scope) -> bool:
-    backend = scope.torch_build.backend
-    if backend == "cuda":
-        return bool(hardware.of("nvidia")) and hardware.driver.cuda_status == 0
-    if hardware.of("apple"):
-        return scope.interpreter.machine == "aarch64"
-    nodes = [node for node in hardware.nodes if node.path.startswith(("/dev/kfd", "/dev/dri"))]
-    has_gpu = any(devices.BACKEND_OF_VENDOR.get(gpu.vendor) == backend for gpu in hardware.gpus)
-    return has_gpu and bool(nodes) and all(node.accessible for node in nodes)
+def _newest_glibcxx(package: Distribution, scope: Scope) -> tuple[int, ...]:
+    modules = [path for path in package.binaries[:3] if package.modules and ".cpython" in os.path.basename(path)]
+    binaries = filter(None, map(scope.files.binary, modules))
+    versions = [version for binary in binaries for version in binary.versions_needed.get("libstdc++.so.6", ())]
+    return max((numbers(version) for version in versions if version.startswith("GLIBCXX")), default=())

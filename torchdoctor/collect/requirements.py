@@ -9,7 +9,7 @@ from torchdoctor.collect.distribution import Distribution
 from torchdoctor.collect.site import Site
 from torchdoctor.model.machine import Interpreter
 from torchdoctor.model.names import series
-from torchdoctor.model.packages import Need
+from torchdoctor.model.packages import Requirement
 
 _SYSTEMS = {
     "linux": ("linux", "Linux", "posix"),
@@ -33,9 +33,11 @@ def requires_torch(distribution: Distribution) -> bool:
     return any(re.match(r"torch(?![\w.-])(?!.*\bextra\b)", line) for line in distribution.requirements)
 
 
-def follow(site: Site, roots: Iterable[Distribution], environment: dict[str, str]) -> dict[Distribution, list[Need]]:
+def follow(
+    site: Site, roots: Iterable[Distribution], environment: dict[str, str]
+) -> dict[Distribution, list[Requirement]]:
     """The needs of the roots, and of everything installed that they need."""
-    needs: dict[Distribution, list[Need]] = {}
+    needs: dict[Distribution, list[Requirement]] = {}
     pending = [(root, "") for root in roots]
     done = set()
     while pending:
@@ -52,12 +54,14 @@ def follow(site: Site, roots: Iterable[Distribution], environment: dict[str, str
     return needs
 
 
-def _needs(distribution: Distribution, extra: str, environment: dict[str, str]) -> list[tuple[Need, Iterable[str]]]:
+def _needs(
+    distribution: Distribution, extra: str, environment: dict[str, str]
+) -> list[tuple[Requirement, Iterable[str]]]:
     if distribution.conda_name:
-        return [(need, ()) for need in distribution.conda_needs]
-    from packaging.requirements import Requirement
+        return [(need, ()) for need in distribution.conda_requires]
+    from packaging.requirements import Requirement as Parsed
 
-    needs: list[tuple[Need, Iterable[str]]] = []
+    needs: list[tuple[Requirement, Iterable[str]]] = []
     word = re.split("[-_.]", extra.lower())[0]
     for line in distribution.requirements:
         marker = line.partition(";")[2].lower()
@@ -66,9 +70,9 @@ def _needs(distribution: Distribution, extra: str, environment: dict[str, str]) 
         ) or word not in marker:  # parsing is slow, and most lines are for other extras
             continue
         try:
-            requirement = Requirement(line)
+            requirement = Parsed(line)
             if not requirement.marker or requirement.marker.evaluate({**environment, "extra": extra}):
-                needs.append((Need(requirement.name, str(requirement.specifier)), requirement.extras))
+                needs.append((Requirement(requirement.name, str(requirement.specifier)), requirement.extras))
         except (ValueError, KeyError):
             continue
     return needs

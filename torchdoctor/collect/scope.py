@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from torchdoctor.collect import builds, requirements, target_folder
@@ -10,14 +10,14 @@ from torchdoctor.collect.distribution import Distribution
 from torchdoctor.collect.site import Site
 from torchdoctor.knowledge import companions
 from torchdoctor.model.machine import Interpreter
-from torchdoctor.model.packages import Build, Package
+from torchdoctor.model.packages import Build, Package, Requirement
 from torchdoctor.native.binary import Binary
 from torchdoctor.native.files import Files
 
 
 class Scope:
     def __init__(
-        self, site: Site, files: Files, interpreter: Interpreter, system: str, modules: Iterable[str] = ()
+        self, site: Site, files: Files, interpreter: Interpreter, system: str, modules: Sequence[str] = ()
     ) -> None:
         """With no modules: torch, whatever links or requires it, and its known companions."""
         self.site, self.files, self.interpreter, self.system = site, files, interpreter, system
@@ -25,11 +25,13 @@ class Scope:
         self.torch_build = builds.torch_build(self.torch, files) if self.torch else Build()
         self.extensions: dict[Distribution, list[Binary]] = {}
         self.subjects: list[Distribution] = []  # besides torch
-        if modules := list(modules):
-            self.include(map(site.providing, modules))
+        self._builds: dict[Distribution, Build] = {}
+        self._is_sweep = not modules
+        if self._is_sweep:
+            self.include(distribution for distribution in site.visible if self._uses_torch(distribution))
+            self.subjects.sort(key=lambda subject: subject not in self.extensions)
         else:
-            self.include(each for each in site.visible if self._uses_torch(each))
-            self.subjects.sort(key=lambda each: each not in self.extensions)
+            self.include(map(site.providing, modules))
 
     def _uses_torch(self, distribution: Distribution) -> bool:
         if not distribution.modules:
@@ -38,58 +40,82 @@ class Scope:
         return is_declared or bool(builds.linked_to_torch(distribution, self.files))
 
     def include(self, distributions: Iterable[Distribution | None]) -> None:
-        for each in distributions:
-            if each and each is not self.torch and each not in self.subjects:
-                self.subjects.append(each)
-                if binaries := builds.linked_to_torch(each, self.files):
-                    self.extensions[each] = binaries
+        for distribution in filter(None, distributions):
+            if distribution is not self.torch and distribution not in self.subjects:
+                self.subjects.append(distribution)
+                if binaries := builds.linked_to_torch(distribution, self.files):
+                    self.extensions[distribution] = binaries
 
     def build_of(self, distribution: Distribution) -> Build | None:
         if distribution is self.torch:
             return self.torch_build
-        binaries = self.extensions.get(distribution)
-        return builds.extension_build(distribution, binaries, self.torch_build, self.files) if binaries else None
+        if distribution in self.extensions and distribution not in self._builds:
+            binaries = self.extensions[distribution]
+            self._builds[distribution] = builds.extension_build(distribution, binaries, self.torch_build, self.files)
+        return self._builds.get(distribution)
 
     def packages(self, *, gpu_code: bool) -> tuple[Package, ...]:
-        roots = [*filter(None, [self.torch]), *self.subjects]
-        followed = requirements.follow(self.site, roots, requirements.markers(self.interpreter, self.system))
+        markers = requirements.markers(self.interpreter, self.system)
+        followed = requirements.follow(self.site, filter(None, [self.torch, *self.subjects]), markers)
         packages = []
-        for each in self.site.all:
-            package = Package(
-                each.name,
-                each.version,
-                each.location,
-                each.installer,
-                each.conda_name,
-                source=each.source,
-                editable=each.editable,
-                hidden=each.hidden,
-            )
-            if each in followed:
-                package = replace(self._in_detail(package, each, gpu_code=gpu_code), needs=tuple(followed[each]))
+        for distribution in self.site.all:
+            package = _in_outline(distribution)
+            if distribution in followed:
+                package = self._in_detail(package, distribution, self.build_of(distribution), followed[distribution])
+                package = self._with_gpu_code(package, distribution) if gpu_code else package
+            elif build := self._build_of_bystander(distribution):
+                requires = requirements.follow(self.site, [distribution], markers)[distribution]
+                package = replace(self._in_detail(package, distribution, build, requires), bystander=True)
             packages.append(package)
         return tuple(packages)
 
-    def _in_detail(self, package: Package, distribution: Distribution, *, gpu_code: bool) -> Package:
-        build = self.build_of(distribution)
-        if build and gpu_code and build.backend in ("cuda", "rocm"):
-            build = replace(build, gpu_targets=self._gpu_targets(distribution))
+    def _build_of_bystander(self, distribution: Distribution) -> Build | None:
+        """A plan that moves torch must bring every extension along, also those that were not asked about."""
+        if self._is_sweep or distribution.hidden or not distribution.modules:
+            return None
+        binaries = builds.linked_to_torch(distribution, self.files)
+        return builds.extension_build(distribution, binaries, self.torch_build, self.files) if binaries else None
+
+    def _in_detail(
+        self, package: Package, distribution: Distribution, build: Build | None, requires: list[Requirement]
+    ) -> Package:
         return replace(
             package,
-            conda_channel=distribution.conda_channel,
-            conda_build=distribution.conda_build,
             replaceable=target_folder.is_replaceable(distribution, self.site),
+            links_to=target_folder.links_elsewhere(distribution),
             modules=distribution.modules[:8],
             library=distribution.library if distribution in self.subjects else "",
             tags=() if distribution.conda_name else distribution.tags,
+            requires=tuple(requires),
             machine=builds.machine(distribution, self.interpreter.machine, self.files) if distribution.info else "",
             python_abi=builds.python_abi(distribution, self.interpreter.abi),
             build=build,
         )
 
-    def _gpu_targets(self, distribution: Distribution) -> tuple[str, ...]:
-        if distribution is not self.torch:
-            return builds.gpu_targets([binary.path for binary in self.extensions[distribution]], self.files)
-        own = builds.torch_libraries(distribution)
-        kernels = [own[stem] for stem in ("torch_cuda", "torch_cuda_cu", "torch_hip") if stem in own]
-        return builds.gpu_targets(kernels, self.files, main_only=True)
+    def _with_gpu_code(self, package: Package, distribution: Distribution) -> Package:
+        if not package.build or package.build.backend not in ("cuda", "rocm"):
+            return package
+        if distribution is self.torch:
+            own = builds.torch_libraries(distribution)
+            kernels = [own[stem] for stem in ("torch_cuda", "torch_cuda_cu", "torch_hip") if stem in own]
+            targets = builds.gpu_targets(kernels, self.files, main_only=True)
+        else:
+            targets = builds.gpu_targets([binary.path for binary in self.extensions[distribution]], self.files)
+        return replace(package, build=replace(package.build, gpu_targets=targets))
+
+
+def _in_outline(distribution: Distribution) -> Package:
+    return Package(
+        distribution.name,
+        distribution.version,
+        distribution.location,
+        distribution.installer,
+        conda_name=distribution.conda_name,
+        conda_channel=distribution.conda_channel,
+        conda_build=distribution.conda_build,
+        replaced_conda_name=distribution.replaced_conda_name,
+        source=distribution.source,
+        repository=distribution.repository,
+        editable=distribution.editable,
+        hidden=distribution.hidden,
+    )

@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
-from torchdoctor.model.snapshot import COMPUTE_STEP, DEVICE_STEP, OPENMP_STEP, Attempt
+from torchdoctor.model.steps import Attempt, Step
 from torchdoctor.probes import runner
 from torchdoctor.probes.scripts.protocol import ImportEvent
-
-CHECKS = {COMPUTE_STEP: "compute", OPENMP_STEP: "openmp", DEVICE_STEP: "devices"}
 
 
 @dataclass
 class StepRecord:
     """What the probe recorded of one import or computation."""
 
-    name: str
+    step: Step
     output: str = ""
     error: str | None = None  # its traceback: "" if it passed, None if it did not end
     status: int | None = None  # of a process that ended before the step did; None for a hang
@@ -34,36 +32,42 @@ class StepRecord:
     @property
     def attempt(self) -> Attempt:
         if self.passed:
-            return Attempt(self.name, "passed")
+            return Attempt(self.step, "passed")
         if self.error:
-            return Attempt(self.name, "failed")
+            return Attempt(self.step, "failed")
         if self.status is None or "Timeout (" in self.output:  # faulthandler's words when it ends a hang
-            return Attempt(self.name, "hung")
-        return Attempt(self.name, "crashed")
+            return Attempt(self.step, "hung")
+        return Attempt(self.step, "crashed")
 
 
-def read_steps(result: runner.Result) -> Iterator[StepRecord]:
+def label(step: Step) -> str:
+    """A step's name in the probe. A check's has a space, which no module's has."""
+    return step.name if step.kind == "import" else f"check {step.name}"
+
+
+def read_steps(result: runner.Result, steps: list[Step]) -> Iterator[StepRecord]:
+    by_label = {label(step): step for step in steps}
     events = cast("list[ImportEvent]", [*result.records, {"event": "exit", "status": result.status}])
-    step = None
+    record = None
     for event in events:
         if event["event"] == "begin":
-            step = StepRecord(event["step"], as_text(result.sections.get(event["step"], b"")))
-        elif step is None:
+            record = StepRecord(by_label[event["step"]], as_text(result.sections.get(event["step"], b"")))
+        elif record is None:
             continue
         elif event["event"] == "opening":
-            step.loads[event["path"]] = None
+            record.loads[event["path"]] = None
         elif event["event"] == "opened":
-            step.loads[event["path"]] = event["error"]
+            record.loads[event["path"]] = event["error"]
         elif event["event"] == "refused":
-            step.was_refused = True
+            record.was_refused = True
         elif event["event"] == "end":
-            step.error, step.loaded, step.imported = event["error"], event["loaded"], event["imported"]
-            yield step
-            step = None
+            record.error, record.loaded, record.imported = event["error"], event["loaded"], event["imported"]
+            yield record
+            record = None
         else:
-            step.status = event["status"]
-            yield step
-            step = None
+            record.status = event["status"]
+            yield record
+            record = None
 
 
 def as_text(output: bytes) -> str:

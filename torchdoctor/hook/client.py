@@ -19,11 +19,11 @@ from torchdoctor.logs.clean import clean
 from torchdoctor.logs.parse import parse
 from torchdoctor.model import codec
 from torchdoctor.model.failure import Failure
-from torchdoctor.model.report import Report
 from torchdoctor.model.request import Incident, Policy, Request
 from torchdoctor.model.snapshot import Unchecked
 from torchdoctor.probes.scripts import witness
 from torchdoctor.render import terminal, text
+from torchdoctor.render.printable import Report
 
 HOOK_LIMIT = 60.0  # seconds for which a failing program may be held up
 _EXPLAIN_LIMIT = 900.0
@@ -123,8 +123,8 @@ def _came_through_torch_user(error: BaseException) -> bool:
 
 def _about(incident: Incident, limit: float) -> Report:
     parsed = parse(clean(incident.traceback), "exception")
-    if parsed.other_error and not parsed.failures and not parsed.unknown_error:
-        return Report(ok=True, remark=own_errors.remark(parsed.other_error))
+    if parsed.own_error and not parsed.failures and not parsed.unknown_error:
+        return Report(ok=True, remark=own_errors.remark(parsed.own_error))
     if getattr(sys, "frozen", False) or not sys.executable:
         return _from_text(incident, Unchecked("the installed files", "a frozen application has no Python to examine"))
     try:
@@ -138,7 +138,8 @@ def _from_text(incident: Incident, reason: Unchecked) -> Report:
     from torchdoctor.logs.facts import snapshot_of
     from torchdoctor.verdict import judge
 
-    return judge(replace(snapshot_of(clean(incident.traceback)), unchecked=(reason,)), Policy())[0]
+    snapshot = replace(snapshot_of(clean(incident.traceback)), unchecked=(reason,))
+    return Report(**vars(judge(snapshot, Policy())))
 
 
 def _ask_worker(request: Request, limit: float | None) -> Report:

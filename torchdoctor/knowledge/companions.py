@@ -16,16 +16,14 @@ class Companion:
     for_torch: dict[str, str] = field(default_factory=dict)  # a specifier, by torch version or series
     on_torch_index: bool = False  # PyTorch's index has a build of it for each variant
     ended: bool = False  # it has no release for newer torch
-    pins_torch: bool = False  # its own requirements name the one torch that it works with
-    same_series_as: str = ""
-    extras: str = ""
-    conda: str = ""
+    extras: Sequence[str] = ()
+    conda: str = ""  # its name on conda-forge
     aliases: Sequence[str] = ()  # other distributions of the same module
     modules: Sequence[str] = ()  # top-level modules that do not bear its name
-    optional: str = ""
-    page: str = ""
-    last_page: str = ""
-    sdist: bool = False
+    optional: str = ""  # why it may be removed
+    pages: str = ""  # who publishes a page of its wheels for each torch build
+    last_page: str = ""  # the last torch that has one
+    sdist: bool = False  # its source is on PyPI
     needs_gpu: bool = False  # it has no CPU build
     build_needs: Sequence[str] = ()
     cpu_build: dict[str, str] = field(default_factory=dict)
@@ -35,24 +33,30 @@ class Companion:
         return self.for_torch.get(public(torch_version)) or self.for_torch.get(series(torch_version), "")
 
     def page_for(self, torch_version: str, variant: str) -> str:
-        """PyG's page of wheels for a torch build, where there is one."""
+        """The page of wheels for a torch build, where there is one."""
         release = series(torch_version)
-        variants = table("companions")["pyg_variants"].get(release)
-        if not (self.page and variants and numbers(release) <= numbers(self.last_page)):
+        if not self.pages or numbers(release) > numbers(self.last_page):
             return ""
-        is_built = variant in ("cpu", *variants.split())
-        return str(table("companions")["pyg_page"]).format(series=release, variant=variant) if is_built else ""
+        pages = table("companions")["pages"][self.pages]
+        if release not in pages["variants"] or variant not in ("cpu", *pages["variants"][release].split()):
+            return ""
+        return str(pages["url"]).format(series=release, variant=variant)
 
 
 @functools.cache
 def _by_name() -> dict[str, Companion]:
     companions = [Companion(name, **row) for name, row in table("companions")["packages"].items()]
-    return {canonical(name): each for each in companions for name in (each.name, *each.aliases, *each.modules)}
+    return {canonical(name): known for known in companions for name in (known.name, *known.aliases, *known.modules)}
 
 
 def companion(name: str) -> Companion | None:
     """By the name of its distribution or of one of its modules."""
     return _by_name().get(canonical(name))
+
+
+def modules() -> list[str]:
+    """Of torch and its companions, each under its distribution's name."""
+    return ["torch", *(name.replace("-", "_") for name in table("companions")["packages"])]
 
 
 def is_torch_related(module: str) -> bool:
@@ -73,7 +77,7 @@ def is_known_distribution(name: str) -> bool:
     return companion(name) is not None or canonical(name) in map(canonical, known)
 
 
-def last_with(name: str) -> str:
-    """A requirement for the releases that still have a removed module or class."""
-    removed = table("companions")["removed_names"]
-    return next((need for gone, need in removed.items() if name == gone or name.startswith(gone + ".")), "")
+def moves_with_torch(name: str) -> bool:
+    """Whether each of its releases is made together with one of torch."""
+    known = companion(name)
+    return canonical(name) == "torch" or (known is not None and known.on_torch_index)

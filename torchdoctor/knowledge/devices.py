@@ -7,13 +7,24 @@ from collections.abc import Iterable
 
 from torchdoctor.knowledge import table
 from torchdoctor.model.errors import InputError
-from torchdoctor.model.machine import Driver, Gpu
+from torchdoctor.model.machine import Driver, Gpu, Hardware
 from torchdoctor.model.names import numbers
 
 BACKEND_OF_VENDOR = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu"}
+PLUGIN_OF_VENDOR = {"apple": "torch", "google": "torch_xla"}  # devices that need no GPU build of torch
 
 _CUDA_TARGET = re.compile(r"(sm|compute)_(\d{2,3})([af]?)")
 _RENAMED = {101: 110}
+
+
+def gpus_of(hardware: Hardware, backend: str) -> list[Gpu]:
+    return [gpu for gpu in hardware.gpus if backend and BACKEND_OF_VENDOR.get(gpu.vendor) == backend]
+
+
+def gpus_to_run_on(hardware: Hardware, backend: str) -> list[Gpu]:
+    """Those that a build must have code for: of known architecture, and integrated only if there is no other."""
+    known = [gpu for gpu in gpus_of(hardware, backend) if gpu.arch]
+    return [gpu for gpu in known if not is_integrated(gpu)] or known
 
 
 def runs(target: str, arch: str, cuda: str = "") -> bool:
@@ -52,6 +63,16 @@ def driver_floor(cuda: str, system: str) -> str:
     """The oldest driver that runs any CUDA of this major version."""
     floors = table("devices")["cuda_driver_floors"].get(cuda.partition(".")[0], {})
     return str(floors.get("windows" if system == "windows" else "linux", ""))
+
+
+def newest_cuda(driver: Driver) -> str:
+    """What it says that it supports, or else what its version came with."""
+    return driver.cuda or cuda_of_driver(driver.version or driver.kernel_version)
+
+
+def cuda_version(number: int) -> str:
+    """From CUDA's own way to count: 12040 is 12.4."""
+    return f"{number // 1000}.{number % 1000 // 10}" if number else ""
 
 
 def cuda_of_driver(version: str) -> str:

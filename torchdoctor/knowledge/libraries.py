@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from torchdoctor.knowledge import table
 from torchdoctor.model import paths
+from torchdoctor.model.names import numbers
 
 VISUAL_CXX = "msvcp140.dll"
-DRIVER_LIBRARIES = ("cuda", "nvidia-ml", "nvcuda", "nvml")
+_DRIVER_LIBRARIES = ("cuda", "nvidia-ml", "nvcuda", "nvml")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ def is_torch(name: str) -> bool:
     return stem(name) in table("libraries")["torch_libraries"]
 
 
+def is_driver(name: str) -> bool:
+    """One of NVIDIA's libraries that come with its driver, and in no wheel."""
+    return stem(name) in _DRIVER_LIBRARIES
+
+
 def backend_of(name: str) -> str:
     """The backend that needing this library commits a binary to, if any."""
     return str(table("libraries")["backend_of"].get(stem(name), ""))
@@ -54,14 +60,14 @@ def nvidia_component(name: str) -> str:
 
 def is_wheel_of(distribution: str, name: str) -> bool:
     """Whether the distribution, or conda package, is one that supplies this library."""
-    component, system = nvidia_component(name), system_library(name)
-    if component:
-        return (
-            re.fullmatch(rf"(nvidia-|lib|cuda-)?({component}|{re.escape(stem(name))})(-cu\d+)?", distribution)
-            is not None
-        )
-    named_alike = (stem(name).replace("_", "-"), "lib" + stem(name).replace("_", "-"))
-    return distribution in (*named_alike, *((system.wheel, system.packages.get("conda")) if system else ()))
+    if component := nvidia_component(name):
+        bare = re.sub(r"^(?:nvidia-|lib)|-cu\d+$", "", distribution)
+        return bare in (component, stem(name), f"cuda-{component}", f"cuda-{stem(name)}")
+    word = stem(name).replace("_", "-")
+    if distribution in (word, f"lib{word}"):
+        return True
+    system = system_library(name)
+    return system is not None and distribution in (system.wheel, system.packages.get("conda"))
 
 
 def is_known_wheel(distribution: str) -> bool:
@@ -72,14 +78,23 @@ def is_known_wheel(distribution: str) -> bool:
     return any(row.get("wheel") == distribution for row in table("libraries")["system"])
 
 
-def wheel_for(name: str, cuda: str) -> str:
-    """The wheel that supplies a library to a build for this CUDA major version."""
-    component, major = nvidia_component(name), cuda_major(name) or cuda
-    if not component or not major:
-        system = system_library(name)
-        return system.wheel if system else ""
-    has_suffix = int(major) < 13 or component in table("libraries")["keep_cuda_suffix"]
+def nvidia_wheel(name: str, cuda: str) -> str:
+    """The wheel that supplies a library to a build for this CUDA. Empty if neither tells the CUDA version."""
+    component, major = nvidia_component(name), cuda_major(name) or cuda.partition(".")[0]
+    if not component or not major.isdecimal():
+        return ""
+    has_suffix = numbers(major) < (13,) or component in table("libraries")["keep_cuda_suffix"]
     return f"nvidia-{component}-cu{major}" if has_suffix else f"nvidia-{component}"
+
+
+def is_often_too_old(name: str) -> bool:
+    """Whether a symbol that it lacks more often means an old wheel of it than another copy on the search path."""
+    return name in table("libraries")["often_too_old"]
+
+
+def usually_missed_by(needer: str) -> str:
+    """The DLL that is most often meant when Windows says that one of this file's dependencies is missing."""
+    return str(table("libraries")["usually_missed_by"].get(stem(needer), ""))
 
 
 def system_library(name: str) -> SystemLibrary | None:
@@ -107,16 +122,8 @@ def is_usual_on_windows(name: str) -> bool:
 
 
 def library_of_symbol(symbol: str) -> str:
-    return _by_prefix("symbol_prefixes", symbol)
-
-
-def requirement_for_symbol(symbol: str) -> str:
-    """The releases that still have a symbol which its library dropped."""
-    return _by_prefix("symbol_fixes", symbol)
-
-
-def _by_prefix(section: str, symbol: str) -> str:
-    return next((value for prefix, value in table("libraries")[section].items() if symbol.startswith(prefix)), "")
+    prefixes = table("libraries")["symbol_prefixes"]
+    return next((library for prefix, library in prefixes.items() if symbol.startswith(prefix)), "")
 
 
 def is_plain_name(name: str) -> bool:

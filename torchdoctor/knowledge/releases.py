@@ -26,7 +26,11 @@ class TorchWheel:
 
     @property
     def index(self) -> str:
-        return str(table("torch")["index"]) + self.variant
+        return index_of(self.variant)
+
+
+def index_of(variant: str) -> str:
+    return str(table("torch")["index"]) + variant
 
 
 def parse_variant(tag: str) -> tuple[str, str]:

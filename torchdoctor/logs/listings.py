@@ -7,9 +7,8 @@ import re
 from dataclasses import dataclass, field
 
 from torchdoctor.model import paths
-from torchdoctor.model.snapshot import Library
+from torchdoctor.model.libraries import Library, Via
 
-CURRENT_DIRECTORY = "the current directory"
 CUES = ("=> not found",)
 
 _NAME = r"[^\s'\"]{1,500}\.so[\w.]{0,40}"
@@ -62,6 +61,6 @@ def _library(line: str, subject: str) -> Library | None:
     if match := _RESOLVED.search(line):
         return Library(match[1], posixpath.normpath(match[2]) if match[2] else "", needed_by=subject)
     if (match := _BARE.match(line)) and not match[1].startswith(("linux-vdso", "linux-gate")):
-        via = "" if match[1].startswith("/") else CURRENT_DIRECTORY
+        via: Via = "unknown" if match[1].startswith("/") else "current-directory"
         return Library(paths.basename(match[1]), match[1], via, needed_by=subject)
     return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 
 from torchdoctor.knowledge import companions, table
 from torchdoctor.logs.tracebacks import Raised
@@ -189,7 +188,7 @@ def _is_own_mistake(missing: re.Match[str], raised: Raised) -> bool:
 
 
 def _hides_library(top: str) -> bool:
-    is_standard = top in getattr(sys, "stdlib_module_names", ())  # since Python 3.10
+    is_standard = top in table("standard_modules")["names"].split()
     return is_standard or companions.is_known_distribution(companions.distribution_for(top))
 
 

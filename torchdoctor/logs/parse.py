@@ -3,152 +3,153 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, TypeVar
 
-from torchdoctor.knowledge import companions, libraries
-from torchdoctor.knowledge.messages import messages
+from torchdoctor.knowledge import companions, constraints
+from torchdoctor.knowledge.python_signatures import PREAMBLES
 from torchdoctor.logs import own_errors, patterns, signs
+from torchdoctor.logs.merging import merge
 from torchdoctor.logs.tracebacks import Frame, Stacks, is_importing
-from torchdoctor.model import failure as kinds
 from torchdoctor.model import paths
-from torchdoctor.model.failure import Failure, Source
+from torchdoctor.model.failure import (
+    Crash,
+    Failure,
+    MissingModule,
+    MissingName,
+    PythonFailure,
+    Reported,
+    Source,
+    UnknownError,
+)
+from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import canonical
+from torchdoctor.rules.meaning import MEANINGS
 
-Owner = Callable[[str], str]
+F = TypeVar("F", bound=Failure)
+Owner = Callable[[str], str]  # from a file to the name of its distribution
 
 # These frames only carry out another package's request.
 _GO_BETWEEN = re.compile(r"[\\/]torch[\\/](?:_ops|library|_classes|_library[\\/]\w+|__config__)\.py$")
-_DISABLED = re.compile(r"while\s*importing\s*'([\w-]+)'\.\s*Disabling\s*its\s*usage\.\s*Stacktrace:[^\n]{0,600}\n?$")
+_IMPORT = re.compile(r"\bimport\s(\w+)")
 # What a launcher raises because its worker has failed.
 _ECHOES = ("ChildFailedError", "CalledProcessError", "ProcessExitedException")
-_FIELDS = ("subject", "needer", "provider", "package")
+_MAX_FRAMES = 20
 
 
 class Parsed(NamedTuple):
     failures: list[Failure]
-    other_error: str  # the last error that is shown to be the program's own
-    unknown_error: Failure | None  # one, outside any import, that is neither known nor shown to be the program's
+    own_error: str  # the last error that is shown to be the program's own
+    unknown_error: UnknownError | None  # one, outside any import, that is neither known nor the program's own
 
 
 def owner_by_path(path: str) -> str:
     """A path's distribution, as far as the path alone tells."""
     site, top = paths.split_site(path)
-    if site:
-        below = paths.parts(path[len(site) + 1 :])
-        is_nvidia_wheel = top == "nvidia" and len(below) > 2
-        return f"nvidia-{canonical(below[1])}" if is_nvidia_wheel else companions.distribution_for(top)
-    folders = [part for part in paths.parts(path)[:-1] if companions.is_torch_related(part)]
-    return companions.distribution_for(folders[-1]) if folders else ""
+    if not site:
+        folders = [part for part in paths.parts(path)[:-1] if companions.is_torch_related(part)]
+        return companions.distribution_for(folders[-1]) if folders else ""
+    below = paths.parts(path[len(site) + 1 :])
+    if top == "nvidia" and len(below) > 2:
+        return f"nvidia-{canonical(below[1])}"
+    return companions.distribution_for(top)
 
 
 def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
     """`text` is clean. Everything that a probe meets counts; elsewhere the program's own mistakes do not."""
     stacks = Stacks(text)
-    failures, explained = [], set()
-    for message, match in patterns.find(text):
-        frames = stacks.around(match.start())
-        groups = {name: value.replace("\n", "") for name, value in match.groupdict().items() if value}
-        disabled = _DISABLED.search(text, max(match.start() - 800, 0), match.start())
-        named = groups.get("package") or (disabled and disabled[1]) or message.package
-        failure = Failure(
-            message.kind or message.name,
-            subject=groups.get("subject", message.subject),
-            needer=groups.get("needer", ""),
-            provider=groups.get("provider", ""),
-            words=" ".join(match[0].split()),
-            source=source,
-            package=companions.distribution_for(named.lower()) if named else "",
-            details={name: value for name, value in groups.items() if name not in _FIELDS},
-        )
-        failure = _place(failure, frames, owner)
-        if failure.kind == kinds.CRASH and not failure.package:  # a crash prints no stack, but the command may be there
-            imported = re.findall(r"\bimport\s(\w+)", text[max(match.start() - 200, 0) : match.start()])
-            failure = replace(failure, package=companions.distribution_for(imported[-1]) if imported else "")
+    failures, known_chains = [], set()
+    for hit in patterns.find(text):
+        frames = stacks.around(hit.match.start())
+        failure = _failure_of(hit, text, source, frames, owner)
         if source == "probe" or _concerns_environment(failure, frames, text):
             failures.append(failure)
-            explained.add(stacks.chain_of(match.start()))
+            known_chains.add(stacks.chain_of(hit.match.start()))
     own_error, unknown = "", None
     for raised in stacks.exceptions():
         is_repeat = any(failure.words[:100] in raised.words for failure in failures)  # which `find` passes over
-        if is_repeat or stacks.chain_of(raised.position) in explained:
+        if is_repeat or stacks.chain_of(raised.position) in known_chains:
             continue
-        failure = _place(Failure(kinds.EXCEPTION, words=raised.words, source=source), raised.frames, owner)
+        error = _placed(UnknownError(words=raised.words, source=source), raised.frames, owner)
         if is_importing(raised.frames):
-            failures.append(failure)
+            failures.append(error)
         elif own_errors.is_programs_own(raised):
             own_error = raised.words
         elif not (raised.type in _ECHOES and (own_error or unknown)):
-            unknown = failure
-    if not (own_error or unknown or _has_error(failures)) and (sign := signs.first_sign(text)):
-        unknown = Failure(kinds.EXCEPTION, words=sign, source=source)
+            unknown = error
+    if not unknown and all(map(_is_harmless, failures)):
+        sign = signs.first_grave_sign(text) if own_error else signs.first_sign(text)
+        unknown = UnknownError(words=sign, source=source) if sign else None
     return Parsed(merge(failures), own_error, unknown)
 
 
-def _has_error(failures: list[Failure]) -> bool:
-    return any(failure.kind not in messages() or messages()[failure.kind].severity != "note" for failure in failures)
-
-
-def unrecognised(kind: str, subject: str, words: str, text: str, owner: Owner) -> Failure:
-    """A failure that a probe saw and no message describes, placed on the last stack in its text."""
+def on_last_stack(failure: F, text: str, owner: Owner) -> F:
+    """Place a failure that a probe saw, and that no signature describes."""
     stacks = Stacks(text)
-    dump = text.rfind("most recent call first")
-    frames = stacks.around(dump) if dump >= 0 else stacks.around(stacks.frames[-1].end) if stacks.frames else []
-    return _place(Failure(kind, subject, words=words, source="probe"), frames, owner)
+    position = text.rfind("most recent call first")  # faulthandler's dump
+    if position < 0 and stacks.frames:
+        position = stacks.frames[-1].end
+    return _placed(failure, stacks.around(position) if position >= 0 else [], owner)
 
 
-def merge(failures: Iterable[Failure]) -> list[Failure]:
-    """Each failure once, without those that say less than another."""
-    distinct: dict[tuple[str, str, str], Failure] = {}
-    for failure in failures:
-        distinct.setdefault(failure.key, failure)
-    kept = list(distinct.values())
-    named = {(failure.kind, failure.package) for failure in kept if failure.subject}
-    placed = {(failure.kind, failure.subject) for failure in kept if failure.package}
-    kept = [
-        failure
-        for failure in kept
-        if (failure.subject or (failure.kind, failure.package) not in named)
-        and (failure.package or (failure.kind, failure.subject) not in placed)
-    ]
-    # A package that tries each FFmpeg in turn misses most of them: what stopped the one it found is the real error.
-    tried = [each for each in kept if each.kind == kinds.LIBRARY_MISSING and libraries.is_optional(each.subject)]
-    real = [each for each in kept if each.kind in kinds.LOADER_KINDS and each not in tried]
-    has_real = any(each.package in ("", other.package) or not other.package for each in tried for other in real)
-    return [failure for failure in kept if failure not in tried[0 if has_real else 1 :]]
+def _failure_of(hit: patterns.Hit, text: str, source: Source, frames: list[Frame], owner: Owner) -> Failure:
+    match = hit.match
+    failure = hit.reading.failure({name: value.replace("\n", "") for name, value in match.groupdict().items() if value})
+    named = match.groupdict().get("package") or _named_before(text, match.start()) or failure.package
+    package = companions.distribution_for(named.lower()) if named else ""
+    failure = _placed(replace(failure, words=" ".join(match[0].split()), source=source, package=package), frames, owner)
+    if isinstance(failure, Crash) and not failure.package:  # a crash prints no stack, but the command may be there
+        imported = _IMPORT.findall(text[max(match.start() - 200, 0) : match.start()])
+        return replace(failure, package=companions.distribution_for(imported[-1])) if imported else failure
+    return failure
 
 
-def _place(failure: Failure, frames: list[Frame], owner: Owner) -> Failure:
+def _named_before(text: str, position: int) -> str:
+    for preamble in PREAMBLES:
+        if match := preamble.search(text, max(position - 800, 0), position):
+            return match["package"]
+    return ""
+
+
+def _placed(failure: F, frames: list[Frame], owner: Owner) -> F:
     files = [frame.path for frame in frames if not frame.path.startswith("<")]
-    askers = [path for path in files if not _GO_BETWEEN.search(path) and not paths.looks_standard(path)]
-    asker = askers[-1] if askers else ""
-    is_python = failure.kind in kinds.PYTHON_KINDS
-    needer = failure.needer or (asker if is_python else "")
+    callers = [path for path in files if not _GO_BETWEEN.search(path) and not paths.looks_standard(path)]
+    caller = callers[-1] if callers else ""
+    needer = caller if isinstance(failure, PythonFailure) else failure.needer
     return replace(
         failure,
         needer=needer,
-        frames=tuple(dict.fromkeys(files))[-20:],
-        stack=tuple(filter(None, dict.fromkeys(map(owner, files)))),
-        package=failure.package or owner(needer) or ("" if is_python else owner(asker)),
+        frames=tuple(distinct(files)[-_MAX_FRAMES:]),
+        stack=tuple(distinct(filter(None, map(owner, files)))),
+        package=failure.package or owner(needer) or owner(caller),
         provider_package=owner(failure.provider),
     )
 
 
+def _is_harmless(failure: Failure) -> bool:
+    return isinstance(failure, Reported) and MEANINGS[failure.meaning].is_harmless
+
+
 def _concerns_environment(failure: Failure, frames: list[Frame], text: str) -> bool:
-    """A name that the user's own code misses may be a typo, unless we know that it once existed."""
-    if failure.kind == kinds.MODULE_MISSING:
-        is_known = companions.is_known_distribution(companions.distribution_for(failure.subject))
-        is_whole_package = "." not in failure.subject and (is_known or bool(frames))
-        return bool(failure.package or is_whole_package or companions.last_with(failure.subject))
-    if failure.kind == kinds.NAME_MISSING:
-        is_import = failure.words.startswith("cannot")
-        top = failure.details["from"].partition(".")[0]
-        is_hidden = companions.is_torch_related(top) and any(
-            paths.basename(path) == f"{top}.py" for path in (*failure.frames, failure.provider)
-        )
-        by_package = bool(failure.package) and (is_import or is_importing(frames) or top != failure.package)
-        return by_package or is_hidden or bool(companions.last_with(failure.subject))
-    if failure.kind == kinds.CRASH:
-        return failure.subject == "SIGILL" or is_importing(frames) or re.search(r"\bimport\s\w", text) is not None
+    """What the user's own code misses may be a typo, unless we know that it once existed."""
+    if isinstance(failure, MissingModule):
+        is_known = companions.is_known_distribution(companions.distribution_for(failure.module))
+        is_whole_package = failure.module == failure.top_module and (is_known or bool(frames))
+        return bool(failure.package) or is_whole_package or constraints.last_with(failure.module) is not None
+    if isinstance(failure, MissingName):
+        is_dropped = constraints.last_with(failure.name) is not None
+        return is_dropped or _is_missed_by_package(failure, frames) or _is_in_stray_script(failure)
+    if isinstance(failure, Crash):
+        return failure.ending == "SIGILL" or is_importing(frames) or _IMPORT.search(text) is not None
     return True
+
+
+def _is_missed_by_package(failure: MissingName, frames: list[Frame]) -> bool:
+    """A module's own `__getattr__` raises on behalf of whoever asked it, and that may be the user."""
+    is_own_getattr = failure.top_module == failure.package and not failure.by_import and not is_importing(frames)
+    return bool(failure.package) and not is_own_getattr
+
+
+def _is_in_stray_script(failure: MissingName) -> bool:
+    files = map(paths.basename, (*failure.frames, failure.provider))
+    return companions.is_torch_related(failure.top_module) and f"{failure.top_module}.py" in files

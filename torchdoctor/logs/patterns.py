@@ -1,4 +1,4 @@
-"""Find the messages of knowledge/messages.ini in clean text, in time linear in its size."""
+"""Find the signatures in clean text, in time linear in its size."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from torchdoctor.knowledge.messages import Message, messages
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.logs.signatures import Reading, readings
 
 # A path may hold spaces, but not a space before a separator: that is where another path starts.
 # The depth is bounded because a search tries again from every separator.
@@ -19,27 +20,33 @@ _MACROS = {
     "MODULE": r"[\w.]{1,200}",
 }
 _BEFORE, _AFTER = 700, 2500
-_MAX_HITS = 40  # of one message, from each end of the text
+_MAX_HITS = 40  # of one signature, from each end of the text
 
 
 class Hit(NamedTuple):
-    message: Message
+    reading: Reading
     match: re.Match[str]
 
 
-def find(text: str, rows: Iterable[Message] | None = None) -> list[Hit]:
+def find(text: str, among: Iterable[Reading] | None = None) -> list[Hit]:
     """In the order of the text."""
     squeezed = "".join(text.split())
     hits: list[Hit] = []
     taken: set[int] = set()
-    for message in messages().values() if rows is None else rows:
-        if message.cue.replace(" ", "") not in squeezed:
+    for reading in readings() if among is None else among:
+        signature = reading.signature
+        if signature.cue.replace(" ", "") not in squeezed:
             continue
-        for cue in _distinct_cues(text, message.cue):
-            if cue.start() not in taken and (match := _match_around(text, cue, message)):
-                hits.append(Hit(message, match))
+        for cue in _distinct_cues(text, signature.cue):
+            if cue.start() not in taken and (match := _match_around(text, cue, signature)):
+                hits.append(Hit(reading, match))
                 taken.add(cue.start())
     return sorted(hits, key=lambda hit: hit.match.start())
+
+
+def first_group(pattern: re.Pattern[str], text: str) -> str:
+    match = pattern.search(text)
+    return match[1] if match else ""
 
 
 def _distinct_cues(text: str, cue: str) -> list[re.Match[str]]:
@@ -50,10 +57,10 @@ def _distinct_cues(text: str, cue: str) -> list[re.Match[str]]:
     return found if len(found) <= 2 * _MAX_HITS else found[:_MAX_HITS] + found[-_MAX_HITS:]
 
 
-def _match_around(text: str, cue: re.Match[str], message: Message) -> re.Match[str] | None:
-    if not message.pattern:
+def _match_around(text: str, cue: re.Match[str], signature: Signature) -> re.Match[str] | None:
+    if not signature.pattern:
         return cue
-    pattern = compiled(message.pattern)
+    pattern = compiled(signature.pattern)
     # `finditer` would go on to try every position after the cue, where no match of ours can start.
     position = max(cue.start() - _BEFORE, 0)
     while position <= cue.start():
@@ -66,7 +73,7 @@ def _match_around(text: str, cue: re.Match[str], message: Message) -> re.Match[s
 
 @functools.cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    """A row's pattern, with LIB and its like written out."""
+    """A signature's pattern, with LIB and its like written out."""
     # Any white space, or none, since a wrapped line may have lost the space at its edge.
     flexible = pattern.replace(" ?", " ").replace(" ", r"\s{0,4}")
     return re.compile(re.sub(r"\b(?:LIB|SYMBOL|MODULE)\b", lambda name: _MACROS[name[0]], flexible))

@@ -11,9 +11,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import IO
 
-from torchdoctor.knowledge.messages import Message, messages
 from torchdoctor.logs import facts, listings, patterns
 from torchdoctor.logs.clean import clean
+from torchdoctor.logs.signatures import Reading, readings
 from torchdoctor.model.errors import InputError
 
 MAX_BYTES = 1 << 30
@@ -87,9 +87,9 @@ class Excerpts:
         self._seen: set[int] = set()
         self._first: dict[str, list[tuple[int, str]]] = {}
         self._last: dict[str, deque[tuple[int, str]]] = {}
-        self._rows: dict[str, list[Message]] = {cue: [] for cue in (*facts.CUES, *listings.CUES)}
-        for message in messages().values():
-            self._rows.setdefault(message.cue, []).append(message)
+        self._readings: dict[str, list[Reading]] = {cue: [] for cue in (*facts.CUES, *listings.CUES)}
+        for reading in readings():
+            self._readings.setdefault(reading.signature.cue, []).append(reading)
 
     def feed(self, text: str) -> None:
         self._pieces.append(text)
@@ -119,18 +119,18 @@ class Excerpts:
         end = len(text) if final else len(text) - _AFTER
         # One pass to learn which words occur spares a pass for each of a hundred cues.
         words = set(text.encode("ascii", "replace").decode().translate(_TO_WORDS).split())
-        for cue, rows in self._rows.items():
+        for cue, with_cue in self._readings.items():
             # The first word may be joined to a colour code or a prefix.
             if words.issuperset(cue.translate(_TO_WORDS).split()[1:]):
-                self._keep(text, cue, rows, end)
+                self._keep(text, cue, with_cue, end)
         start = max(end - _BEFORE, 0)
         self._pieces, self._waiting = [text[start:]], len(text) - start
         self._offset, self._searched = self._offset + start, end - start
         return self._offset, text[start:]
 
-    def _keep(self, text: str, cue: str, rows: list[Message], end: int) -> None:
+    def _keep(self, text: str, cue: str, with_cue: list[Reading], end: int) -> None:
         for position in self._new_lines(text, cue, end):
-            if rows and not patterns.find(text[max(position - 300, 0) : position + 700], rows):
+            if with_cue and not patterns.find(text[max(position - 300, 0) : position + 700], with_cue):
                 continue
             start = max(position - _BEFORE, 0)
             first = self._first.setdefault(cue, [])

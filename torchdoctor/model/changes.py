@@ -1,11 +1,13 @@
-"""What must change. Causes say this much; `remedies` alone knows how."""
+"""What must change. Rules say this much; `planning` alone knows how."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Union
+from typing import NamedTuple, Union
 
-from torchdoctor.model.packages import Need
+from torchdoctor.model import variables
+from torchdoctor.model.packages import Requirement
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class ChooseTorch:
 
 @dataclass(frozen=True)
 class Satisfy:
-    need: Need
+    requirement: Requirement
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,10 @@ class Upgrade:
 
 @dataclass(frozen=True)
 class Reinstall:
-    """The same release again, on a clean slate. With `refit`, a build of it for this Python and processor."""
+    """Its files must be installed again, from the same release."""
 
     package: str
-    refit: bool = False
+    refit: bool = False  # the installed build is for another Python or processor, so take one for this
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class DropEntry:
 
 @dataclass(frozen=True)
 class AddEntry:
+    """It goes first."""
+
     variable: str
     entry: str
 
@@ -75,7 +79,7 @@ class AddEntry:
 @dataclass(frozen=True)
 class SetVariable:
     variable: str
-    value: str | None
+    value: str | None  # None unsets it
 
 
 @dataclass(frozen=True)
@@ -91,24 +95,36 @@ class RenameFile:
 
 @dataclass(frozen=True)
 class Advice:
-    """Something that only the user can do."""
+    """Something that only the user can do. It is printed as it is, and never run."""
 
     text: str
     command: tuple[str, ...] = ()
 
 
+PackageChange = Union[MatchTorch, Upgrade, Reinstall, Rebuild, Remove]
 VariableChange = Union[DropEntry, AddEntry, SetVariable]
-Change = Union[
-    MatchTorch,
-    ChooseTorch,
-    Satisfy,
-    Upgrade,
-    Reinstall,
-    Rebuild,
-    Remove,
-    ProvideLibrary,
-    VariableChange,
-    ImportFirst,
-    RenameFile,
-    Advice,
-]
+Change = Union[PackageChange, ChooseTorch, Satisfy, ProvideLibrary, VariableChange, ImportFirst, RenameFile, Advice]
+Fix = Sequence[Change]  # all of them together
+
+
+class Obstacle(NamedTuple):
+    """Why a source build that a fix needs cannot be made here."""
+
+    tool: str
+    problem: str
+
+
+def changed_variables(changes: Iterable[Change], current: Mapping[str, str], system: str) -> dict[str, str | None]:
+    """The new value of each variable that the changes touch; None where it is unset."""
+    values: dict[str, str | None] = {}
+    for change in changes:
+        if isinstance(change, SetVariable):
+            values[change.variable] = change.value
+        elif isinstance(change, (AddEntry, DropEntry)):
+            name = change.variable
+            value = values.get(name, current.get(name)) or ""
+            if isinstance(change, AddEntry):
+                values[name] = variables.with_first(name, value, change.entry, system)
+            else:
+                values[name] = variables.without(name, value, [change.entry], system)
+    return values

@@ -1,4 +1,7 @@
-"""Records to and from JSON values, and their JSON Schema, all driven by the annotations."""
+"""Records to and from JSON values, and their JSON Schema, all driven by the annotations.
+
+A record with subclasses stands for any of its variants: the subclasses that set `kind`, by which they are told apart.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +22,13 @@ class DecodeError(ValueError):
 def encode(value: Any, *, defaults: bool = True) -> Any:
     """With `defaults` off, a field that holds its default is left out."""
     if dataclasses.is_dataclass(value):
-        return {
-            field.name: encode(item, defaults=defaults)
-            for field in dataclasses.fields(value)
-            for item in [getattr(value, field.name)]
-            if defaults or item != _default(field)
-        }
+        record = type(value)
+        document = {"kind": vars(record)["kind"]} if _is_variant(record) else {}
+        for field in dataclasses.fields(value):
+            item = getattr(value, field.name)
+            if defaults or item != _default(field):
+                document[field.name] = encode(item, defaults=defaults)
+        return document
     if isinstance(value, tuple):
         return [encode(item, defaults=defaults) for item in value]
     return value
@@ -37,9 +41,10 @@ def decode(record: type[T], value: object) -> T:
 
 def schema(annotation: Any) -> dict[str, Any]:
     origin, arguments = get_origin(annotation), get_args(annotation)
+    if variants := _variants(annotation):
+        return {"anyOf": [_record_schema(variant) for variant in variants.values()]}
     if dataclasses.is_dataclass(annotation):
-        properties = {name: schema(hint) for name, hint in typing.get_type_hints(annotation).items()}
-        return {"type": "object", "properties": properties, "required": _required(annotation)}
+        return _record_schema(annotation)
     if origin is tuple:
         return {"type": "array", "items": schema(arguments[0])}
     if origin is dict:
@@ -49,6 +54,32 @@ def schema(annotation: Any) -> dict[str, Any]:
     if origin is Union:
         return {"anyOf": [schema(option) for option in arguments]}
     return {"type": _JSON_TYPES[annotation]}
+
+
+def _record_schema(record: Any) -> dict[str, Any]:
+    properties = {name: schema(hint) for name, hint in _hints(record).items()}
+    required = _required(record)
+    if _is_variant(record):
+        properties, required = {"kind": {"const": record.kind}, **properties}, ["kind", *required]
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _hints(record: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(record)
+    return {field.name: hints[field.name] for field in dataclasses.fields(record)}
+
+
+def _is_variant(record: Any) -> bool:
+    return "kind" in vars(record) and "kind" not in {field.name for field in dataclasses.fields(record)}
+
+
+def _variants(record: Any) -> dict[str, Any]:
+    """The variants below a record, by kind."""
+    found: dict[str, Any] = {}
+    if dataclasses.is_dataclass(record) and isinstance(record, type):
+        for subclass in record.__subclasses__():
+            found |= {vars(subclass)["kind"]: subclass} if _is_variant(subclass) else _variants(subclass)
+    return found
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
@@ -68,6 +99,8 @@ def _expect(kind: type, value: Any) -> Any:
 @functools.cache
 def _decoder(annotation: Any) -> _Decoder:
     origin, arguments = get_origin(annotation), get_args(annotation)
+    if variants := _variants(annotation):
+        return functools.partial(_variant, {kind: _record_decoder(variant) for kind, variant in variants.items()})
     if dataclasses.is_dataclass(annotation):
         return _record_decoder(annotation)
     if origin is tuple:
@@ -84,7 +117,7 @@ def _decoder(annotation: Any) -> _Decoder:
 
 
 def _record_decoder(record: Any) -> _Decoder:
-    decoders = {name: _decoder(hint) for name, hint in typing.get_type_hints(record).items()}
+    decoders = {name: _decoder(hint) for name, hint in _hints(record).items()}
     required = _required(record)
 
     def decode_record(value: Any) -> Any:
@@ -101,6 +134,10 @@ def _record_decoder(record: Any) -> _Decoder:
         return record(**fields)
 
     return decode_record
+
+
+def _variant(decoders: dict[str, _Decoder], value: Any) -> Any:
+    return decoders[_one_of(tuple(decoders), _expect(dict, value).get("kind"))](value)
 
 
 def _one_of(allowed: tuple[Any, ...], value: Any) -> Any:

@@ -1,53 +1,37 @@
-"""One thing that went wrong, in the same form wherever it was read."""
+"""One thing that went wrong, in the same form whether a probe, an exception, a log or the files showed it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal, Optional
 
-LIBRARY_MISSING = "library-missing"
-SYMBOL_MISSING = "symbol-missing"
-VERSION_MISSING = "version-missing"
-BAD_FILE = "bad-file"
-WRONG_MACHINE = "wrong-machine"
-INIT_FAILED = "init-failed"
-EXECSTACK = "execstack"
-OS_TOO_OLD = "os-too-old"
-MODULE_MISSING = "module-missing"
-NAME_MISSING = "name-missing"
-CRASH = "crash"
-HANG = "hang"
-EXCEPTION = "exception"
-# Any other kind is the name of a row in knowledge/messages.ini.
-
-LOADER_KINDS = frozenset(
-    {LIBRARY_MISSING, SYMBOL_MISSING, VERSION_MISSING, BAD_FILE, WRONG_MACHINE, INIT_FAILED, EXECSTACK, OS_TOO_OLD}
-)
-PYTHON_KINDS = frozenset({MODULE_MISSING, NAME_MISSING, EXCEPTION})
+from torchdoctor.model.steps import Step
 
 Source = Literal["probe", "exception", "text", "files"]
 
 
 @dataclass(frozen=True)
 class Failure:
-    """`needer` needed `subject` from `provider`. An empty string is unknown."""
+    """Where it happened and who took part. Its class says what happened. An empty string is unknown."""
 
-    kind: str
-    subject: str = ""
-    needer: str = ""
-    provider: str = ""
+    kind: ClassVar[str]  # the id of a variant, which snapshots store
+
     words: str = ""  # as the loader or the library put it
-    source: Source = "files"
-    module: str = ""  # the import or probe step that was under way
-    swallowed: bool = False  # the import went on regardless
+    source: Source = "files"  # "exception" is the user's own process; "files" is predicted, not seen
+    step: Optional[Step] = None  # what the probe was trying
+    swallowed: bool = False  # the package went on regardless
     frames: tuple[str, ...] = ()  # the Python files on the stack, outermost first
-    opened: str = ""  # the binary whose loading failed, of which `needer` may be a dependency
-    package: str = ""  # the distribution that needed it
+    stack: tuple[str, ...] = ()  # their distributions
+    opened: str = ""  # the binary that was being loaded, of which `needer` may be a dependency
+    needer: str = ""  # the file that needed something
+    package: str = ""  # its distribution
+    provider: str = ""  # the file that should have had it
     provider_package: str = ""
-    stack: tuple[str, ...] = ()  # the distributions on the stack, outermost first
-    spare: str = ""  # a copy of the library that would have served, and was not used
-    nearest: str = ""  # the closest symbol or symbol version that the provider does have
-    details: dict[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def subject(self) -> str:
+        """What was missed, in one word. It tells two failures of a kind apart."""
+        return ""
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -56,5 +40,161 @@ class Failure:
 
     @property
     def observed(self) -> bool:
-        """It really happened, and was not only predicted from files."""
         return self.source != "files"
+
+    @property
+    def imported(self) -> str:
+        """The module that the probe was importing, if it was."""
+        return self.step.name if self.step and self.step.kind == "import" else ""
+
+
+@dataclass(frozen=True)
+class LoadFailure(Failure):
+    """The loader refused a binary."""
+
+    spare: str = ""  # a copy of the library that would have served, and was not used
+    extension: str = ""  # the module that Windows names, where it names no file
+
+
+@dataclass(frozen=True)
+class MissingLibrary(LoadFailure):
+    kind = "missing-library"
+    library: str = ""  # Windows does not name it
+
+    @property
+    def subject(self) -> str:
+        return self.library
+
+
+@dataclass(frozen=True)
+class MissingSymbol(LoadFailure):
+    kind = "missing-symbol"
+    symbol: str = ""  # mangled; Windows does not name it
+    nearest: str = ""  # the closest symbol that the provider does have
+    count: int = 1  # how many the needer misses in all
+
+    @property
+    def subject(self) -> str:
+        return self.symbol
+
+
+@dataclass(frozen=True)
+class MissingSymbolVersion(LoadFailure):
+    kind = "missing-symbol-version"
+    version: str = ""  # such as GLIBC_2.28
+    newest: str = ""  # of that family, in the provider
+
+    @property
+    def subject(self) -> str:
+        return self.version
+
+
+@dataclass(frozen=True)
+class BadFile(LoadFailure):
+    """The needer is no valid library."""
+
+    kind = "bad-file"
+
+
+@dataclass(frozen=True)
+class WrongMachine(LoadFailure):
+    kind = "wrong-machine"
+    machine: str = ""  # the processor that the needer is for
+
+
+@dataclass(frozen=True)
+class InitFailed(LoadFailure):
+    """A library was found, and its start-up code failed."""
+
+    kind = "init-failed"
+    old_runtime: str = ""  # the provider's version, where it is a Visual C++ runtime that is too old
+
+
+@dataclass(frozen=True)
+class ExecutableStack(LoadFailure):
+    kind = "executable-stack"
+
+
+@dataclass(frozen=True)
+class NeedsNewerMacos(LoadFailure):
+    kind = "needs-newer-macos"
+    version: str = ""
+
+    @property
+    def subject(self) -> str:
+        return self.version
+
+
+@dataclass(frozen=True)
+class PythonFailure(Failure):
+    """Python code raised an exception."""
+
+
+@dataclass(frozen=True)
+class NotFound(PythonFailure):
+    """A module, or a name in one, is not there."""
+
+    module: str = ""
+
+    @property
+    def top_module(self) -> str:
+        return self.module.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class MissingModule(NotFound):
+    kind = "missing-module"
+
+    @property
+    def subject(self) -> str:
+        return self.module
+
+
+@dataclass(frozen=True)
+class MissingName(NotFound):
+    kind = "missing-name"
+    name: str = ""
+    by_import: bool = False  # `from module import name`, and not `module.name`
+
+    @property
+    def subject(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class UnknownError(PythonFailure):
+    """An error that no signature knows."""
+
+    kind = "unknown-error"
+
+
+@dataclass(frozen=True)
+class Crash(Failure):
+    kind = "crash"
+    ending: str = ""  # a signal's name, or "exit status N"
+
+    @property
+    def subject(self) -> str:
+        return self.ending
+
+
+@dataclass(frozen=True)
+class Hang(Failure):
+    kind = "hang"
+
+
+@dataclass(frozen=True)
+class Reported(Failure):
+    """A library's own message, whose meaning a signature knows."""
+
+    kind = "reported"
+    meaning: str = ""  # a stable id, such as cuda.ptx-too-new
+    values: dict[str, str] = field(default_factory=dict, hash=False)  # the named groups of the signature
+
+    @property
+    def subject(self) -> str:
+        return next(iter(self.values.values()), "")
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.meaning, self.subject, self.package

@@ -42,7 +42,8 @@ class Interpreter:
 
     @property
     def abi(self) -> str:
-        return f"cp{series(self.version).replace('.', '')}{'t' * self.free_threaded}"
+        abi = "cp" + series(self.version).replace(".", "")
+        return f"{abi}t" if self.free_threaded else abi
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,6 @@ class Hardware:
     nodes: tuple[DeviceNode, ...] = ()
     libtpu: str = ""
     libtpu_real: Optional[bool] = None
-    surveyed: bool = False  # what is not listed is absent
-    stated: bool = False  # given by the user, in place of this machine's
 
     def of(self, vendor: str) -> list[Gpu]:
         return [gpu for gpu in self.gpus if gpu.vendor == vendor]

@@ -31,6 +31,11 @@ def public(version: str) -> str:
     return version.partition("+")[0]
 
 
+def is_gpu_runtime(key: str) -> bool:
+    """Whether a distribution is one of a GPU vendor's wheels of libraries, which torch requires."""
+    return key.startswith(("nvidia-", "rocm", "intel-")) and not key.startswith("intel-extension")
+
+
 def is_name(text: str) -> bool:
     """Whether the text may stand in a command as a distribution's name."""
     return _NAME.fullmatch(text) is not None

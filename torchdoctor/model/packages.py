@@ -6,7 +6,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal, Optional
 
-from torchdoctor.model.names import canonical
+from torchdoctor.model.names import canonical, is_gpu_runtime
+
+Role = Literal["torch", "extension", "runtime", "other"]  # a runtime is a wheel of a GPU vendor's libraries
 
 BACKEND_NAMES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
 
@@ -29,20 +31,27 @@ class Build:
 
 
 @dataclass(frozen=True)
-class Need:
-    """A requirement that applies to this interpreter."""
+class Requirement:
+    """One that applies to the examined interpreter, so it has no marker."""
 
     name: str
     specifier: str = ""
-    conda: bool = False
+    conda: bool = False  # the name is that of a conda package
+    extras: tuple[str, ...] = ()
 
     @classmethod
-    def parse(cls, text: str) -> Need:
+    def parse(cls, text: str) -> Requirement:
+        """From our own tables, which give a name and perhaps a specifier."""
         name = re.split("[<>=!~]", text)[0]
         return cls(name, text[len(name) :])
 
+    @property
+    def key(self) -> str:
+        return canonical(self.name)
+
     def __str__(self) -> str:
-        return self.name + self.specifier
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        return self.name + extras + self.specifier
 
 
 @dataclass(frozen=True)
@@ -54,26 +63,43 @@ class Package:
     conda_name: str = ""
     conda_channel: str = ""
     conda_build: str = ""
+    replaced_conda_name: str = ""  # conda still lists this package, over which pip has installed
     source: str = ""  # the local folder that it was built from
+    repository: str = ""  # or the commit, as a URL for pip
     editable: bool = False
-    replaceable: bool = False  # it is in a `pip --target` folder that holds nothing of the user's
     hidden: bool = False  # an earlier sys.path entry holds the same distribution
-    # The rest is filled in only for torch, what uses torch, and what those need.
-    modules: tuple[str, ...] = ()
+    # The rest is filled in only for torch, what uses torch, and what those require.
+    bystander: bool = False  # an extension that was not asked about, and is listed so that a plan covers it
+    replaceable: bool = False  # it is in a `pip --target` folder that holds nothing of the user's
+    links_to: str = ""  # its folder is a link to this one, outside any site-packages
+    modules: tuple[str, ...] = ()  # top-level
     library: str = ""  # the module that `check` imports, such as pyannote.audio
     tags: tuple[str, ...] = ()
-    needs: tuple[Need, ...] = ()
+    requires: tuple[Requirement, ...] = ()
     machine: str = ""  # of its binaries
     python_abi: str = ""  # of its binaries, where they fit one Python alone: cp311, cp313t
-    build: Optional[Build] = None
+    build: Optional[Build] = None  # of torch, and of a package whose binaries link it
 
     @property
     def key(self) -> str:
         return canonical(self.name)
 
     @property
+    def role(self) -> Role:
+        if self.key == "torch":
+            return "torch"
+        if self.build:
+            return "extension"
+        return "runtime" if is_gpu_runtime(self.key) else "other"
+
+    @property
+    def origin(self) -> str:
+        """Where it must be installed from again, if that is not an index."""
+        return self.source or self.repository
+
+    @property
     def full_version(self) -> str:
-        return (self.build and self.build.version) or self.version
+        return self.build.version if self.build and self.build.version else self.version
 
     @property
     def import_name(self) -> str:

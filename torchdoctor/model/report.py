@@ -25,7 +25,7 @@ class Culprit:
 @dataclass(frozen=True)
 class Run:
     argv: tuple[str, ...]
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict, hash=False)
     kind: Literal["run"] = "run"
 
 
@@ -43,13 +43,13 @@ class Manual:
     kind: Literal["manual"] = "manual"
 
 
-Step = Union[Run, SetEnv, Manual]
+PlanStep = Union[Run, SetEnv, Manual]
 
 
 @dataclass(frozen=True)
 class Remedy:
     title: str
-    steps: tuple[Step, ...]
+    steps: tuple[PlanStep, ...]
     proven: bool = False
     notes: tuple[str, ...] = ()
 
@@ -80,12 +80,10 @@ class Examined:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What torchdoctor found. `str(report)` is the text that it prints."""
-
     ok: bool
     examined: Optional[Examined] = None
     findings: tuple[Finding, ...] = ()
-    plan: tuple[Step, ...] = ()
+    plan: tuple[PlanStep, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     remark: str = ""
     shell: str = "posix"
@@ -93,15 +91,5 @@ class Report:
     def to_json(self) -> str:
         return json.dumps({"schema": SCHEMA, **codec.encode(self)}, indent=2)
 
-    def __str__(self) -> str:
-        from torchdoctor.render import text
-
-        return text.render(self)
-
     def __repr__(self) -> str:
         return f"<Report ok={self.ok} findings={[finding.code for finding in self.findings]}>"
-
-    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
-        from torchdoctor.render import markdown
-
-        return {"text/plain": str(self), "text/markdown": markdown.render(self)}

@@ -1,49 +1,46 @@
-"""Everything that the causes read."""
+"""Everything that the rules read."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Optional
+from typing import Optional, TypeVar
 
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.failure import Failure, UnknownError
+from torchdoctor.model.libraries import Library
 from torchdoctor.model.machine import Hardware, Host, Interpreter, Tools
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Build, Damage, Leftover, Package, Shadow
+from torchdoctor.model.steps import OPENMP, Attempt, Step
 
-# Probe steps that are not imports. The space keeps them apart from module names.
-COMPUTE_STEP = "a small computation"
-OPENMP_STEP = "starting each OpenMP runtime"
-DEVICE_STEP = "a kernel on the device"
+F = TypeVar("F", bound=Failure)
 
 
 @dataclass(frozen=True)
-class Library:
-    """How the loader settles one name."""
+class Collected:
+    """The parts that are complete. In those, what is not listed is absent; in the others it is unknown."""
 
-    name: str
-    path: str = ""  # empty when it is not found
-    via: str = ""  # RPATH, LD_LIBRARY_PATH, ...
-    entry: str = ""  # of the variable, where `via` is one
-    needed_by: str = ""
-    owner: str = ""
-    losers: tuple[str, ...] = ()
-    looked: tuple[str, ...] = ()  # kept only when it is not found
+    files: bool = False  # the interpreter, host, variables, packages and their files
+    imports: bool = False  # the attempts
+    gpus: bool = False
+    drivers: bool = False  # their state: kernel modules, device files, libcuda
 
+    @property
+    def only_files(self) -> bool:
+        """The files were read, and nothing was tried."""
+        return self.files and not self.imports
 
-@dataclass(frozen=True)
-class Attempt:
-    """An import or a computation that a probe tried."""
-
-    step: str
-    outcome: Literal["passed", "failed", "crashed", "hung"]
+    @property
+    def gpus_are_stated(self) -> bool:
+        """With --gpu or --driver, so that they are another machine's."""
+        return self.gpus and not self.drivers
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """A change to try. A value of None unsets its variable."""
+    """A change that a probe can try without touching a file."""
 
-    variables: dict[str, Optional[str]] = field(default_factory=dict)
+    variables: dict[str, Optional[str]] = field(default_factory=dict)  # None unsets one
     first: str = ""  # a module to import before the others
     without: str = ""  # a folder to leave off sys.path
 
@@ -51,7 +48,7 @@ class Experiment:
 @dataclass(frozen=True)
 class Trial:
     experiment: Experiment
-    passed: tuple[str, ...] = ()  # the steps in which nothing failed
+    passed: tuple[Step, ...] = ()  # the steps in which nothing failed
 
 
 @dataclass(frozen=True)
@@ -63,10 +60,9 @@ class Unchecked:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Made from a machine, or sparsely from text. Only with `examined` does an absent thing mean that there is none."""
+    """Made from a machine, or sparsely from text."""
 
-    examined: bool = False
-    quick: bool = False
+    collected: Collected = Collected()
     modules: tuple[str, ...] = ()  # imported in this order; empty for a sweep over what is installed
     cwd: str = ""
     interpreter: Interpreter = field(default_factory=Interpreter)
@@ -83,8 +79,8 @@ class Snapshot:
     other_pythons: tuple[str, ...] = ()  # on the PATH, with the torch that this one lacks
     attempts: tuple[Attempt, ...] = ()
     failures: tuple[Failure, ...] = ()
-    other_error: str = ""  # an error that was read, and is shown to be the program's own
-    unknown_error: Optional[Failure] = None  # one, outside any import, that is neither known nor the program's own
+    own_error: str = ""  # an error that was read, and is shown to be the program's own
+    unknown_error: Optional[UnknownError] = None  # one, outside any import, that is neither known nor the program's
     trials: tuple[Trial, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
 
@@ -105,17 +101,22 @@ class Snapshot:
 
     @property
     def torch_build(self) -> Build:
-        return (self.torch and self.torch.build) or Build()
+        return self.torch.build if self.torch and self.torch.build else Build()
 
     @property
     def extensions(self) -> list[Package]:
-        return [package for package in self.packages if package.build and package is not self.torch]
+        return [package for package in self.packages if package.role == "extension"]
 
-    def failures_of(self, *kinds: str) -> list[Failure]:
-        return [failure for failure in self.failures if failure.kind in kinds]
+    def failures_of(self, variant: type[F]) -> list[F]:
+        return [failure for failure in self.failures if isinstance(failure, variant)]
 
     def library_at(self, path: str) -> Optional[Library]:
         return next((library for library in self.libraries if path and library.path == path), None)
 
-    def passed(self, step: str) -> bool:
+    @property
+    def passed_steps(self) -> list[Step]:
+        """For display. The OpenMP check passes without doing anything on most machines, so it is left out."""
+        return [attempt.step for attempt in self.attempts if attempt.outcome == "passed" and attempt.step != OPENMP]
+
+    def passed(self, step: Step) -> bool:
         return Attempt(step, "passed") in self.attempts

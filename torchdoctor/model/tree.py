@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-ALREADY_LOADED = "already loaded"
+from torchdoctor.model.libraries import in_words
+
+ALREADY_LOADED = in_words("loaded")
 
 
 @dataclass(frozen=True)
 class Node:
     name: str
     path: str = ""  # empty when it is missing, or has no file
-    via: str = ""
+    via: str = ""  # in words
     owner: str = ""
     problem: str = ""
     is_system: bool = False

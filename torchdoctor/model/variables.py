@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 LIBRARY_PATHS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "PATH")
 PRELOADS = ("LD_PRELOAD", "DYLD_INSERT_LIBRARIES")
+FORCE_INSTRUCTIONS = ("OPENBLAS_CORETYPE", "ATEN_CPU_CAPABILITY")  # overrule what the processor says that it has
 
 _RELEVANT = re.compile(
     r"""(?: PATH | LD_(LIBRARY_PATH|PRELOAD) | DYLD_\w*(PATH|LIBRARIES) | GLIBC_TUNABLES | LOADEDMODULES
@@ -14,7 +15,8 @@ _RELEVANT = re.compile(
     | (CUDA|HIP|ROCR|NVIDIA)_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK | NVIDIA_DRIVER_CAPABILITIES
     | (CUDA|ROCM)_(HOME|PATH) | CUDA_MODULE_LOADING | HSA_OVERRIDE_GFX_VERSION(_\d+)? | BNB_(CUDA|ROCM)_VERSION
     | TORCH_(CUDA_ARCH_LIST|USE_RTLD_GLOBAL|DEVICE_BACKEND_AUTOLOAD) | PYTORCH_ROCM_ARCH
-    | PJRT_DEVICE | TPU_LIBRARY_PATH | KMP_DUPLICATE_LIB_OK | MKL_THREADING_LAYER | OPENBLAS_CORETYPE )""",
+    | PJRT_DEVICE | TPU_LIBRARY_PATH | KMP_DUPLICATE_LIB_OK | MKL_THREADING_LAYER | OPENBLAS_CORETYPE
+    | ATEN_CPU_CAPABILITY )""",
     re.VERBOSE,
 )
 
@@ -26,6 +28,16 @@ def relevant(environ: Mapping[str, str]) -> dict[str, str]:
 
 def separator(system: str) -> str:
     return ";" if system == "windows" else ":"
+
+
+def first_search_path(system: str) -> str:
+    """The variable whose libraries win over a package's own."""
+    return {"windows": "PATH", "macos": "DYLD_LIBRARY_PATH"}.get(system, "LD_LIBRARY_PATH")
+
+
+def last_search_path(system: str) -> str:
+    """The variable for a library that is found nowhere else."""
+    return "DYLD_FALLBACK_LIBRARY_PATH" if system == "macos" else first_search_path(system)
 
 
 def entries(name: str, value: str, system: str) -> list[str]:

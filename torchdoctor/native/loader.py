@@ -8,13 +8,9 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from torchdoctor.model.tree import ALREADY_LOADED
 from torchdoctor.native.binary import BadBinary, Binary
 from torchdoctor.native.files import Files
-from torchdoctor.native.search import FULL_PATH, Place, Search
-
-BUILT_IN = "part of the system"
-PRELOADED = "its package, which loads it first"
+from torchdoctor.native.search import Place, Search
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,9 @@ class Process:
             lookup = self._look_up(entry, ())
             if lookup.found and lookup.binary:  # the loader passes over an entry that it cannot load
                 name = lookup.binary.soname or os.path.basename(entry)
-                self.lookups.append(replace(lookup, name=name, found=Place(lookup.found.path, variable, entry)))
+                self.lookups.append(
+                    replace(lookup, name=name, found=Place(lookup.found.path, "variable", entry, variable))
+                )
                 self._register(entry, lookup.binary)
                 chains.append((lookup.binary,))
         self._load_dependencies(chains)
@@ -81,7 +79,7 @@ class Process:
     def open(self, name: str) -> list[Lookup]:
         """As `dlopen`, but it goes on past a missing library. Returns the look-ups that this caused."""
         start = len(self.lookups)
-        lookup = self._judge(name, "", [Place(name, FULL_PATH)]) if os.path.isabs(name) else self._look_up(name, ())
+        lookup = self._judge(name, "", [Place(name, "full-path")]) if os.path.isabs(name) else self._look_up(name, ())
         self.lookups.append(lookup)
         if lookup.binary and self._register(name, lookup.binary):
             self._load_dependencies([(lookup.binary,)])
@@ -111,16 +109,16 @@ class Process:
     def _look_up(self, name: str, chain: Sequence[Binary]) -> Lookup:
         needed_by = chain[0].path if chain else ""
         if self.search.is_built_in(name):
-            return Lookup(name, needed_by, Place("", BUILT_IN))
+            return Lookup(name, needed_by, Place("", "built-in"))
         key = self.search.key(name)
         if loaded := self._by_name.get(key):
-            return Lookup(name, needed_by, Place(loaded.path, ALREADY_LOADED), loaded)
+            return Lookup(name, needed_by, Place(loaded.path, "loaded"), loaded)
         places = list(self.search.places(name, chain))
         if (real := self._real.get(key)) and not self._would_win(real, places):
-            places.insert(0, Place(real.path, ALREADY_LOADED))
+            places.insert(0, Place(real.path, "loaded"))
         lookup = self._judge(name, needed_by, places)
         if not lookup.found and (path := self._preloadable.get(self.search.key(os.path.basename(name)))):
-            return self._judge(name, needed_by, [*places, Place(path, PRELOADED)])
+            return self._judge(name, needed_by, [*places, Place(path, "package")])
         return lookup
 
     def _would_win(self, binary: Binary, places: list[Place]) -> bool:

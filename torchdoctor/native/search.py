@@ -7,27 +7,31 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torchdoctor.knowledge import libraries
 from torchdoctor.model import variables
+from torchdoctor.model.libraries import Via, in_words
 from torchdoctor.native import ldcache
 from torchdoctor.native.binary import Binary
-
-CACHE = "the loader's cache"
-SYSTEM_FOLDER = "a system folder"
-FULL_PATH = "its full path"
 
 
 class Place(NamedTuple):
     path: str
-    via: str
+    via: Via
     entry: str = ""  # as it is written in the variable or in the binary
+    variable: str = ""
+
+    @property
+    def how(self) -> str:
+        return in_words(self.via, self.variable)
 
 
 @dataclass(frozen=True)
 class Search:
     """What the loader knows when a process starts."""
+
+    system: ClassVar[str] = "linux"
 
     machine: str
     environ: Mapping[str, str] = field(default_factory=dict)
@@ -56,12 +60,17 @@ class Search:
         """Whether the system supplies the name without a file that we could read."""
         return False
 
-    def _entries(self, variable: str, system: str = "linux") -> list[str]:
-        return variables.entries(variable, self.environ.get(variable, ""), system)
+    def _entries(self, variable: str) -> list[str]:
+        return variables.entries(variable, self.environ.get(variable, ""), self.system)
 
-    def _in(self, folders: Iterable[str], name: str, via: str, origin: Binary | None = None) -> Iterator[Place]:
+    def _in(self, folders: Iterable[str], name: str, via: Via, origin: Binary | None = None) -> Iterator[Place]:
         for entry in folders:
             yield Place(os.path.join(self.cwd, self._expand(entry, origin), name), via, entry)
+
+    def _in_variable(self, variable: str, name: str, origin: Binary | None = None) -> Iterator[Place]:
+        return (
+            place._replace(variable=variable) for place in self._in(self._entries(variable), name, "variable", origin)
+        )
 
     def _expand(self, entry: str, origin: Binary | None) -> str:
         folder = os.path.dirname(origin.path) if origin else "."
@@ -75,19 +84,19 @@ class Glibc(Search):
     def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
         needer = chain[0] if chain else self.program
         if "/" in name:
-            yield Place(os.path.join(self.cwd, self._expand(name, needer)), FULL_PATH)
+            yield Place(os.path.join(self.cwd, self._expand(name, needer)), "full-path")
             return
         if not (needer and needer.runpath):
             for binary in self._with_program(chain):
                 if not binary.runpath:
-                    yield from self._in(binary.rpath, name, "RPATH", binary)
-        yield from self._in(self._entries("LD_LIBRARY_PATH"), name, "LD_LIBRARY_PATH", self.program)
+                    yield from self._in(binary.rpath, name, "rpath", binary)
+        yield from self._in_variable("LD_LIBRARY_PATH", name, self.program)
         if needer:
-            yield from self._in(needer.runpath, name, "RUNPATH", needer)
+            yield from self._in(needer.runpath, name, "runpath", needer)
         if not self.foreign:
-            yield from (Place(path, CACHE) for path in self._cache.get(name, ()))
+            yield from (Place(path, "cache") for path in self._cache.get(name, ()))
             suffixes = (f"/{self.machine}-linux-gnu", "64", "")
-            yield from self._in((top + end for end in suffixes for top in ("/lib", "/usr/lib")), name, SYSTEM_FOLDER)
+            yield from self._in((top + end for end in suffixes for top in ("/lib", "/usr/lib")), name, "system-folder")
 
     def preloads(self) -> list[tuple[str, str]]:
         return [("LD_PRELOAD", entry) for entry in self._entries("LD_PRELOAD")]
@@ -105,13 +114,13 @@ class Musl(Glibc):
 
     def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
         if "/" in name:
-            yield Place(os.path.join(self.cwd, name), FULL_PATH)
+            yield Place(os.path.join(self.cwd, name), "full-path")
             return
-        yield from self._in(filter(None, self._entries("LD_LIBRARY_PATH")), name, "LD_LIBRARY_PATH")
+        yield from (place for place in self._in_variable("LD_LIBRARY_PATH", name) if place.entry)
         for binary in self._with_program(chain):
-            via = "RUNPATH" if binary.runpath else "RPATH"
+            via: Via = "runpath" if binary.runpath else "rpath"
             yield from self._in(filter(None, binary.runpath or binary.rpath), name, via, binary)
-        yield from self._in(self._system_folders, name, SYSTEM_FOLDER)
+        yield from self._in(self._system_folders, name, "system-folder")
 
     def own_name(self, binary: Binary) -> str:
         return ""  # musl ignores the soname
@@ -131,20 +140,22 @@ class Musl(Glibc):
 class Windows(Search):
     """Python asks for the safe search order, which leaves out PATH. torch alone tries again with PATH."""
 
+    system = "windows"
+
     def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
         opened = os.path.dirname(chain[-1].path) if chain else ""
         home = [os.path.dirname(self.program.path)] if self.program else []
         places = [
-            *self._in([opened] if opened else [], name, "the folder of the DLL"),
-            *self._in(home, name, "Python's folder"),
-            *self._in(self.dll_folders, name, "add_dll_directory"),
+            *self._in([opened] if opened else [], name, "own-folder"),
+            *self._in(home, name, "python-folder"),
+            *self._in(self.dll_folders, name, "dll-directory"),
         ]
         if not self.foreign:
             places += self._in(
-                [os.path.join(self.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")], name, SYSTEM_FOLDER
+                [os.path.join(self.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")], name, "system-folder"
             )
             if not opened or opened.lower().endswith(os.path.join("torch", "lib")):
-                places += self._in(filter(None, self._entries("PATH", "windows")), name, "PATH")
+                places += (place for place in self._in_variable("PATH", name) if place.entry)
         return (place._replace(path=_as_spelled_on_disk(place.path)) for place in places)
 
     def key(self, name: str) -> str:
@@ -177,16 +188,16 @@ def _as_spelled_on_disk(path: str) -> str:
 class Dyld(Search):
     def places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
         leaf = os.path.basename(name)
-        yield from self._in(self._entries("DYLD_LIBRARY_PATH"), leaf, "DYLD_LIBRARY_PATH")
+        yield from self._in_variable("DYLD_LIBRARY_PATH", leaf)
         if name.startswith("@rpath/"):
             for binary in self._with_program(chain):
-                yield from self._in(binary.rpath, name.removeprefix("@rpath/"), "RPATH", binary)
+                yield from self._in(binary.rpath, name.removeprefix("@rpath/"), "rpath", binary)
         else:
-            yield Place(os.path.join(self.cwd, self._expand(name, chain[0] if chain else None)), FULL_PATH)
-        fallback = self._entries("DYLD_FALLBACK_LIBRARY_PATH")
-        yield from self._in(fallback, leaf, "DYLD_FALLBACK_LIBRARY_PATH")
+            yield Place(os.path.join(self.cwd, self._expand(name, chain[0] if chain else None)), "full-path")
+        fallback = list(self._in_variable("DYLD_FALLBACK_LIBRARY_PATH", leaf))
+        yield from fallback
         if not fallback and not self.foreign:
-            yield from self._in(["/usr/local/lib", "/usr/lib"], leaf, SYSTEM_FOLDER)
+            yield from self._in(["/usr/local/lib", "/usr/lib"], leaf, "system-folder")
 
     def preloads(self) -> list[tuple[str, str]]:
         return [("DYLD_INSERT_LIBRARIES", entry) for entry in self._entries("DYLD_INSERT_LIBRARIES")]

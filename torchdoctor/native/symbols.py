@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable
 
@@ -69,7 +68,7 @@ def contrast(wanted: str, nearest: str) -> tuple[str, str]:
     if max(len(first), len(second)) <= _READABLE or "(" not in first:
         return first, second
     opening = first.index("(") + 1
-    start = max(os.path.commonprefix([first, second]).rfind(", ") + 2, opening)
+    start = max(_common_start(first, second).rfind(", ") + 2, opening)
 
     def cut(text: str) -> str:
         rest = text[start : start + _READABLE // 2]
@@ -90,7 +89,12 @@ def nearest(symbol: str, candidates: Iterable[str]) -> str:
     """The candidate with the same C++ name and other arguments, or the same C name but for its version suffix."""
     stem = _stem(symbol)
     related = [name for name in candidates if name.startswith(stem) and name != symbol] if len(stem) > 6 else []
-    return max(sorted(related), key=lambda name: len(os.path.commonprefix([name, symbol])), default="")
+    return max(sorted(related), key=lambda name: len(_common_start(name, symbol)), default="")
+
+
+def _common_start(first: str, second: str) -> str:
+    differences = (index for index, (one, other) in enumerate(zip(first, second)) if one != other)
+    return first[: next(differences, len(second))]
 
 
 def _stem(symbol: str) -> str:

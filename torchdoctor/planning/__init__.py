@@ -1,1 +1,4 @@
-"""From changes to steps that work on this machine, and from all of them to one plan."""
+"""From changes to one plan of steps for the user's own tools. Everything here is pure.
+
+changes -> goal.py -> operations -> installers/ -> the steps of a Plan
+"""

@@ -6,31 +6,26 @@ from collections.abc import Callable
 
 from torchdoctor.knowledge import devices, releases
 from torchdoctor.knowledge.releases import TorchWheel
-from torchdoctor.model.machine import Gpu
 from torchdoctor.model.names import numbers, public, series
 from torchdoctor.model.snapshot import Snapshot
 
 
 def platform_of(snapshot: Snapshot) -> tuple[str, str]:
-    """Where pasted text does not say, the commonest."""
+    """The system and the processor. Where pasted text does not say, the commonest."""
     system = snapshot.host.system or "linux"
-    return system, snapshot.interpreter.machine or snapshot.host.machine or (
-        "aarch64" if system == "macos" else "x86_64"
-    )
+    commonest = "aarch64" if system == "macos" else "x86_64"
+    return system, snapshot.interpreter.machine or snapshot.host.machine or commonest
 
 
 def natural_backend(snapshot: Snapshot) -> str:
-    """That of the machine's GPU, or of its torch where the GPUs are not known."""
-    hardware = snapshot.hardware
-    backends = [
-        devices.BACKEND_OF_VENDOR.get(gpu.vendor)
-        for gpu in hardware.gpus
-        if not devices.is_integrated(gpu) and (gpu.arch or gpu.vendor != "amd")
-    ]
+    """That of the machine's GPU. With none in sight torch keeps its own: its jobs may run on another node."""
+    gpus = [gpu for gpu in snapshot.hardware.gpus if not devices.is_integrated(gpu)]
+    usable = [gpu for gpu in gpus if gpu.arch or gpu.vendor != "amd"]  # ROCm does not list a GPU that is too old
+    backends = [devices.BACKEND_OF_VENDOR[gpu.vendor] for gpu in usable if gpu.vendor in devices.BACKEND_OF_VENDOR]
     current = snapshot.torch_build.backend
-    if current in backends or not (hardware.surveyed or backends):
-        return current
-    return next(filter(None, backends), "cpu")
+    if backends and current not in backends:
+        return backends[0]
+    return current or ("cpu" if snapshot.collected.gpus else "")
 
 
 def choose(
@@ -38,50 +33,50 @@ def choose(
 ) -> TorchWheel | None:
     """The smallest move: the installed version if it has a build that suits, and otherwise the newest.
 
-    With no backend, any will do. Any build also serves as a CPU build, where nothing smaller is to be had.
+    With no backend, any will do. PyPI's build also serves as a CPU build, where nothing smaller is to be had.
     """
-    system, machine = platform_of(snapshot)
-    gpus = [gpu for gpu in snapshot.hardware.gpus if gpu.arch and devices.BACKEND_OF_VENDOR.get(gpu.vendor) == backend]
-    gpus = [gpu for gpu in gpus if not devices.is_integrated(gpu)] or gpus
-    installed = public(snapshot.torch.version) if snapshot.torch else ""
-    driver = snapshot.hardware.driver
-    driver_cuda = numbers(driver.cuda or devices.cuda_of_driver(driver.version or driver.kernel_version))
-
-    def suits(wheel: TorchWheel) -> bool:
-        build = wheel.build
-        is_backend = build.backend == backend or (backend in ("", "cpu") and wheel.on_pypi)
-        has_driver = backend != "cuda" or devices.driver_runs(driver, build.runtime, system)
-        return (
-            is_backend
-            and has_driver
-            and (wheel.on_pypi or not pypi_only)
-            and _installs(snapshot, wheel)
-            and _runs(wheel, gpus)
-        )
-
-    def merit(wheel: TorchWheel) -> tuple[object, ...]:
-        is_within_driver = not driver_cuda or backend != "cuda" or numbers(wheel.build.runtime) <= driver_cuda
-        nearness = (wheel.version == installed, series(wheel.version) == series(installed))
-        return nearness, numbers(wheel.version), wheel.build.backend == backend, wheel.on_pypi, is_within_driver
-
-    return max(
-        (wheel for wheel in releases.published(system, machine) if accept(wheel.version) and suits(wheel)),
-        key=merit,
-        default=None,
-    )
+    wheels = [
+        wheel
+        for wheel in releases.published(*platform_of(snapshot))
+        if wheel.on_pypi or not pypi_only
+        if accept(wheel.version) and _installs(snapshot, wheel) and _serves(snapshot, wheel, backend)
+    ]
+    return max(wheels, key=lambda wheel: _merit(snapshot, wheel, backend), default=None)
 
 
 def _installs(snapshot: Snapshot, wheel: TorchWheel) -> bool:
     interpreter, host = snapshot.interpreter, snapshot.host
+    if host.libc == "musl" or (interpreter.free_threaded and not releases.has_free_threaded_wheels(wheel.version)):
+        return False
     python = numbers(interpreter.version)[:2]
-    floor = numbers(host.libc_version if host.system == "linux" else host.os_version)[:2]
+    if python and not numbers(wheel.pythons[0]) <= python <= numbers(wheel.pythons[1]):
+        return False
+    system_version = numbers(host.libc_version if host.system == "linux" else host.os_version)
+    return not system_version or (*system_version, 0)[:2] >= numbers(wheel.floor)
+
+
+def _serves(snapshot: Snapshot, wheel: TorchWheel, backend: str) -> bool:
+    build, hardware = wheel.build, snapshot.hardware
+    if backend in ("", "cpu"):
+        return build.backend == backend or wheel.on_pypi
+    if build.backend != backend:
+        return False
+    if backend == "cuda" and not devices.driver_runs(hardware.driver, build.runtime, platform_of(snapshot)[0]):
+        return False
+    gpus = devices.gpus_to_run_on(hardware, backend)
+    return all(devices.any_runs(wheel.targets, gpu.arch, build.runtime) for gpu in gpus)
+
+
+def _merit(snapshot: Snapshot, wheel: TorchWheel, backend: str) -> tuple[object, ...]:
+    installed = public(snapshot.torch.version) if snapshot.torch else ""
+    newest_cuda = numbers(devices.newest_cuda(snapshot.hardware.driver))
+    is_past_driver = backend == "cuda" and () < newest_cuda < numbers(wheel.build.runtime)
     return (
-        host.libc != "musl"
-        and (not python or numbers(wheel.pythons[0]) <= python <= numbers(wheel.pythons[1]))
-        and (not interpreter.free_threaded or releases.has_free_threaded_wheels(wheel.version))
-        and (not floor or (*floor, 0)[:2] >= numbers(wheel.floor))
+        wheel.version == installed,
+        series(wheel.version) == series(installed),
+        numbers(wheel.version),
+        wheel.build.backend == backend,
+        wheel.variant == releases.variant_of(snapshot.torch_build),
+        wheel.on_pypi,
+        not is_past_driver,
     )
-
-
-def _runs(wheel: TorchWheel, gpus: list[Gpu]) -> bool:
-    return all(devices.any_runs(wheel.targets, gpu.arch, wheel.build.runtime) for gpu in gpus)

@@ -1,143 +1,101 @@
-"""Turn changes into remedies, and the best remedy of each error into one plan."""
+"""The Plan: the one object that is shown, rehearsed and run."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from torchdoctor.knowledge import companions
-from torchdoctor.model import changes as wanted
 from torchdoctor.model import paths
-from torchdoctor.model.changes import Change
-from torchdoctor.model.names import is_name
-from torchdoctor.model.packages import Need
-from torchdoctor.model.report import Manual, SetEnv, Step
+from torchdoctor.model.changes import Change, Obstacle
+from torchdoctor.model.report import Manual, PlanStep, Run, SetEnv
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.planning import matching, packages, source, system
-from torchdoctor.planning.actions import Action, Move, Recipe, in_order
-from torchdoctor.planning.commands import Speller
-from torchdoctor.planning.packages import Context
-from torchdoctor.planning.protection import protected
-from torchdoctor.rules.experiments import changed_variables
-from torchdoctor.rules.toolchain import Obstacle
+from torchdoctor.planning import installers, overlay
+from torchdoctor.planning.goal import Goal, goal_for
+from torchdoctor.planning.installers import conda
+from torchdoctor.planning.operations import (
+    Compile,
+    CondaInstall,
+    CondaRemove,
+    Install,
+    Move,
+    Operation,
+    Prerequisite,
+    Uninstall,
+)
 
-_CLAUSE = re.compile(r"(?:[<>]=?|[=!~]=|===)\w[\w.*+!]{0,80}", re.ASCII)
 _START_UP_FILES = {"posix": "~/.bashrc or ~/.zshrc", "fish": "config.fish"}
+_PROJECT_COMMANDS = {"uv": "uv add", "poetry": "poetry add", "pixi": "pixi add"}
 
 
 @dataclass(frozen=True)
 class Plan:
     title: str
-    actions: list[Action]
-    steps: list[Step]
+    steps: list[PlanStep]
     notes: list[str]
     obstacles: list[Obstacle]
+    operations: list[Operation]  # what the steps do
+
+    @property
+    def has_prerequisite(self) -> bool:
+        """Whether the user must do something before the commands can run."""
+        return any(isinstance(operation, Prerequisite) for operation in self.operations)
 
 
 def plan(snapshot: Snapshot, changes: Iterable[Change], *, extra_index: bool = True) -> Plan:
-    """torch's own move is settled first, since every other change is made to fit the torch that results."""
-    changes = list(dict.fromkeys(changes))
-    context = Context(snapshot, extra_index)
-    context.new_torch = matching.torch_for(context, changes)
-    recipes = [_recipe(context, change) for change in changes]
-    if context.new_torch:
-        recipes.insert(0, matching.install_torch(context, "", refit=wanted.Reinstall("torch", refit=True) in changes))
-        handled = {getattr(change, "package", "") for change in changes}
-        recipes += [matching.match(context, each) for each in matching.left_behind(context) if each.name not in handled]
-    variables = changed_variables(changes, snapshot.variables, snapshot.host.system)
-    actions: list[Action] = [SetEnv(name, value) for name, value in variables.items()]
-    actions += [protected(snapshot, action) for recipe in recipes for action in recipe.actions]
-    actions = in_order(actions)
-    speller = Speller(snapshot)
-    notes = [
-        *(note for recipe in recipes for note in recipe.notes),
-        *speller.notes(actions),
-        *_lasting(snapshot, variables),
-    ]
-    title = ", and ".join(dict.fromkeys(recipe.title for recipe in recipes if recipe.title))
-    return Plan(
-        title, actions, speller.steps(actions), list(dict.fromkeys(notes)), list(dict.fromkeys(context.obstacles))
+    return plan_for(snapshot, goal_for(snapshot, changes, extra_index=extra_index))
+
+
+def plan_for(snapshot: Snapshot, goal: Goal) -> Plan:
+    installer = installers.installer_for(snapshot)
+    steps = [step for operation in goal.operations for step in _steps(snapshot, installer, operation)]
+    notes = [*goal.notes, *_on_project(snapshot, goal.operations)]
+    if any(isinstance(operation, (Install, Compile, Uninstall)) for operation in goal.operations):
+        steps = [*installer.preparation(), *steps]
+        notes += installer.notes()
+        if overlay.is_needed(snapshot):
+            steps = overlay.around(snapshot, steps)
+    if any(isinstance(operation, SetEnv) for operation in goal.operations):
+        notes.append(_on_variables(snapshot))
+    return Plan(goal.title, steps, notes, goal.obstacles, goal.operations)
+
+
+def _steps(snapshot: Snapshot, installer: installers.Installer, operation: Operation) -> list[PlanStep]:
+    if isinstance(operation, (Install, Compile, Uninstall)):
+        return [*installer.commands(operation)]
+    if isinstance(operation, (CondaInstall, CondaRemove)):
+        return [conda.step(snapshot, operation)]
+    if isinstance(operation, Move):
+        return [move_step(snapshot, operation)]
+    return [operation.step if isinstance(operation, Prerequisite) else operation]
+
+
+def move_step(snapshot: Snapshot, move: Move) -> PlanStep:
+    if snapshot.host.system == "windows" or not snapshot.collected.files:
+        return Manual(f"Rename {move.source}, for example to {paths.basename(move.destination)}.")
+    return Run(("mv", "-n", "--", move.source, move.destination))
+
+
+def _on_project(snapshot: Snapshot, operations: list[Operation]) -> Iterator[str]:
+    manager, file = snapshot.tools.project_manager, snapshot.tools.project_file
+    installs = [operation for operation in operations if isinstance(operation, (Install, CondaInstall))]
+    required = [str(requirement) for install in installs for requirement in install.requirements]
+    required += [str(operation.requirement) for operation in operations if isinstance(operation, Compile)]
+    if not required or manager not in _PROJECT_COMMANDS:
+        return
+    what = ", ".join(required)
+    if any(isinstance(install, Install) and (install.index or install.page) for install in installs):
+        what += " with its index"
+    yield (
+        f"{manager} manages this environment, and its next sync undoes a bare install: "
+        f"also require {what} in {file} (`{_PROJECT_COMMANDS[manager]}`)."
     )
 
 
-def _recipe(context: Context, change: Change) -> Recipe:
-    if isinstance(change, wanted.ChooseTorch) or change == wanted.Reinstall("torch", refit=True):
-        return Recipe() if context.new_torch else matching.install_torch(context, getattr(change, "backend", ""))
-    if isinstance(change, wanted.MatchTorch):
-        return matching.match(context, context.package(change.package))
-    if isinstance(change, (wanted.Upgrade, wanted.Reinstall, wanted.Rebuild, wanted.Remove)):
-        return _for_package(context, change)
-    if isinstance(change, wanted.Satisfy):
-        if _is_well_formed(change.need):
-            return packages.satisfy(context, change.need)
-        return Recipe("install the missing requirement", [Manual(f"Install {change.need}.")])
-    if isinstance(change, wanted.ProvideLibrary):
-        return system.provide_library(context, change.name)
-    if isinstance(change, wanted.RenameFile):
-        return _rename(change.path)
-    if isinstance(change, wanted.ImportFirst):
-        return Recipe(
-            f"import {change.module} first",
-            [Manual(f"Put `import {change.module}` at the top of your program, before {change.before}.")],
-        )
-    if isinstance(change, wanted.Advice):
-        return Recipe("", [Manual(change.text, change.command)])
-    if isinstance(change, wanted.SetVariable):
-        return Recipe(f"{'unset' if change.value is None else 'set'} {change.variable}")
-    is_drop = isinstance(change, wanted.DropEntry)
-    return Recipe(
-        f"take that entry out of {change.variable}"
-        if is_drop
-        else f"add {paths.basename(change.entry)} to {change.variable}"
+def _on_variables(snapshot: Snapshot) -> str:
+    place = _START_UP_FILES.get(snapshot.host.shell, "the system's environment variables")
+    if snapshot.host.container:
+        place = "the Dockerfile's ENV"
+    return (
+        "That lasts for this shell. To keep it, change it where it is set: "
+        f"{place}, an activation script or the job script."
     )
-
-
-def _is_well_formed(need: Need) -> bool:
-    name, _, extra = need.name.removesuffix("]").partition("[")
-    clauses = filter(None, need.specifier.split(","))
-    return is_name(name) and (not extra or is_name(extra)) and all(map(_CLAUSE.fullmatch, clauses))
-
-
-def _for_package(
-    context: Context, change: wanted.Upgrade | wanted.Reinstall | wanted.Rebuild | wanted.Remove
-) -> Recipe:
-    package = context.package(change.package)
-    if not is_name(package.name):  # it may come from a log, and must not reach a command
-        return Recipe("reinstall the package", [Manual("Install the package that the file belongs to again.")])
-    if isinstance(change, wanted.Upgrade):
-        return packages.upgrade(context, package)
-    if isinstance(change, wanted.Remove):
-        return packages.remove(package)
-    if isinstance(change, wanted.Rebuild):
-        return source.compile_here(context, package)
-    if context.new_torch and (package.build or package.key == "torch"):
-        return Recipe() if package.key == "torch" else matching.match(context, package)
-    known = companions.companion(package.name)
-    if change.refit and known and known.on_torch_index and known.specifier_for(context.torch_version):
-        return matching.match(context, package)
-    return packages.reinstall(context, package, refit=change.refit)
-
-
-def _rename(path: str) -> Recipe:
-    if not path.endswith(".py"):
-        return Recipe(
-            "run from another folder",
-            [Manual(f"Start Python outside {paths.parent(path)}, or rename {paths.basename(path)}.")],
-        )
-    name = paths.basename(path)
-    return Recipe(
-        f"rename {name}",
-        [Move(path, f"{path[: -len(name)]}my_{name}")],
-        [f"Change any import of your own {name} to match."],
-    )
-
-
-def _lasting(snapshot: Snapshot, variables: dict[str, str | None]) -> Iterator[str]:
-    if variables:
-        place = _START_UP_FILES.get(snapshot.host.shell, "the system's environment variables")
-        place = "the Dockerfile's ENV" if snapshot.host.container else place
-        yield (
-            "That lasts for this shell. To keep it, change it where it "
-            f"is set: {place}, an activation script or the job script."
-        )

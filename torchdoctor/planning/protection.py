@@ -7,79 +7,98 @@ import re
 from torchdoctor.knowledge import companions, libraries
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical, is_name
-from torchdoctor.model.packages import Need, Package
+from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.report import Manual
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.planning.actions import Action, CondaInstall, CondaRemove, Install, Prerequisite, Uninstall
+from torchdoctor.planning.operations import (
+    Compile,
+    CondaInstall,
+    CondaOperation,
+    CondaRemove,
+    Install,
+    Operation,
+    PipOperation,
+    Prerequisite,
+    Uninstall,
+)
 
 _CONDA_WORD = re.compile(r"\w[\w.,*+<>=!-]{0,200}", re.ASCII)
+_URL = re.compile(r"[a-z][a-z+]{1,20}://")
 
 
-def protected(snapshot: Snapshot, action: Action) -> Action:
-    """The action, or in its place a step for the user."""
-    if isinstance(action, (Install, Uninstall)):
-        objection = _objection_to_pip(snapshot, action)
-    elif isinstance(action, (CondaInstall, CondaRemove)):
-        objection = _objection_to_conda(action)
+def protected(snapshot: Snapshot, operation: Operation) -> Operation:
+    """The operation, or in its place a step for the user."""
+    if isinstance(operation, (Install, Compile, Uninstall)):
+        objection = _objection_to_pip(snapshot, operation)
+    elif isinstance(operation, (CondaInstall, CondaRemove)):
+        objection = _objection_to_conda(operation)
     else:
-        return action
-    return Prerequisite(Manual(objection)) if objection else action
+        return operation
+    return Prerequisite(Manual(objection)) if objection else operation
 
 
-def _objection_to_conda(action: CondaInstall | CondaRemove) -> str:
-    words = (action.name,) if isinstance(action, CondaRemove) else (*action.specs, action.channel)
+def _objection_to_conda(operation: CondaOperation) -> str:
+    if isinstance(operation, CondaRemove):
+        words = [operation.name]
+    else:
+        words = [*map(str, operation.requirements), *operation.channels]
     for word in words:
         if not _CONDA_WORD.fullmatch(word):
             return f"conda's records hold {word!r}, which is no name. Mend that package by hand."
     return ""
 
 
-def _objection_to_pip(snapshot: Snapshot, action: Install | Uninstall) -> str:
-    requirements = (action.name,) if isinstance(action, Uninstall) else action.requirements
-    sources = {package.source for package in snapshot.packages if paths.is_absolute(package.source)}
-    if requirements[-1] in sources:
-        return ""
-    for requirement in requirements:
-        name = Need.parse(requirement).name.partition("[")[0]
-        if not is_name(name):
-            return f"The metadata holds {requirement!r}, which is no name. Mend that package by hand."
-        if not _is_vouched_for(snapshot, name):
+def _objection_to_pip(snapshot: Snapshot, operation: PipOperation) -> str:
+    if isinstance(operation, Compile) and operation.origin:
+        is_place = paths.is_absolute(operation.origin) or _URL.match(operation.origin)
+        return "" if is_place else f"The metadata holds {operation.origin!r}, which is no place to install from."
+    for requirement in _requirements(operation):
+        if not is_name(requirement.name):
+            return f"The metadata holds {requirement.name!r}, which is no name. Mend that package by hand."
+        if not _is_vouched_for(snapshot, requirement.name):
             return (
                 f"Install {requirement} from where you got it. Only the error's text names it, "
                 "and a package of that name on the index may be a stranger's."
             )
-        package = snapshot.package(name)
-        if package is None or _only_holds(action, requirement, package):
-            continue
-        if package.editable:
-            return f"{package} is your editable install of {package.source or package.location}. {_task(action)}"
-        if _is_among_users_files(snapshot, package):
-            return f"{package} is in {package.location}, where pip could delete files of yours. {_task(action)}"
+        package = snapshot.package(requirement.name)
+        if package and (reason := _why_keep_off(snapshot, package, operation)):
+            return f"{package} {reason}. {_task(operation, requirement)}"
     return ""
+
+
+def _requirements(operation: PipOperation) -> tuple[Requirement, ...]:
+    if isinstance(operation, Uninstall):
+        return (Requirement(operation.name),)
+    return (operation.requirement,) if isinstance(operation, Compile) else operation.requirements
 
 
 def _is_vouched_for(snapshot: Snapshot, name: str) -> bool:
     """By our tables, or by the metadata on the machine."""
     if companions.is_known_distribution(name) or libraries.is_known_wheel(name):
         return True
-    declared = (canonical(need.name) for package in snapshot.packages for need in package.needs)
-    return snapshot.examined and (snapshot.package(name) is not None or canonical(name) in declared)
+    declared = (requirement.key for package in snapshot.packages for requirement in package.requires)
+    left_over = (canonical(leftover.package) for leftover in snapshot.leftovers if leftover.version)
+    return snapshot.collected.files and (
+        snapshot.package(name) is not None or canonical(name) in (*declared, *left_over)
+    )
 
 
-def _only_holds(action: Install | Uninstall, requirement: str, package: Package) -> bool:
-    """Whether the requirement is there only to keep the package as it is."""
-    is_plain_install = isinstance(action, Install) and not action.force and not action.is_torch
-    return is_plain_install and requirement == f"{package.name}=={package.version.partition('+')[0]}"
+def _why_keep_off(snapshot: Snapshot, package: Package, operation: PipOperation) -> str:
+    if package.editable:
+        return f"is your editable install of {package.source or package.location}"
+    if package.links_to:
+        return f"is a link to {package.links_to}, where pip would overwrite your files"
+    if package.origin and not isinstance(operation, Uninstall):
+        return f"was installed from {package.origin}, and the index's package would replace that"
+    is_in_site = paths.is_site(package.location) or package.location in ("", snapshot.interpreter.site)
+    if not (is_in_site or package.conda_name or package.replaceable):
+        return f"is in {package.location}, where pip could delete files of yours"
+    return ""
 
 
-def _is_among_users_files(snapshot: Snapshot, package: Package) -> bool:
-    if not package.location or package.conda_name or package.replaceable:
-        return False
-    return not paths.is_site(package.location) and package.location != snapshot.interpreter.site
-
-
-def _task(action: Install | Uninstall) -> str:
-    if isinstance(action, Uninstall):
+def _task(operation: PipOperation, requirement: Requirement) -> str:
+    if isinstance(operation, Uninstall):
         return "Move it out of Python's way yourself."
-    first = "Build it again there against this torch" if action.force else f"Bring it to {action.requirements[0]} there"
+    is_rebuild = isinstance(operation, Compile) or operation.force
+    first = "Build it again there against this torch" if is_rebuild else f"Bring it to {requirement} there"
     return f"{first}, or move it out of Python's way and run torchdoctor again."

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from torchdoctor.knowledge import libraries
-from torchdoctor.model.packages import Build, Need
+from torchdoctor.model.packages import Build, Requirement
 from torchdoctor.model.report import Manual
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.planning import packages
-from torchdoctor.planning.actions import Recipe
-from torchdoctor.planning.packages import Context
+from torchdoctor.planning import recipes
+from torchdoctor.planning.context import Context
+from torchdoctor.planning.operations import Recipe, by_hand
 
 _MANAGERS = {
     "debian": "apt",
@@ -39,25 +39,21 @@ def provide_library(context: Context, name: str) -> Recipe:
     known, manager = libraries.system_library(name), _manager(snapshot)
     if not known:
         search = (*_FIND[manager], name) if manager in _FIND and libraries.is_plain_name(name) else ()
-        return Recipe(
-            f"install {name}",
-            [Manual(f"Install the package that has {name}, or add its folder to the library path.", search)],
-        )
-    if (
-        snapshot.interpreter.conda
-        and "conda" in known.packages
-        and (snapshot.examined or manager not in known.packages)
-    ):
-        return packages.satisfy(context, Need(known.packages["conda"], conda=True))
+        text = f"Install the package that has {name}, or add its folder to the library path."
+        return by_hand(f"install {name}", text, search)
+    # In text, "conda" in a path is weaker evidence than the name of the system.
+    prefers_conda = snapshot.collected.files or manager not in known.packages
+    if snapshot.interpreter.conda and "conda" in known.packages and prefers_conda:
+        return recipes.satisfy(context, Requirement(known.packages["conda"], conda=True))
     if "nixos" in snapshot.host.distros:
-        return Recipe(
-            f"expose {known.what}",
-            [Manual(f"Put {known.what} on LD_LIBRARY_PATH in your dev shell, or use nixpkgs' own torch.")],
+        text = f"Put {known.what} on LD_LIBRARY_PATH in your dev shell, or use nixpkgs' own torch."
+        return by_hand(f"expose {known.what}", text)
+    recipe = Recipe(f"install {known.what}", [_install(snapshot, known.what, known.packages)])
+    if manager == "brew":
+        recipe.notes.append(
+            "If Homebrew has it already, set DYLD_FALLBACK_LIBRARY_PATH=/opt/homebrew/lib before Python starts."
         )
-    notes = ["If Homebrew has it already, set DYLD_FALLBACK_LIBRARY_PATH=/opt/homebrew/lib before Python starts."] * (
-        manager == "brew"
-    )
-    return Recipe(f"install {known.what}", [_install(snapshot, known.what, known.packages)], notes)
+    return recipe
 
 
 def provide_tool(snapshot: Snapshot, tool: str, torch: Build) -> Manual:

@@ -20,7 +20,7 @@ def render(report: Report, snapshot: Snapshot | None = None) -> str:
     if not report.findings:
         blocks.append(escape(report.remark or text.all_clear(report)))
     blocks += [f"Not checked: {escape(each.what)} ({escape(each.why)})" for each in report.unchecked]
-    if snapshot and snapshot.examined:
+    if snapshot and snapshot.collected.files:
         blocks += ["<details><summary>Environment</summary>", fenced(_environment(snapshot)), "</details>"]
     return "\n\n".join(blocks)
 

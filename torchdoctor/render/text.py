@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from torchdoctor.model.report import Examined, Finding, Manual, Remedy, Report, Step
+from torchdoctor.model.report import Examined, Finding, Manual, PlanStep, Remedy, Report
 from torchdoctor.render import shell
 from torchdoctor.render.terminal import Paint, plain, safe
 
@@ -38,7 +38,7 @@ def all_clear(report: Report) -> str:
     return "No problem found in what was checked." if report.unchecked else "No problem found."
 
 
-def steps(plan: Iterable[Step], dialect: str) -> Iterator[str]:
+def steps(plan: Iterable[PlanStep], dialect: str) -> Iterator[str]:
     """Commands are never wrapped, so that they can be pasted."""
     for step in plan:
         if isinstance(step, Manual):

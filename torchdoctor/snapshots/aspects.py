@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from torchdoctor.logs.listings import CURRENT_DIRECTORY, Listing
+from torchdoctor.logs.listings import Listing
 from torchdoctor.model import paths
+from torchdoctor.model.libraries import Library
 from torchdoctor.model.packages import Package
-from torchdoctor.model.snapshot import Library, Snapshot
+from torchdoctor.model.snapshot import Snapshot
 
 KINDS = ("build", "package", "driver", "host", "variable", "library", "file")  # likeliest cause first
 
@@ -94,8 +95,8 @@ def _variable(name: str, value: str, snapshot: Snapshot) -> str:
 
 
 def _place(library: Library) -> str:
-    if library.via == CURRENT_DIRECTORY:
-        return f"{library.path} in {CURRENT_DIRECTORY}"
+    if library.via == "current-directory":
+        return f"{library.path} in the current directory"
     if not library.path:
         return NOT_FOUND
     site, _ = paths.split_site(library.path)

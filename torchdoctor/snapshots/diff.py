@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from torchdoctor import rules as causes
 from torchdoctor.model import paths
 from torchdoctor.model.comparison import Comparison, Difference, Group
 from torchdoctor.model.names import canonical
+from torchdoctor.rules.select import select
 from torchdoctor.snapshots.aspects import KINDS, NOT_FOUND, Key, Side
 
 
@@ -53,7 +53,7 @@ def _judge(side: Side) -> tuple[tuple[str, ...], set[str]]:
     """What is wrong with it, and the names that are blamed."""
     if not side.snapshot:
         return (), set()
-    problems = [diagnosis for diagnosis in causes.find(side.snapshot)[0] if diagnosis.severity != "note"]
+    problems = select(side.snapshot).alarms
     blamed = {canonical(paths.basename(culprit.name)) for problem in problems for culprit in problem.culprits}
     return tuple(f"{problem.code}: {problem.summary}" for problem in problems), blamed
 

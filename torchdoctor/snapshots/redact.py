@@ -23,7 +23,7 @@ _ORDINARY_FOLDERS = {
     *("python", "conda", "env", "venv", "torch", "cuda", "nvidia", "rocm"),
 }
 # These hold our own vocabulary, which a user's name could collide with.
-_OWN_FIELDS = ("kind", "outcome", "state", "system")
+_OWN_FIELDS = ("kind", "meaning", "outcome", "state", "system", "via")
 _OWN_WORDS = get_args(Source)
 
 

@@ -9,9 +9,10 @@ from torchdoctor import __version__
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.snapshots import schema_1
 
 FORMAT = "torchdoctor-snapshot"
-SCHEMA = 1
+SCHEMA = 2
 MAX_BYTES = 16 << 20
 
 
@@ -38,9 +39,19 @@ def loads(data: bytes, name: str) -> Snapshot:
     if document["schema"] > SCHEMA:
         raise InputError(f"{name} is from a newer torchdoctor (schema {document['schema']}); upgrade to read it")
     try:
-        return codec.decode(Snapshot, document.get("snapshot"))
+        return codec.decode(Snapshot, _in_current_schema(document))
     except codec.DecodeError as error:
         raise InputError(f"{name} is damaged: {error}") from None
+
+
+def _in_current_schema(document: dict[str, Any]) -> object:
+    stored: Any = document.get("snapshot")
+    if document["schema"] == SCHEMA:
+        return stored
+    try:
+        return schema_1.migrate(stored)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise codec.DecodeError("it does not have the shape of schema 1") from None
 
 
 def json_schema() -> dict[str, Any]:

@@ -52,4 +52,4 @@ def _use_devices() -> None:
         raise errors[0]
 
 
-BY_NAME = {"compute": _compute, "openmp": _start_openmp, "devices": _use_devices}
+BY_NAME = {"compute": _compute, "openmp": _start_openmp, "device": _use_devices}

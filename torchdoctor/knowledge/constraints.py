@@ -1,0 +1,44 @@
+"""What is known of versions that must go together, beyond what their metadata declares."""
+
+from __future__ import annotations
+
+from torchdoctor.knowledge import releases, table
+from torchdoctor.model.names import canonical, numbers
+from torchdoctor.model.packages import Requirement
+
+
+def last_with(name: str) -> Requirement | None:
+    """The releases that still have a module, name or symbol that later ones dropped."""
+    for dropped, requirement in table("constraints")["last_with"].items():
+        prefix = dropped.removesuffix("*") if dropped.endswith("*") else f"{dropped}."
+        if name == dropped or name.startswith(prefix):
+            return Requirement.parse(requirement)
+    return None
+
+
+def are_released_together(user: str, provider: str) -> bool:
+    """Whether each release series of the user works only with the provider's series of the same number."""
+    return [canonical(user), canonical(provider)] in table("constraints")["released_together"]
+
+
+def pins_its_torch(name: str) -> bool:
+    """Whether its own requirements name the one torch that it works with."""
+    return canonical(name) in table("constraints")["pins_its_torch"]
+
+
+def only_adds_names(name: str) -> bool:
+    """Whether a name that it lacks is sure to be in a newer release."""
+    return canonical(name) in table("constraints")["only_adds_names"]
+
+
+def of_torch(version: str, system: str) -> list[Requirement]:
+    """What a torch release needs and does not declare."""
+    return [] if releases.supports_numpy2(version, system) else [Requirement("numpy", "<2")]
+
+
+def libstdcxx_with(symbol_version: str) -> Requirement:
+    """conda's libstdc++ that has a symbol version such as GLIBCXX_3.4.30."""
+    family = symbol_version.partition("_")[0]
+    rows = table("constraints")["first_gcc_with"]
+    enough = [gcc for row, gcc in rows.items() if row.startswith(family) and numbers(row) >= numbers(symbol_version)]
+    return Requirement("libstdcxx-ng", f">={min(enough, default=max(rows.values()))}", conda=True)

@@ -1,0 +1,1 @@
+"""`fix` beyond printing: rehearse a plan on a copy of the environment, and apply what was rehearsed."""

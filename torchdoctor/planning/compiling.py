@@ -1,0 +1,108 @@
+"""Compile an extension against the installed torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import companions, devices
+from torchdoctor.knowledge.companions import Companion
+from torchdoctor.model.changes import Obstacle
+from torchdoctor.model.names import is_version, numbers, public
+from torchdoctor.model.packages import Build, Package, Requirement
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning import system
+from torchdoctor.planning.context import Context
+from torchdoctor.planning.operations import Compile, Install, Operation, Prerequisite, Recipe, Uninstall, by_hand
+
+_GPU_COMPILERS = {"cuda": "nvcc", "rocm": "hipcc"}
+
+
+def can_compile(package: Package) -> bool:
+    """Whether its source is to be had: a wheel that is tagged plain `linux` was compiled from it, by someone."""
+    known = companions.companion(package.name)
+    return bool(package.origin) or (known is not None and known.sdist) or any("-linux_" in tag for tag in package.tags)
+
+
+def compile_here(context: Context, package: Package) -> Recipe:
+    snapshot, torch = context.snapshot, context.torch_build
+    known = companions.companion(package.name) or Companion(package.name)
+    if not can_compile(package):
+        return _ask_its_makers(package, known)
+    links_torch = package.build is not None or not snapshot.collected.files
+    for_gpu = links_torch and _is_for_gpu(snapshot, torch, known)
+    obstacles = list(_obstacles(snapshot, torch, for_gpu=for_gpu))
+    context.obstacles += obstacles
+    operations: list[Operation] = [Prerequisite(system.provide_tool(snapshot, tool, torch)) for tool, _ in obstacles]
+    is_alias = package.key in known.aliases
+    if is_alias:
+        operations.append(Uninstall(package.name))
+    if tools := _missing_tools(snapshot, known, links_torch=links_torch):
+        operations.append(Install(tools))
+    same_release = f"=={public(package.version)}" if is_version(package.version) and not is_alias else ""
+    variables = _gpu_variables(snapshot, torch, known) if for_gpu else dict(known.cpu_build if torch.backend else {})
+    location = "" if package.origin else package.location
+    operations.append(
+        Compile(Requirement(known.name, same_release), package.origin, package.editable, variables, location)
+    )
+    note = "Compiling takes some minutes."
+    if package.source:
+        note += " First delete any `build` folder that an earlier build left there."
+    return Recipe(_title(known, torch, for_gpu=for_gpu, links_torch=links_torch), operations, [note])
+
+
+def _ask_its_makers(package: Package, known: Companion) -> Recipe:
+    text = (
+        f"Get a build of {package.name} for this torch and system from its makers, "
+        "or compile it from its source with `pip install --no-build-isolation`."
+    )
+    if known.optional:
+        text += f" Or remove it: {known.optional}."
+    return by_hand(f"replace {package.name}", text)
+
+
+def _is_for_gpu(snapshot: Snapshot, torch: Build, known: Companion) -> bool:
+    if torch.backend not in _GPU_COMPILERS:
+        return False
+    return bool(devices.gpus_of(snapshot.hardware, torch.backend)) or known.needs_gpu or not snapshot.collected.gpus
+
+
+def _obstacles(snapshot: Snapshot, torch: Build, *, for_gpu: bool) -> Iterator[Obstacle]:
+    tools = snapshot.tools
+    if not snapshot.collected.files:
+        return
+    # Visual Studio's compiler is found without being on the PATH.
+    if snapshot.host.system != "windows" and not tools.programs.keys() & {"c++", "g++", "clang++"}:
+        yield Obstacle("c++", "there is no C++ compiler")
+    if snapshot.interpreter.has_headers is False:
+        yield Obstacle("Python.h", "this Python has no Python.h")
+    if for_gpu:
+        compiler = _GPU_COMPILERS[torch.backend]
+        version = tools.versions.get(compiler, "")
+        if compiler not in tools.programs:
+            yield Obstacle(compiler, f"there is no {compiler} for {torch.label}")
+        elif version and torch.runtime and numbers(version)[:1] != numbers(torch.runtime)[:1]:
+            yield Obstacle(compiler, f"{compiler} is version {version}, and torch is for {torch.label}")
+
+
+def _missing_tools(snapshot: Snapshot, known: Companion, *, links_torch: bool) -> tuple[Requirement, ...]:
+    """A build without isolation uses what is installed."""
+    names = ("setuptools", "wheel", "ninja") if links_torch else ("setuptools", "wheel")
+    tools = {tool.name: tool for tool in map(Requirement.parse, (*names, *known.build_needs))}
+    return tuple(tool for tool in tools.values() if tool.specifier or not snapshot.package(tool.name))
+
+
+def _gpu_variables(snapshot: Snapshot, torch: Build, known: Companion) -> dict[str, str]:
+    variables = dict(known.gpu_build)
+    archs = sorted({gpu.arch for gpu in devices.gpus_of(snapshot.hardware, torch.backend) if gpu.arch})
+    if archs and torch.backend == "cuda":
+        variables["TORCH_CUDA_ARCH_LIST"] = ";".join(f"{arch[3:-1]}.{arch[-1]}" for arch in archs)
+    elif archs:
+        variables["PYTORCH_ROCM_ARCH"] = ";".join(archs)
+    return variables
+
+
+def _title(known: Companion, torch: Build, *, for_gpu: bool, links_torch: bool) -> str:
+    title = f"compile {known.name}"
+    if known.cpu_build and torch.backend:  # it can be built either way
+        title += f" for {torch.label}" if for_gpu else " for the CPU"
+    return f"{title} against this torch" if links_torch else f"{title} here"

@@ -1,0 +1,127 @@
+"""From changes to the operations that bring them about, for every installed user of torch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from torchdoctor.knowledge import companions
+from torchdoctor.model import changes as wanted
+from torchdoctor.model import paths
+from torchdoctor.model.changes import Change, Obstacle, PackageChange, changed_variables
+from torchdoctor.model.grouping import distinct
+from torchdoctor.model.names import canonical, is_name
+from torchdoctor.model.packages import Package, Requirement
+from torchdoctor.model.report import SetEnv
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning import compiling, matching, recipes, system, torch_move
+from torchdoctor.planning.context import Context
+from torchdoctor.planning.operations import Move, Operation, Recipe, by_hand, in_order
+from torchdoctor.planning.protection import protected
+
+_CLAUSE = re.compile(r"(?:[<>]=?|[=!~]=|===)\w[\w.*+!]{0,80}", re.ASCII)
+_PACKAGE_CHANGES = (wanted.MatchTorch, wanted.Upgrade, wanted.Reinstall, wanted.Rebuild, wanted.Remove)
+
+
+@dataclass(frozen=True)
+class Goal:
+    title: str
+    operations: list[Operation]
+    notes: list[str]
+    obstacles: list[Obstacle]
+
+
+def goal_for(snapshot: Snapshot, changes: Iterable[Change], *, extra_index: bool) -> Goal:
+    """torch's own move is settled first, since every other change is made to fit the torch that results."""
+    changes = distinct(changes)
+    context = Context(snapshot, extra_index)
+    context.new_torch = torch_move.new_torch(context, changes)
+    all_recipes = [_recipe(context, change) for change in changes]
+    if context.new_torch:
+        move = torch_move.install_wheel(context, context.new_torch, refit=torch_move.REFIT_TORCH in changes)
+        handled = {canonical(change.package) for change in changes if isinstance(change, _PACKAGE_CHANGES)}
+        left = [package for package in torch_move.left_behind(context) if package.key not in handled]
+        all_recipes = [move, *all_recipes, *(matching.match(context, package) for package in left)]
+    variables = changed_variables(changes, snapshot.variables, snapshot.host.system)
+    operations: list[Operation] = [SetEnv(name, value) for name, value in variables.items()]
+    operations += [protected(snapshot, operation) for recipe in all_recipes for operation in recipe.operations]
+    return Goal(
+        title=", and ".join(distinct(recipe.title for recipe in all_recipes if recipe.title)),
+        operations=in_order(operations),
+        notes=distinct(note for recipe in all_recipes for note in recipe.notes),
+        obstacles=distinct(context.obstacles),
+    )
+
+
+def _recipe(context: Context, change: Change) -> Recipe:
+    if isinstance(change, wanted.ChooseTorch) or change == torch_move.REFIT_TORCH:
+        backend = change.backend if isinstance(change, wanted.ChooseTorch) else ""
+        return Recipe() if context.new_torch else torch_move.without_a_wheel(context, backend)
+    if isinstance(change, _PACKAGE_CHANGES):
+        return _for_package(context, change)
+    if isinstance(change, wanted.Satisfy):
+        return _satisfy(context, change.requirement)
+    if isinstance(change, wanted.ProvideLibrary):
+        return system.provide_library(context, change.name)
+    if isinstance(change, wanted.RenameFile):
+        return _rename(change.path)
+    if isinstance(change, wanted.ImportFirst):
+        text = f"Put `import {change.module}` at the top of your program, before {change.before}."
+        return by_hand(f"import {change.module} first", text)
+    if isinstance(change, wanted.Advice):
+        return by_hand("", change.text, change.command)
+    if isinstance(change, wanted.SetVariable):
+        return Recipe(f"unset {change.variable}" if change.value is None else f"set {change.variable}")
+    if isinstance(change, wanted.DropEntry):
+        return Recipe(f"take that entry out of {change.variable}")
+    return Recipe(f"add {paths.basename(change.entry)} to {change.variable}")
+
+
+def _for_package(context: Context, change: PackageChange) -> Recipe:
+    package = context.package(change.package)
+    if isinstance(change, wanted.MatchTorch):
+        return matching.match(context, package)
+    if not is_name(package.name):  # it may come from a log, and must not reach a command
+        return by_hand("reinstall the package", "Install the package that the file belongs to again.")
+    if isinstance(change, wanted.Upgrade):
+        return recipes.upgrade(context, package)
+    if isinstance(change, wanted.Remove):
+        return Recipe(f"remove {package.name}", [recipes.removal(package)])
+    if isinstance(change, wanted.Rebuild):
+        return compiling.compile_here(context, package)
+    return _reinstall(context, package, refit=change.refit)
+
+
+def _reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
+    if context.new_torch and package.role == "torch":
+        return Recipe()
+    known = companions.companion(package.name)
+    has_tabled_build = known is not None and known.on_torch_index and bool(known.specifier_for(context.torch_version))
+    if (context.new_torch and package.role == "extension") or (refit and has_tabled_build):
+        return matching.match(context, package)
+    return recipes.reinstall(context, package, refit=refit)
+
+
+def _satisfy(context: Context, requirement: Requirement) -> Recipe:
+    if not _is_well_formed(requirement):
+        return by_hand("install the missing requirement", f"Install {requirement}.")
+    if not torch_move.goes_with(requirement, context.torch_version):
+        return by_hand(f"use {requirement}", f"{requirement} goes with no torch that suits this Python and machine.")
+    package = context.package(requirement.name)
+    if context.new_torch and (package.role == "torch" or package in torch_move.left_behind(context)):
+        return Recipe()  # torch was chosen to meet it, and its extensions follow
+    return recipes.satisfy(context, requirement)
+
+
+def _is_well_formed(requirement: Requirement) -> bool:
+    clauses = filter(None, requirement.specifier.split(","))
+    return all(map(is_name, (requirement.name, *requirement.extras))) and all(map(_CLAUSE.fullmatch, clauses))
+
+
+def _rename(path: str) -> Recipe:
+    name = paths.basename(path)
+    if not name.endswith(".py"):
+        return by_hand("run from another folder", f"Start Python outside {paths.parent(path)}, or rename {name}.")
+    move = Move(path, f"{path.removesuffix(name)}my_{name}")
+    return Recipe(f"rename {name}", [move], [f"Change any import of your own {name} to match."])

@@ -1,0 +1,89 @@
+"""What the installers of Python packages share: they take pip's options."""
+
+from __future__ import annotations
+
+from torchdoctor.model import paths
+from torchdoctor.model.report import Run
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning import overlay
+from torchdoctor.planning.operations import Compile, Install, PipOperation
+
+_ALONE = ("--force-reinstall", "--no-deps")
+
+
+class Installer:
+    name: str
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.in_overlay = overlay.is_needed(snapshot)
+        self.python = overlay.python(snapshot) if self.in_overlay else snapshot.interpreter.executable or "python"
+
+    @staticmethod
+    def suits(snapshot: Snapshot) -> bool:
+        raise NotImplementedError
+
+    def install(self) -> tuple[str, ...]:
+        """The words that come before the options and the requirements."""
+        raise NotImplementedError
+
+    def uninstall(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def preparation(self) -> list[Run]:
+        """What must run before any of its commands."""
+        return []
+
+    def notes(self) -> list[str]:
+        if overlay.pip_overrules_system(self.snapshot):
+            return ["--break-system-packages is needed because pip installed torch into the system's Python."]
+        return []
+
+    def commands(self, operation: PipOperation) -> list[Run]:
+        if isinstance(operation, Install):
+            return [self._install(operation)]
+        if isinstance(operation, Compile):
+            return [self._compile(operation)]
+        if self.in_overlay:  # the overlay's own copy hides the other
+            return []
+        return [Run((*self.uninstall(), *self._override(), operation.name)) for _ in range(operation.times)]
+
+    def placement(self, location: str) -> list[str]:
+        """The options that put a package where it lives, when that is not the interpreter's own site-packages."""
+        if self.in_overlay:
+            return []
+        if location and not paths.is_site(location) and location != self.snapshot.interpreter.prefix:
+            return ["--target", location, "--upgrade"]
+        return self._override()
+
+    def _install(self, install: Install) -> Run:
+        options = self.placement(install.location)
+        # In a plain folder pip sees nothing as installed, and would fetch a second torch.
+        is_alone = install.force or ("--target" in options and not install.has_torch)
+        if is_alone:
+            options += _ALONE
+        if install.upgrade and "--upgrade" not in options:
+            options.append("--upgrade")
+        if install.index:
+            options += ["--index-url", install.index]
+        if install.page:
+            options += ["--no-index", "--find-links", install.page]
+        requirements = install.requirements if is_alone else install.requirements + install.holds
+        return Run((*self.install(), *options, *map(str, requirements)))
+
+    def _compile(self, build: Compile) -> Run:
+        # An isolated build finds no torch, and the cache does not know which torch a wheel was for.
+        options = [*self.placement(build.location), *_ALONE, "--no-build-isolation", "--no-cache-dir"]
+        if not build.origin:
+            what = ["--no-binary", build.requirement.name, str(build.requirement)]
+        else:
+            what = ["-e", build.origin] if build.editable else [build.origin]
+        return Run((*self.install(), *options, *what), build.env)
+
+    def _override(self) -> list[str]:
+        return ["--break-system-packages"] if overlay.pip_overrules_system(self.snapshot) else []
+
+
+def has_pip(snapshot: Snapshot) -> bool:
+    """Or may have: text, and the files of another system, do not tell."""
+    return not snapshot.interpreter.prefix or snapshot.package("pip") is not None

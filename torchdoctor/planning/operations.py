@@ -1,0 +1,120 @@
+"""What a plan does, before it is put into one installer's words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Union
+
+from torchdoctor.model.grouping import distinct
+from torchdoctor.model.packages import Requirement
+from torchdoctor.model.report import Manual, SetEnv
+
+
+@dataclass(frozen=True)
+class Install:
+    requirements: tuple[Requirement, ...]
+    holds: tuple[Requirement, ...] = ()  # installed versions that the resolver must not move
+    index: str = ""
+    page: str = ""  # of wheels, to be used in place of any index
+    force: bool = False  # these alone, again, whatever is installed
+    upgrade: bool = False
+    location: str = ""  # where the package lives
+
+    @property
+    def has_torch(self) -> bool:
+        return any(requirement.name == "torch" for requirement in self.requirements)
+
+
+@dataclass(frozen=True)
+class Compile:
+    """Build one package against the installed torch, from its origin if it has one and else from the index."""
+
+    requirement: Requirement
+    origin: str = ""  # a folder, or a URL that pip understands
+    editable: bool = False
+    env: dict[str, str] = field(default_factory=dict, hash=False)
+    location: str = ""
+
+
+@dataclass(frozen=True)
+class Uninstall:
+    name: str
+    times: int = 1  # each removes one of several copies
+
+
+@dataclass(frozen=True)
+class CondaInstall:
+    requirements: tuple[Requirement, ...]
+    channels: tuple[str, ...]
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class CondaRemove:
+    name: str
+
+
+@dataclass(frozen=True)
+class Move:
+    source: str
+    destination: str
+
+
+@dataclass(frozen=True)
+class Prerequisite:
+    """A manual step that later ones depend on."""
+
+    step: Manual
+
+
+PipOperation = Union[Install, Compile, Uninstall]
+CondaOperation = Union[CondaInstall, CondaRemove]
+Operation = Union[SetEnv, Move, Prerequisite, PipOperation, CondaOperation, Manual]
+
+# Removals come first, as two distributions may own one folder; builds last, as they import torch.
+_ORDER = (SetEnv, Move, Prerequisite, Uninstall, CondaRemove, CondaInstall, Install, Compile, Manual)
+
+
+@dataclass
+class Recipe:
+    """The operations for one change."""
+
+    title: str = ""
+    operations: list[Operation] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def by_hand(title: str, text: str, command: tuple[str, ...] = ()) -> Recipe:
+    return Recipe(title, [Manual(text, command)])
+
+
+def in_order(operations: list[Operation]) -> list[Operation]:
+    """Each once, with neighbours joined where one command can do both."""
+    ordered: list[Operation] = []
+    for operation in sorted(distinct(operations), key=_phase):
+        if ordered and (joined := _join(ordered[-1], operation)):
+            ordered[-1] = joined
+        else:
+            ordered.append(operation)
+    return ordered
+
+
+def _phase(operation: Operation) -> tuple[int, ...]:
+    if isinstance(operation, Install):
+        return _ORDER.index(Install), not operation.has_torch, operation.force
+    return (_ORDER.index(type(operation)),)
+
+
+def _join(first: Operation, second: Operation) -> Operation | None:
+    """So that the resolver sees all of their requirements together."""
+    if isinstance(first, Install) and isinstance(second, Install):
+        if replace(first, requirements=(), holds=()) != replace(second, requirements=(), holds=()):
+            return None
+        requirements = distinct(first.requirements + second.requirements)
+        names = {requirement.key for requirement in requirements}
+        holds = [hold for hold in distinct(first.holds + second.holds) if hold.key not in names]
+        return replace(first, requirements=tuple(requirements), holds=tuple(holds))
+    if isinstance(first, CondaInstall) and isinstance(second, CondaInstall) and first.force == second.force:
+        requirements = distinct(first.requirements + second.requirements)
+        return CondaInstall(tuple(requirements), tuple(distinct(first.channels + second.channels)), first.force)
+    return None

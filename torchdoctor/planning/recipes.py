@@ -1,0 +1,94 @@
+"""Install, upgrade, remove or replace one package, by whoever installed it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from torchdoctor.knowledge import companions, releases
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.model.names import is_version, numbers, public
+from torchdoctor.model.packages import Package, Requirement
+from torchdoctor.planning.context import Context
+from torchdoctor.planning.operations import (
+    Compile,
+    CondaInstall,
+    CondaRemove,
+    Install,
+    Operation,
+    Recipe,
+    Uninstall,
+    by_hand,
+)
+
+
+def satisfy(context: Context, requirement: Requirement) -> Recipe:
+    package = context.snapshot.package(requirement.name)
+    if package.conda_name if package else requirement.conda:
+        wanted = Requirement(package.conda_name if package else requirement.name, requirement.specifier)
+        return Recipe(f"install {wanted}", [CondaInstall((wanted,), context.conda_channels(package))])
+    needs_torch = package is not None and any(need.name == "torch" for need in package.requires)
+    install = Install(
+        (replace(requirement, conda=False),),
+        holds=context.hold_torch if needs_torch or companions.companion(requirement.name) else (),
+        location=package.location if package else "",
+    )
+    return Recipe(f"install {requirement}", [install])
+
+
+def upgrade(context: Context, package: Package) -> Recipe:
+    title = f"upgrade {package.name}"
+    newer = f">{public(package.version)}" if is_version(package.version) else ""
+    if package.conda_name:
+        return Recipe(title, [CondaInstall((Requirement(package.conda_name, newer),), context.conda_channels(package))])
+    install = Install(
+        (Requirement(package.name, newer),),
+        holds=() if package.role == "torch" else context.hold_torch,
+        upgrade=not newer,
+        location=package.location,
+    )
+    return Recipe(title, [install])
+
+
+def removal(package: Package) -> Operation:
+    return CondaRemove(package.conda_name) if package.conda_name else Uninstall(package.name)
+
+
+def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
+    title = f"install {package.name} again"
+    if package.conda_name:
+        same = Requirement(package.conda_name, f"=={package.version}")
+        return Recipe(title, [CondaInstall((same,), context.conda_channels(package), force=True)])
+    if package.origin:
+        return Recipe(title, [Compile(Requirement(package.name), package.origin, package.editable)])
+    copies = [
+        copy for copy in context.snapshot.packages if (copy.key, copy.location) == (package.key, package.location)
+    ]
+    version = _version_to_keep(context, copies or [package])
+    known, variant = companions.companion(package.name), version.partition("+")[2]
+    is_on_torch_index = package.role == "torch" or (known is not None and known.on_torch_index)
+    index = page = ""
+    if is_on_torch_index and releases.parse_variant(variant)[0]:
+        index = releases.index_of(variant)
+    elif variant and known and known.pages:
+        page = known.page_for(context.torch_version, context.torch_variant)
+    elif variant:
+        return by_hand(title, f"Install {package} again from where it came, with --force-reinstall --no-deps.")
+    if not context.extra_index:
+        index = page = ""
+    specifier = f"=={version}" if is_version(version) else ""
+    if specifier and refit and not package.build:  # that release may have no wheel for this Python
+        specifier = f"<{numbers(version)[0] + 1}"
+    install = Install((Requirement(package.name, specifier),), (), index, page, force=True, location=package.location)
+    return Recipe(title, [Uninstall(package.name, len(copies)), install] if len(copies) > 1 else [install])
+
+
+def _version_to_keep(context: Context, copies: list[Package]) -> str:
+    """Of several in one folder, one that everything accepts, and by preference the last installed."""
+    requirements = [requirement for package in context.snapshot.packages for requirement in package.requires]
+    specifiers = [requirement.specifier for requirement in requirements if requirement.key == copies[0].key]
+
+    def merit(copy: Package) -> tuple[bool, bool]:
+        return all(satisfies(copy.version, specifier) for specifier in specifiers), not copy.hidden
+
+    kept = max(copies, key=merit)
+    return kept.version or kept.full_version  # a torch without metadata still has its version.py

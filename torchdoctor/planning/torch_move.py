@@ -1,0 +1,146 @@
+"""Whether torch itself must move, to which build, and which extensions that leaves behind."""
+
+from __future__ import annotations
+
+from torchdoctor.knowledge import companions, constraints, devices, releases
+from torchdoctor.knowledge.companions import Companion
+from torchdoctor.knowledge.releases import TorchWheel
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.model.changes import Change, ChooseTorch, MatchTorch, Reinstall, Satisfy
+from torchdoctor.model.names import numbers, public
+from torchdoctor.model.packages import Package, Requirement
+from torchdoctor.planning.choice import choose, natural_backend, platform_of
+from torchdoctor.planning.context import Context
+from torchdoctor.planning.operations import CondaInstall, CondaRemove, Install, Operation, Recipe, Uninstall, by_hand
+
+REFIT_TORCH = Reinstall("torch", refit=True)
+_CONDA_BACKENDS = ("", "cpu", "cuda")
+
+
+def new_torch(context: Context, changes: list[Change]) -> TorchWheel | None:
+    """The torch to move to, where the changes cannot leave it as it is."""
+    snapshot = context.snapshot
+    wishes = [change for change in changes if isinstance(change, ChooseTorch)]
+    if REFIT_TORCH in changes:
+        wishes.append(ChooseTorch())
+    wanted_backend = next((wish.backend for wish in wishes if wish.backend), "")
+    if context.torch_is_from_conda and wanted_backend in _CONDA_BACKENDS:
+        return None
+    matched = list(filter(None, (companions.companion(one.package) for one in changes if isinstance(one, MatchTorch))))
+    ended = [known for known in matched if known.ended and not known.specifier_for(context.torch_version)]
+    bounds = [change.requirement for change in changes if isinstance(change, Satisfy)]
+    is_bound_elsewhere = not all(goes_with(bound, context.torch_version) for bound in bounds)
+    if not (wishes or ended or is_bound_elsewhere or _needs_pypis_torch(context, matched)):
+        return None
+
+    def suits_wishes(version: str) -> bool:
+        is_new_enough = all(numbers(version) >= numbers(wish.at_least) for wish in wishes)
+        return is_new_enough and all(known.specifier_for(version) for known in ended)
+
+    def suits_all(version: str) -> bool:
+        return suits_wishes(version) and all(goes_with(bound, version) for bound in bounds)
+
+    backend, pypi_only = wanted_backend or natural_backend(snapshot), not context.extra_index
+    wheel = choose(snapshot, backend, pypi_only=pypi_only, accept=suits_all)
+    if wheel is None and wishes:
+        return choose(snapshot, backend, pypi_only=pypi_only, accept=suits_wishes)
+    return wheel
+
+
+def goes_with(requirement: Requirement, torch_version: str) -> bool:
+    """Whether a requirement on torch or on a companion can hold beside this torch, as far as the tables tell."""
+    if requirement.key == "torch":
+        return satisfies(torch_version, requirement.specifier)
+    known = companions.companion(requirement.name)
+    tabled = known.specifier_for(torch_version) if known else ""
+    return not tabled.startswith("==") or satisfies(tabled.strip("=.*"), requirement.specifier)
+
+
+def _needs_pypis_torch(context: Context, matched: list[Companion]) -> bool:
+    """With one index, the only builds of torchvision and its like are those for PyPI's own torch."""
+    needs_torch_index = any(known.on_torch_index for known in matched) and not context.torch_is_from_pypi
+    return needs_torch_index and not context.extra_index
+
+
+def install_wheel(context: Context, wheel: TorchWheel, *, refit: bool) -> Recipe:
+    snapshot, installed = context.snapshot, context.snapshot.torch
+    requirement = _requirement_for(context, wheel)
+    operations: list[Operation] = []
+    location = installed.location if installed else ""
+    if installed and installed.conda_name:
+        operations.append(CondaRemove(installed.conda_name))
+    elif installed and _would_stay(installed, wheel, requirement, refit=refit):
+        operations.append(Uninstall("torch"))
+    operations.append(Install((requirement,), index="" if wheel.on_pypi else wheel.index, location=location))
+    for constraint in constraints.of_torch(wheel.version, snapshot.host.system):
+        package = snapshot.package(constraint.name)
+        if package and not satisfies(package.version, constraint.specifier):
+            operations.append(Install((constraint,)))
+    return Recipe(f"install torch {wheel.version} for {wheel.build.label}", operations)
+
+
+def _requirement_for(context: Context, wheel: TorchWheel) -> Requirement:
+    if not wheel.on_pypi and platform_of(context.snapshot)[1] == "x86_64":  # elsewhere the index has no local tags
+        return Requirement("torch", f"=={wheel.version}+{wheel.variant}")
+    installed = context.package("torch").version
+    if wheel.on_pypi and "+" in installed and public(installed) == wheel.version:
+        return Requirement("torch", f"==={wheel.version}")  # `==2.4.0` also admits 2.4.0+cpu
+    return Requirement("torch", f"=={wheel.version}")
+
+
+def _would_stay(installed: Package, wheel: TorchWheel, requirement: Requirement, *, refit: bool) -> bool:
+    """Whether the installer could take the installed torch for the one that is wanted."""
+    is_same_release = public(installed.version) == wheel.version
+    if is_same_release and refit:
+        return True
+    names_only_release = requirement.specifier == f"=={wheel.version}"
+    return names_only_release and (is_same_release or not installed.version)
+
+
+def left_behind(context: Context) -> list[Package]:
+    """The extensions that the move of torch would break."""
+    snapshot, new = context.snapshot, context.new_torch
+    if not snapshot.torch or not new:
+        return []
+    if public(snapshot.torch.version) != new.version or snapshot.torch.conda_name:
+        return snapshot.extensions
+    old = snapshot.torch_build
+    if releases.variant_of(old) == new.variant:
+        return []
+    if old.backend == new.build.backend:
+        return snapshot.extensions
+    # One that was built for the new backend is the reason for the move.
+    return [package for package in snapshot.extensions if package.build and package.build.backend != new.build.backend]
+
+
+def without_a_wheel(context: Context, backend: str) -> Recipe:
+    """torch must change, and none of the wheels in the tables will be installed."""
+    snapshot = context.snapshot
+    if context.torch_is_from_conda and backend in _CONDA_BACKENDS:
+        return _from_conda(context, backend or natural_backend(snapshot))
+    backend = backend or natural_backend(snapshot)
+    if not context.extra_index and (wheel := choose(snapshot, backend)):
+        return by_hand(
+            "get another build of torch",
+            "The configured index has no torch that suits this machine. "
+            f"Ask for torch {wheel.version}+{wheel.variant} to be mirrored.",
+        )
+    newest_python = numbers(next(releases.published("linux", "x86_64")).pythons[1])
+    if numbers(snapshot.interpreter.version)[:2] > newest_python and backend in ("", "cpu"):
+        install = Install((Requirement("torch"),), upgrade=True)
+        return Recipe("install torch", [install], ["This Python is newer than torchdoctor's tables."])
+    return by_hand(
+        "get a build of torch for this machine",
+        f"No torch up to {releases.newest_known()}, where torchdoctor's tables end, suits this Python, "
+        "system, GPU and driver together. Look for a newer one at pytorch.org, or build torch from source.",
+    )
+
+
+def _from_conda(context: Context, backend: str) -> Recipe:
+    requirements = [Requirement("pytorch-gpu" if backend == "cuda" else "pytorch-cpu")]
+    if backend == "cuda":
+        wheel = choose(context.snapshot, backend)  # its CUDA is one that has code for the GPU
+        limits = [devices.newest_cuda(context.snapshot.hardware.driver), wheel.build.runtime if wheel else ""]
+        if majors := [numbers(limit)[0] for limit in limits if numbers(limit)]:
+            requirements.append(Requirement("cuda-version", f"<{min(majors) + 1}"))
+    return Recipe(f"install conda-forge's {requirements[0]}", [CondaInstall(tuple(requirements), ("conda-forge",))])

@@ -1,0 +1,28 @@
+"""The rules. Importing a module registers its causes, and within a tier the earlier registered ranks first."""
+
+from torchdoctor.rules.causes import (  # noqa: F401
+    abi,
+    backends,
+    damage,
+    driver_state,
+    drivers,
+    gpu_access,
+    gpu_arch,
+    gpu_unused,
+    import_order,
+    leftovers,
+    libraries,
+    limits,
+    modules,
+    numpy_abi,
+    old_system,
+    openmp,
+    policy,
+    processor,
+    toolchain,
+    tpu,
+    unknown,
+    versions,
+    wheels,
+    wrong_copies,
+)

@@ -1,0 +1,246 @@
+"""An extension was compiled against another torch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import companions, libraries, releases
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model.changes import MatchTorch
+from torchdoctor.model.failure import (
+    BadFile,
+    Failure,
+    InitFailed,
+    MissingLibrary,
+    MissingSymbol,
+    MissingSymbolVersion,
+    NotFound,
+    Reported,
+)
+from torchdoctor.model.packages import Package
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.native import symbols
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.extensions import Suspect, is_split_library, match_torch, other_torch_of, suspects
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import needer, quote
+
+CXX11_ABI_MISMATCH = Cause(
+    "cxx11-abi-mismatch",
+    Tier.ABI,
+    """An extension and torch were compiled with different C++ string types (_GLIBCXX_USE_CXX11_ABI).
+
+    PyTorch's Linux wheels changed to the C++11 one in 2.7, and some in 2.6. conda-forge, NVIDIA's containers and source
+    builds have long used it. Every torch function that takes a string then has another name.
+    """,
+)
+TORCH_ABI_MISMATCH = Cause(
+    "torch-abi-mismatch",
+    Tier.ABI,
+    """An extension was compiled against another version of torch.
+
+    torch's C++ functions change with each release, so an extension works only with the one it was built for, unless
+    it keeps to the stable ABI. pip often cannot tell, since many extensions declare no exact torch version.
+    """,
+)
+
+
+@CXX11_ABI_MISMATCH.rule
+def other_string_abi(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    if snapshot.host.system == "windows":
+        return
+    for suspect in suspects(snapshot):
+        package, missing = suspect.package, suspect.missing_torch_symbols
+        abis = set(map(_string_abi_wanted, missing))
+        is_opposite = abis in ({True}, {False}) and abis != {_string_abi_of_torch(snapshot)}
+        if not is_opposite or _is_for_another_torch(snapshot, package):
+            continue
+        own, other = ("new (C++11)", "old") if True in abis else ("old", "new (C++11)")
+        yield Diagnosis(
+            f"{package.import_name} was compiled with the {own} C++ string ABI, and this torch with the {other} one",
+            explains=suspect.binary_failures,
+            about=package.name,
+            culprits=[blame.package(package.name)],
+            evidence=[*_symbol_evidence(package, missing[0]), quote(*missing)],
+            fixes=[[MatchTorch(package.name)]],
+            notes=[
+                "Matching version numbers is not enough: both must come "
+                "from one source, or the extension be compiled here."
+            ],
+            others=["torch-abi-mismatch"],
+        )
+
+
+def _string_abi_wanted(failure: MissingSymbol) -> bool | None:
+    wanted = symbols.string_abi(failure.symbol)
+    # A function that only returns a string has a tag in its name under the C++11 ABI, and nothing under the older.
+    if not wanted and symbols.string_abi(failure.nearest):
+        return False
+    return wanted
+
+
+def _string_abi_of_torch(snapshot: Snapshot) -> bool | None:
+    if snapshot.collected.files:
+        return snapshot.torch_build.cxx11_abi
+    return releases.has_cxx11_abi(snapshot.torch.version) if snapshot.torch else None
+
+
+def _is_for_another_torch(snapshot: Snapshot, package: Package) -> bool:
+    if snapshot.torch:
+        return bool(other_torch_of(snapshot, package))
+    known = companions.companion(package.name)
+    return known is not None and known.ended  # so it is most likely older than an unknown torch
+
+
+@TORCH_ABI_MISMATCH.rule
+def built_for_other_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for suspect in suspects(snapshot):
+        package, missing = suspect.package, suspect.missing_torch_symbols
+        other_torch = other_torch_of(snapshot, package)
+        misses_old_library = any(is_split_library(failure.library) for failure in suspect.missing_libraries)
+        is_shown = bool(missing) or misses_old_library
+        is_pinned_elsewhere = bool(other_torch) and any(map(_could_be_abi, suspect.failures))
+        if not (is_shown or is_pinned_elsewhere or _fails_on_windows_unnamed(snapshot, suspect)):
+            continue
+        evidence = []
+        if missing:
+            evidence = _symbol_evidence(package, missing[0])
+        elif other_torch:
+            evidence = [f"{package} is for {other_torch}"]
+        yield Diagnosis(
+            f"{package.import_name} was built for {other_torch or 'another version of torch'}, "
+            f"and does not fit this {snapshot.torch or 'torch'}",
+            explains=suspect.binary_failures,
+            about=package.name,
+            culprits=[blame.package(package.name)],
+            evidence=[*evidence, quote(*missing, *suspect.failures)],
+            fixes=[[MatchTorch(package.name)]],
+            notes=["A plain reinstall brings back the same binary, from the index or from pip's cache."],
+            confidence="confirmed" if is_shown or other_torch else "likely",
+            others=[] if is_shown else ["backend-mismatch", "cuda-version-mismatch"],
+        )
+
+
+def _fails_on_windows_unnamed(snapshot: Snapshot, suspect: Suspect) -> bool:
+    """Windows names neither the symbol nor the library that it misses."""
+    if snapshot.host.system != "windows" or not suspect.is_named:
+        return False
+    refusals = [
+        failure for failure in suspect.failures if isinstance(failure, (MissingSymbol, InitFailed, MissingLibrary))
+    ]
+    return any(not failure.subject and not failure.provider for failure in refusals)
+
+
+def _could_be_abi(failure: Failure) -> bool:
+    if isinstance(failure, MissingLibrary):
+        return libraries.system_library(failure.library) is None
+    if isinstance(failure, Reported):
+        return "for_torch" not in failure.values  # the package's own statement says more
+    return not isinstance(failure, (NotFound, MissingSymbolVersion, BadFile))
+
+
+def _symbol_evidence(package: Package, failure: MissingSymbol) -> list[str]:
+    wanted, nearest = symbols.contrast(failure.symbol, failure.nearest)
+    evidence = [f"{package}: {needer(failure)} needs {wanted}"]
+    if failure.count > 1:
+        evidence[0] += f", and {failure.count - 1} more that torch lacks"
+    if nearest:
+        evidence.append(f"the nearest that torch has: {nearest}")
+    return evidence
+
+
+# A namespace of torch's own is no package: there the operator is newer than this torch, or the name is wrong.
+_EXTENSION = r"(?!(?:aten|prim|prims|quantized|c10d|_\w{1,40})::)(?P<package>\w{1,100})"
+
+OPERATORS_MISSING = Meaning(
+    "extension.operators-missing",
+    [
+        Signature(
+            "does not exist",
+            "RuntimeError: operator torchvision::nms does not exist",
+            rf"operator {_EXTENSION}::\w+ does not exist",
+        ),
+        Signature(
+            "No such operator",
+            "RuntimeError: No such operator torchaudio::cuda_version",
+            rf"No such operator {_EXTENSION}::\w+",
+        ),
+        Signature(
+            "'_OpNamespace'",
+            "AttributeError: '_OpNamespace' 'torch_scatter' object has no attribute 'cuda_version'",
+            r"'_OpNamespace' '(?P<package>torch\w+)' object has no attribute '\w+'",
+        ),
+        Signature(
+            "Couldn't load custom C++ ops",
+            "RuntimeError: Couldn't load custom C++ ops. This can happen if your PyTorch and torchvision",
+            implies={"package": "torchvision"},
+        ),
+        Signature(
+            "has no attribute 'extension'",
+            "AttributeError: partially initialized module 'torchvision' has no attribute 'extension'",
+            implies={"package": "torchvision"},
+        ),
+    ],
+    is_vague=True,
+)
+TORCH_ABI_MISMATCH.fallback(
+    Fallback(
+        OPERATORS_MISSING,
+        "the compiled part of {package} did not load, most likely because it was built for another torch",
+        fix=match_torch,
+        culprit=blame.package("{package}"),
+        trap="Reinstalling the package that imports {package} does not help.",
+        others=["backend-mismatch", "cuda-version-mismatch", "version-conflict"],
+        per_package=True,
+    )
+)
+
+STATES_OTHER_TORCH = Meaning(
+    "extension.states-other-torch",
+    [
+        Signature(
+            "can't load C++/CUDA extensions",
+            "xFormers can't load C++/CUDA extensions. xFormers was built for: "
+            "PyTorch 2.1.0+cu121 with CUDA 1201 (you have 2.4.0+cu121)",
+            r"(?P<package>xFormers) can't load C\+\+/CUDA extensions "
+            r"(?:\. \w+ was built for: PyTorch (?P<for_torch>\d[\w.+]*) with CUDA \w+ \(you have [\w.+]+\))?",
+        )
+    ],
+    is_vague=True,
+)
+TORCH_ABI_MISMATCH.fallback(
+    Fallback(
+        STATES_OTHER_TORCH,
+        "{package} was built for another torch",
+        fix=match_torch,
+        culprit=blame.package("{package}"),
+        trap="The Python version in that warning does not matter.",
+        others=["cuda-version-mismatch", "backend-mismatch"],
+        per_package=True,
+    )
+)
+
+NO_LIBRARY_FOR_TORCH = Meaning(
+    "extension.no-library-for-torch",
+    [
+        Signature(
+            "Cannot find DGL C++",
+            "FileNotFoundError: Cannot find DGL C++ graphbolt library at /env/dgl/libgraphbolt_pytorch_2.3.0.so",
+            r"Cannot find DGL C\+\+ \w+ library",
+            implies={"package": "dgl"},
+        )
+    ],
+)
+TORCH_ABI_MISMATCH.fallback(
+    Fallback(
+        NO_LIBRARY_FOR_TORCH,
+        "{package} has a library for each torch version that it supports, and none for this one",
+        fix=match_torch,
+        culprit=blame.package("{package}"),
+        trap="Renaming another version's library only moves the failure.",
+        others=["version-conflict"],
+        per_package=True,
+    )
+)

@@ -1,0 +1,198 @@
+"""An extension and torch were built for different devices, or for different versions of CUDA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import devices, libraries
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths
+from torchdoctor.model.changes import ChooseTorch, Fix, MatchTorch
+from torchdoctor.model.failure import MissingLibrary
+from torchdoctor.model.names import numbers
+from torchdoctor.model.packages import BACKEND_NAMES, Build
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.extensions import Suspect, is_split_library, match_torch, suspects
+from torchdoctor.rules.meaning import Meaning, reported
+from torchdoctor.rules.phrases import needer, quote, torch_evidence
+
+BACKEND_MISMATCH = Cause(
+    "backend-mismatch",
+    Tier.MIXED_BUILDS,
+    """An extension was built for one kind of device (CUDA, ROCm or XPU) and torch for another, or for none.
+
+    It needs libraries such as libc10_hip.so, which only torch builds of its own kind have. File names and version
+    numbers do not show this: a ROCm torch_scatter calls its files *_cuda.so.
+    """,
+)
+CUDA_VERSION_MISMATCH = Cause(
+    "cuda-version-mismatch",
+    Tier.ABI,
+    """An extension and torch were built for different versions of CUDA.
+
+    Each torch wheel brings one CUDA runtime. An extension for another major version misses its own, and some packages
+    also insist on the same minor version.
+    """,
+)
+
+
+@BACKEND_MISMATCH.rule
+def built_for_other_backend(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    torch = snapshot.torch_build
+    for suspect in suspects(snapshot):
+        lacking = [failure for failure in suspect.missing_libraries if _is_of_other_torch(failure.library, torch)]
+        if not torch.backend and not lacking:
+            continue
+        backend = suspect.build.backend or _backend_needing([*lacking, *suspect.missing_libraries])
+        if backend in ("", "cpu", torch.backend):
+            continue
+        package, name = suspect.package, BACKEND_NAMES[backend]
+        yield Diagnosis(
+            f"{package.import_name} was built for {name}, but this torch is {_unlike(torch, name)}",
+            explains=suspect.binary_failures,
+            about=package.name,
+            culprits=[blame.package(package.name)],
+            evidence=[
+                _backend_evidence(suspect, lacking, name),
+                torch_evidence(snapshot),
+                quote(*lacking, *suspect.failures),
+            ],
+            fixes=_move_one_of_them(snapshot, package.name, backend),
+            notes=[f"Installing {name} on the system does not help: the missing library is part of torch."],
+        )
+
+
+def _is_of_other_torch(library: str, torch: Build) -> bool:
+    """Whether only torch builds of another backend have this library."""
+    if not torch.backend and is_split_library(library):  # a newer CUDA torch lacks it too
+        return False
+    return libraries.is_torch(library) and libraries.backend_of(library) not in ("", torch.backend)
+
+
+def _backend_needing(missing: list[MissingLibrary]) -> str:
+    return next(filter(None, (libraries.backend_of(failure.library) for failure in missing)), "")
+
+
+def _unlike(torch: Build, other_backend: str) -> str:
+    if not torch.backend:
+        return f"not a {other_backend} build"
+    return "CPU-only" if torch.backend == "cpu" else f"built for {BACKEND_NAMES[torch.backend]}"
+
+
+def _backend_evidence(suspect: Suspect, lacking: list[MissingLibrary], backend: str) -> str:
+    needs = [f"{needer(failure)} needs {paths.basename(failure.library)}" for failure in lacking if failure.needer]
+    fact = needs[0] if needs else suspect.build.evidence
+    if not fact:
+        return ""
+    if lacking:
+        fact += f", which only {backend} builds of torch have"
+    return f"{suspect.package}: {fact}"
+
+
+def _move_one_of_them(snapshot: Snapshot, package: str, backend: str) -> list[Fix]:
+    keep_torch, move_torch = [MatchTorch(package)], [ChooseTorch(backend)]
+    if devices.gpus_of(snapshot.hardware, backend):
+        return [move_torch]
+    return [keep_torch] if snapshot.collected.gpus else [keep_torch, move_torch]
+
+
+NO_GPU_KERNELS = Meaning(
+    "extension.no-gpu-kernels",
+    [
+        Signature(
+            "with arguments from the 'CUDA' backend",
+            "NotImplementedError: Could not run 'torchvision::nms' with arguments from the 'CUDA' backend.",
+            r"Could not run '(?!aten|quantized)(?P<package>\w+)::\w+' with arguments from the 'CUDA' backend",
+        ),
+        Signature(
+            "Not compiled with", "RuntimeError: Not compiled with GPU support", "Not compiled with (?:CUDA|GPU) support"
+        ),
+    ],
+)
+BACKEND_MISMATCH.fallback(
+    Fallback(
+        NO_GPU_KERNELS,
+        "{package} is a CPU-only build, but was given tensors on the GPU",
+        fix=match_torch,
+        culprit=blame.package("{package}"),
+        per_package=True,
+    )
+)
+
+GPU_KERNELS_NOT_LOADED = Meaning(
+    "extension.gpu-kernels-not-loaded",
+    [
+        Signature(
+            "wasn't build with CUDA support",
+            "`cutlassF` is not supported because: xFormers wasn't build with CUDA support",
+            implies={"package": "xformers"},
+        )
+    ],
+)
+BACKEND_MISMATCH.fallback(
+    Fallback(
+        GPU_KERNELS_NOT_LOADED,
+        "the GPU code of {package} is absent, or did not load with this torch",
+        fix=match_torch,
+        culprit=blame.package("{package}"),
+        others=["torch-abi-mismatch", "cuda-version-mismatch"],
+        per_package=True,
+    )
+)
+
+STATES_OTHER_CUDA = Meaning(
+    "extension.states-other-cuda",
+    [
+        Signature(
+            "compiled with different CUDA",
+            "RuntimeError: Detected that PyTorch and torchvision were compiled with different CUDA major versions. "
+            "PyTorch has CUDA Version=12.1 and torchvision has CUDA Version=11.8.",
+            r"PyTorch and (?P<package>\w{1,100}) were compiled with different CUDA (?:major )?versions\. "
+            r"(?:PyTorch has CUDA [Vv]ersion ?=? ?(?P<torch_cuda>\d+\.\d+) (?:and|whereas) "
+            r"\w+ has CUDA [Vv]ersion ?=? ?(?P<cuda>\d+\.\d+))?",
+        )
+    ],
+)
+CUDA_VERSION_MISMATCH.fallback(
+    Fallback(
+        STATES_OTHER_CUDA,
+        "{package} and torch were built for different CUDA versions",
+        fix=match_torch,
+        culprit=blame.package("{package}"),
+        per_package=True,
+    )
+)
+
+
+@CUDA_VERSION_MISMATCH.rule
+def built_for_other_cuda(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    torch = snapshot.torch_build
+    if torch.backend not in ("cuda", ""):
+        return
+    for suspect in suspects(snapshot):
+        lacking = [failure for failure in suspect.missing_libraries if libraries.cuda_major(failure.library)]
+        refusals = [failure for failure in reported(snapshot, STATES_OTHER_CUDA) if failure in suspect.failures]
+        cuda = suspect.build.runtime or (libraries.cuda_major(lacking[0].library) if lacking else "")
+        has_other_major = bool(torch.runtime) and numbers(cuda)[:1] != numbers(torch.runtime)[:1]
+        is_guess = not torch.runtime and bool(lacking) and suspect.is_named
+        if not cuda or not (has_other_major or refusals or is_guess):
+            continue
+        package = suspect.package
+        evidence = [torch_evidence(snapshot), quote(*lacking, *refusals, *suspect.failures)]
+        if lacking and lacking[0].needer:
+            evidence.insert(0, f"{package}: {needer(lacking[0])} needs {lacking[0].library}")
+        yield Diagnosis(
+            f"{package.import_name} was built for CUDA {cuda}, "
+            f"and this torch for {torch.label if torch.runtime else 'another'}",
+            explains=suspect.binary_failures,
+            about=package.name,
+            culprits=[blame.package(package.name)],
+            evidence=evidence,
+            fixes=[[MatchTorch(package.name)]],
+            notes=[f"Installing CUDA {cuda} as well would put two CUDA runtimes into one process."],
+            severity="error" if suspect.failures else "warning",
+            others=["backend-mismatch", "library-missing"] if is_guess else [],
+        )

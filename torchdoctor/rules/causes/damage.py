@@ -1,0 +1,215 @@
+"""Installed files that are not what was installed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import companions, libraries
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths
+from torchdoctor.model.changes import Advice, Change, Rebuild, Reinstall, Remove
+from torchdoctor.model.failure import BadFile, Crash, Failure, MissingLibrary, MissingModule, MissingName, NotFound
+from torchdoctor.model.grouping import distinct, grouped
+from torchdoctor.model.names import canonical
+from torchdoctor.model.packages import Damage
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import listed, needer, quote
+from torchdoctor.rules.queries import is_vague
+
+INSTALL_CORRUPT = Cause(
+    "install-corrupt",
+    Tier.DAMAGE,
+    """A package's files are missing, cut short, overwritten by another distribution, or mixed with another version's.
+
+    A full disk, an interrupted install and scripts that slim images all do this. So do NVIDIA's cu12 and cu13 wheels,
+    which share paths: one overwrites the other, and removing either breaks both. pip leaves folders such as ~orch
+    when it is interrupted.
+    """,
+)
+
+_PLAIN_INSTALL = "A plain `pip install` does nothing here, because the package's metadata is intact."
+_STATES = {"missing": "is missing", "truncated": "is cut short"}
+_FILES_SHOWN = 3
+
+
+@INSTALL_CORRUPT.rule
+def files_differ_from_record(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for name, damage in grouped(snapshot.damage, lambda file: file.package).items():
+        if left_over := [file for file in damage if file.state == "left over"]:
+            yield _two_versions(snapshot, name, left_over[0])
+        else:
+            yield from _damaged(snapshot, name, damage)
+
+
+def _two_versions(snapshot: Snapshot, name: str, stray: Damage) -> Diagnosis:
+    versions = [package.version for package in snapshot.packages if package.key == canonical(name)]
+    affected = {name}
+    if name == "torch":  # until there is one torch again, there is no telling which one an extension should fit
+        affected.update(extension.name for extension in snapshot.extensions)
+    failures = [failure for failure in snapshot.failures if affected & {failure.package, failure.provider_package}]
+    return Diagnosis(
+        f"two versions of {name} are installed over each other: {listed(versions)}",
+        explains=failures,
+        about=name,
+        culprits=[blame.package(name)],
+        evidence=[
+            f"files of {stray.detail} that the other lacks are still there, such as {paths.short(stray.path)}",
+            quote(*failures),
+        ],
+        fixes=[[Reinstall(name)]],
+        notes=["One `pip uninstall` removes only one of them."],
+        severity="error" if failures else "warning",
+    )
+
+
+def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Diagnosis]:
+    pairs = [(file, failure) for failure in snapshot.failures for file in damage if _causes(snapshot, file, failure)]
+    failures = distinct(failure for _, failure in pairs)
+    harmful = [file for file in damage if any(file is other for other, _ in pairs)]
+    lost = [file for file in damage if file.state in _STATES]
+    # A file that was only edited or stripped, and breaks nothing, is its owner's business.
+    shown = harmful or lost or [file for file in damage if file.state == "overwritten"]
+    if not shown:
+        return
+    first, package = shown[0], snapshot.package(name)
+    rivals = distinct(file.other for file in shown if file.other)
+    state = f"was overwritten by {first.other}" if first.other else _STATES.get(first.state, "was changed")
+    evidence = [_in_words(file) for file in shown[:_FILES_SHOWN]]
+    if known := libraries.system_library(first.path):
+        evidence.append(f"it is part of {known.what}")
+    if len(damage) > _FILES_SHOWN:
+        evidence.append("more files are damaged; -v lists them")
+    removals = [Remove(rival) for rival in rivals if not _is_required(snapshot, rival)]
+    may_break_torch = bool(lost) and package is not None and package.role != "other"
+    yield Diagnosis(
+        f"{package or name} is damaged: {paths.basename(first.path)} {state}",
+        explains=failures,
+        about=name,
+        culprits=[blame.package(name), blame.file(first.path), *map(blame.package, rivals)],
+        evidence=[*evidence, quote(*failures)],
+        fixes=[[*removals, Reinstall(name)]],
+        notes=[_PLAIN_INSTALL],
+        details=[f"{file.path}: {file.state}" for file in damage],
+        severity="error" if failures else "warning" if may_break_torch else "note",
+    )
+
+
+def _in_words(file: Damage) -> str:
+    line = f"{paths.short(file.path)}: {file.state}"
+    return f"{line} ({file.detail})" if file.detail else line
+
+
+def _causes(snapshot: Snapshot, file: Damage, failure: Failure) -> bool:
+    """A file that was only changed may have been patched on purpose, so it takes more to blame one."""
+    is_only_changed = file.state == "changed"
+    if file.path in (failure.provider, failure.opened):
+        return not (is_only_changed and isinstance(failure, MissingLibrary))
+    if file.path == failure.needer and not is_only_changed:
+        return True
+    if isinstance(failure, MissingLibrary):
+        return file.state == "missing" and paths.basename(failure.library).lower() == paths.basename(file.path).lower()
+    if isinstance(failure, NotFound):
+        is_that_module = ".".join(paths.parts(paths.short(file.path))).startswith(f"{failure.module}.")
+        return is_that_module and (isinstance(failure, MissingName) or not is_only_changed)
+    if not is_vague(failure):
+        return False
+    if not is_only_changed and file.package in (failure.package, *failure.stack):
+        return True
+    was_running = snapshot.library_at(file.path) is not None or file.path in failure.frames[-1:]
+    return was_running and (isinstance(failure, Crash) or file.path.endswith(".py"))
+
+
+def _is_required(snapshot: Snapshot, name: str) -> bool:
+    required = (canonical(requirement.name) for package in snapshot.packages for requirement in package.requires)
+    return canonical(name) in required
+
+
+@INSTALL_CORRUPT.rule
+def error_shows_damage(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    """For pasted text, and for a package with no RECORD to compare with."""
+    for failure in snapshot.failures:
+        if what := _damage_shown_by(snapshot, failure):
+            name = failure.package
+            yield Diagnosis(
+                f"{name or 'the installation'} is incomplete or damaged: {what}",
+                explains=[failure],
+                about=name,
+                culprits=[blame.package(name) if name else blame.file(failure.needer)],
+                evidence=[quote(failure) or f"{failure.needer}: {failure.words}"],
+                fixes=[[_restore(failure)]],
+                notes=[_PLAIN_INSTALL],
+                confidence="likely",
+                others=["platform-mismatch", "python-mismatch"],
+            )
+
+
+def _damage_shown_by(snapshot: Snapshot, failure: Failure) -> str:
+    name = canonical(failure.package)
+    if isinstance(failure, BadFile) and not failure.spare:
+        return f"{needer(failure)} is not a valid library"
+    if isinstance(failure, MissingLibrary) and name == "torch" and libraries.is_torch(failure.library):
+        return f"its own {paths.basename(failure.library)} cannot be found"
+    if isinstance(failure, MissingModule) and name and companions.distribution_for(failure.top_module) == name:
+        return f"its own module {failure.module} is missing"
+    if snapshot.collected.files:  # the rest are guesses, which the files would have borne out
+        return ""
+    if isinstance(failure, Crash) and failure.ending == "SIGBUS" and name:
+        return "one of its libraries seems to be cut short"
+    if isinstance(failure, MissingName) and name == failure.top_module == "torch":
+        return "its files seem to come from two versions"
+    return ""
+
+
+def _restore(failure: Failure) -> Change:
+    if not failure.package:
+        return Advice(f"Restore {failure.needer} from where it came.")
+    if isinstance(failure, MissingModule) and failure.package != "torch":  # most often its compiled part
+        return Rebuild(failure.package)
+    return Reinstall(failure.package)
+
+
+REGISTERED_TWICE = Meaning(
+    "torch.registered-twice",
+    [
+        Signature(
+            "Only a single TORCH_LIBRARY can be used",
+            "RuntimeError: Only a single TORCH_LIBRARY can be used to register the namespace triton",
+        )
+    ],
+    is_vague=True,
+)
+INSTALL_CORRUPT.fallback(
+    Fallback(
+        REGISTERED_TWICE,
+        "torch's operators were registered twice: files of two installs are mixed, "
+        "or torch was imported again after failing",
+        fix="Restart Python. If it fails again, uninstall torch until none is left, and install it once.",
+        culprit=blame.package("torch"),
+        others=["library-shadowed", "import-order"],
+        confidence="possible",
+    )
+)
+
+PROGRAM_MISSING = Meaning(
+    "torch.program-missing",
+    [
+        Signature(
+            "Unable to find torch_shm_manager",
+            "RuntimeError: Unable to find torch_shm_manager at /env/torch/bin/torch_shm_manager",
+            implies={"package": "torch"},
+        )
+    ],
+    is_vague=True,
+)
+INSTALL_CORRUPT.fallback(
+    Fallback(
+        PROGRAM_MISSING,
+        "torch is incomplete: torch/bin/torch_shm_manager is missing",
+        fix=Reinstall("torch", refit=True),
+        culprit=blame.package("torch"),
+    )
+)

@@ -1,0 +1,255 @@
+"""NVIDIA's driver is installed, and is not working."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths
+from torchdoctor.model.changes import Advice, Fix
+from torchdoctor.model.grouping import distinct
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning, reported
+from torchdoctor.rules.phrases import listed, quote
+from torchdoctor.rules.trials import entry_behind
+
+DRIVER_STUB = Cause(
+    "driver-stub",
+    Tier.WRONG_COPY,
+    """A stand-in library that loads and does nothing is found before the real libcuda, libnvidia-ml or libtpu.
+
+    The CUDA toolkit has such stubs for linking on machines with no driver. They often stay on LD_LIBRARY_PATH after an
+    image is built.
+    """,
+    about_devices=True,
+)
+DRIVER_MISMATCH = Cause(
+    "driver-mismatch",
+    Tier.DRIVER_MISMATCH,
+    """NVIDIA's kernel module and its libraries are different versions.
+
+    After an update the old module stays loaded until a reboot. In a container, a cuda-compat folder can hide the host's
+    libcuda.
+    """,
+    about_devices=True,
+)
+DRIVER_NOT_READY = Cause(
+    "driver-not-ready",
+    Tier.DRIVER,
+    "The NVIDIA driver cannot work yet: Fabric Manager is not running, a suspend upset it, or it hangs.",
+    about_devices=True,
+)
+
+STUB_LOADED = Meaning(
+    "nvidia.stub-loaded",
+    [
+        Signature(
+            "CUDA driver is a stub library",
+            "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 34: CUDA driver is a stub library",
+            implies={"library": "libcuda.so.1"},
+        ),
+        Signature(
+            "You should always run with libnvidia-ml.so",
+            "You should always run with libnvidia-ml.so that is installed with your NVIDIA Display Driver.",
+            implies={"library": "libnvidia-ml.so.1"},
+        ),
+    ],
+)
+DRIVER_STUB.fallback(
+    Fallback(
+        STUB_LOADED,
+        "the toolkit's link-time stub of {library} is found before the real driver",
+        fix="Remove the folder named `stubs` from LD_LIBRARY_PATH and from /etc/ld.so.conf.d.",
+        culprit=blame.file("{library}"),
+        trap="Reinstalling the driver does not help.",
+        others=["library-shadowed"],
+    )
+)
+
+
+@DRIVER_STUB.rule
+def stub_comes_first(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    driver, failures = snapshot.hardware.driver, reported(snapshot, STUB_LOADED)
+    if not driver.stubs or not (failures or snapshot.torch_build.backend == "cuda"):
+        return
+    culprits = [blame.file(path) for path in driver.stubs]
+    evidence = [f"{driver.stubs[0]} is found first"]
+    fix: Fix
+    if drops := distinct(filter(None, (entry_behind(snapshot, path) for path in driver.stubs))):
+        culprits.insert(0, blame.variable(drops[0].variable))
+        evidence[0] += f", through {drops[0].variable}"
+        fix = drops
+    else:
+        folder = paths.parent(driver.stubs[0])
+        fix = [Advice(f"Remove {folder} from /etc/ld.so.conf.d, or the link to the stub, and run ldconfig.")]
+    if driver.cuda_status:
+        evidence.append(f"it answers every call with CUDA error {driver.cuda_status}")
+    yield Diagnosis(
+        f"the toolkit's link-time stub of {listed(map(paths.basename, driver.stubs))} "
+        "is found in place of NVIDIA's driver",
+        explains=failures,
+        culprits=culprits,
+        evidence=[*evidence, quote(*failures)],
+        fixes=[fix],
+        notes=["Reinstalling the driver does not help."],
+        severity="error" if failures or snapshot.hardware.of("nvidia") else "warning",
+    )
+
+
+_REBOOT_OR_DROP_COMPAT = (
+    "After a driver update, reboot. In a container, remove the cuda-compat folder from LD_LIBRARY_PATH and "
+    "/etc/ld.so.conf.d, so that the host's libcuda is used."
+)
+
+NVML_MISMATCH = Meaning(
+    "nvidia.nvml-mismatch",
+    [Signature("Driver/library version mismatch", "Failed to initialize NVML: Driver/library version mismatch")],
+    nvml_statuses=[18],
+)
+DRIVER_MISMATCH.fallback(
+    Fallback(
+        NVML_MISMATCH,
+        "the driver's libraries were updated, and the old kernel module is still loaded",
+        fix="Reboot.",
+        culprit=blame.NVIDIA_DRIVER,
+        trap="Try the reboot before removing any nvidia package or reinstalling torch.",
+    )
+)
+
+LIBCUDA_MISMATCH = Meaning(
+    "nvidia.libcuda-mismatch",
+    [
+        Signature(
+            "unsupported display driver / cuda driver combination",
+            "Error 803: system has unsupported display driver / cuda driver combination",
+        )
+    ],
+    cuinit_statuses=[803],
+)
+DRIVER_MISMATCH.fallback(
+    Fallback(
+        LIBCUDA_MISMATCH,
+        "libcuda and NVIDIA's kernel module are different versions",
+        fix=_REBOOT_OR_DROP_COMPAT,
+        culprit=blame.NVIDIA_DRIVER,
+        trap="Reinstalling torch does not help.",
+        others=["library-shadowed"],
+    )
+)
+
+NO_FORWARD_COMPATIBILITY = Meaning(
+    "nvidia.no-forward-compatibility",
+    [
+        Signature(
+            "forward compatibility was attempted on non supported HW",
+            "Error 804: forward compatibility was attempted on non supported HW",
+        )
+    ],
+    cuinit_statuses=[804],
+)
+DRIVER_MISMATCH.fallback(
+    Fallback(
+        NO_FORWARD_COMPATIBILITY,
+        "libcuda is newer than NVIDIA's kernel module, which only data-centre GPUs allow",
+        fix=_REBOOT_OR_DROP_COMPAT,
+        culprit=blame.NVIDIA_DRIVER,
+        trap="The GPU itself is supported.",
+        others=["driver-too-old", "library-shadowed"],
+    )
+)
+
+
+@DRIVER_MISMATCH.rule
+def compatibility_library_comes_first(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    library = snapshot.hardware.driver.library
+    failures = reported(snapshot, NVML_MISMATCH, LIBCUDA_MISMATCH, NO_FORWARD_COMPATIBILITY)
+    if failures and "compat" in library and (drop := entry_behind(snapshot, library)):
+        yield Diagnosis(
+            "a forward-compatibility libcuda hides the one that fits NVIDIA's kernel module",
+            explains=failures,
+            culprits=[blame.variable(drop.variable), blame.file(library)],
+            evidence=[f"{library} is found first", quote(*failures)],
+            fixes=[[drop]],
+            notes=["Updating the host's driver does not help."],
+        )
+
+
+@DRIVER_NOT_READY.rule
+def driver_hangs(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    if snapshot.hardware.driver.hung and snapshot.torch_build.backend == "cuda":
+        yield Diagnosis(
+            "the NVIDIA driver does not answer",
+            culprits=[blame.NVIDIA_DRIVER],
+            evidence=["a child process that asked it for its GPUs had to be stopped"],
+            fixes=[[Advice("Look for Xid errors in `dmesg`, and reboot.")]],
+        )
+
+
+FABRIC_NOT_READY = Meaning(
+    "nvidia.fabric-not-ready",
+    [Signature("system not yet initialized", "Error 802: system not yet initialized")],
+    cuinit_statuses=[802],
+)
+DRIVER_NOT_READY.fallback(
+    Fallback(
+        FABRIC_NOT_READY,
+        "the GPUs are waiting for Fabric Manager, which machines with NVSwitch need",
+        fix="Install the Fabric Manager of exactly the driver's version, and run "
+        "`sudo systemctl start nvidia-fabricmanager`.",
+        culprit=blame.system("nvidia-fabricmanager"),
+        trap="No earlier CUDA call is at fault, whatever the message suggests.",
+    )
+)
+
+_BAD_STATE = "the NVIDIA driver is in a bad state, as it often is after a suspend"
+_RELOAD_UVM = "Stop what uses the GPU and run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`, or reboot."
+
+CUDA_UNKNOWN_ERROR = Meaning(
+    "cuda.unknown-error",
+    [Signature("CUDA unknown error", "UserWarning: CUDA initialization: CUDA unknown error - this may be due to")],
+    cuinit_statuses=[999],
+)
+DRIVER_NOT_READY.fallback(
+    Fallback(CUDA_UNKNOWN_ERROR, _BAD_STATE, _RELOAD_UVM, blame.system("nvidia_uvm"), others=["gpu-hidden"])
+)
+
+CUDA_INIT_FAILED = Meaning(
+    "cuda.init-failed",
+    [
+        Signature(
+            "CUDA driver initialization failed",
+            "RuntimeError: CUDA driver initialization failed, you might not have a CUDA gpu.",
+        )
+    ],
+)
+DRIVER_NOT_READY.fallback(
+    Fallback(
+        CUDA_INIT_FAILED,
+        _BAD_STATE,
+        _RELOAD_UVM,
+        blame.system("nvidia_uvm"),
+        others=["gpu-hidden", "driver-mismatch", "driver-missing"],
+    )
+)
+
+GPU_LOST = Meaning(
+    "nvidia.gpu-lost",
+    [
+        Signature(
+            "Unable to determine the device handle",
+            "Unable to determine the device handle for GPU0000:01:00.0: Unknown Error",
+        )
+    ],
+    nvml_statuses=[15, 16],
+)
+DRIVER_NOT_READY.fallback(
+    Fallback(
+        GPU_LOST,
+        "the driver has lost contact with a GPU",
+        fix="Reboot, and look for Xid errors in `dmesg`: this is often power, heat or a failing card.",
+        culprit=blame.NVIDIA_DRIVER,
+    )
+)

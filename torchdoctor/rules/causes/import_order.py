@@ -1,0 +1,131 @@
+"""Each package works alone, and they fail in this order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import libraries
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths
+from torchdoctor.model.changes import Fix, ImportFirst
+from torchdoctor.model.failure import MissingLibrary
+from torchdoctor.model.grouping import grouped
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import blame, copies
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import listed, party, quote
+from torchdoctor.rules.trials import cured_by, imports_that_failed_late
+
+IMPORT_ORDER = Cause(
+    "import-order",
+    Tier.WRONG_COPY,
+    """Each package works alone, but what one import has loaded, or has not, breaks the next.
+
+    A process keeps the first library of each name. An extension finds torch's libraries only after `import torch`.
+    """,
+)
+
+
+@IMPORT_ORDER.rule
+def earlier_import_loads_old_library(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    late = [failure for failure in copies.with_better_copy(snapshot) if copies.was_loaded_earlier(snapshot, failure)]
+    for provider, failures in grouped(late, lambda failure: failure.provider).items():
+        first, library = failures[0], snapshot.library_at(provider)
+        earlier = first.provider_package or (copies.loaded_for(snapshot, library) if library else "")
+        reorder: Fix = [ImportFirst(first.imported or first.package, earlier or "the others")]
+        prefer = copies.prefer_spare(snapshot, first)
+        fixes = [reorder, prefer] if snapshot.host.system == "windows" else [prefer, reorder]
+        notes = []
+        if snapshot.interpreter.conda and snapshot.host.system == "linux":
+            notes.append("Do not put conda's whole lib folder on LD_LIBRARY_PATH: other libraries in it would win too.")
+        yield Diagnosis(
+            f"{earlier or 'an earlier import'} loads a {paths.basename(provider).partition('.so')[0]} "
+            f"that is too old for {party(first)}, which comes later",
+            explains=[*failures, *cured_by(snapshot, fixes[0])],
+            about=first.package,
+            culprits=[blame.file(provider), blame.package(first.package)],
+            evidence=copies.both_copies(first),
+            fixes=fixes,
+            notes=notes,
+        )
+
+
+@IMPORT_ORDER.rule
+def extension_before_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for failure in snapshot.failures_of(MissingLibrary):
+        if _misses_unloaded_torch(snapshot, failure):
+            name = failure.imported or failure.package or "the extension"
+            yield Diagnosis(
+                f"{name} was imported before torch, whose libraries it needs",
+                explains=[failure],
+                about=failure.package,
+                culprits=[blame.package(failure.package or name)],
+                evidence=[quote(failure)],
+                fixes=[[ImportFirst("torch", name)]],
+                notes=["Do not add torch/lib to the library path, or copy its files: that breaks at the next upgrade."],
+                others=["library-missing"],
+            )
+
+
+def _misses_unloaded_torch(snapshot: Snapshot, failure: MissingLibrary) -> bool:
+    if libraries.is_torch(failure.library):
+        may_be_installed = bool(failure.spare) or not snapshot.collected.files
+        return may_be_installed and failure.package != "torch"
+    # Windows names nothing when a self-built module is imported on its own.
+    names_nothing = not (failure.library or failure.package or failure.extension or failure.needer)
+    return names_nothing and not snapshot.collected.files
+
+
+@IMPORT_ORDER.rule
+def passes_when_imported_first(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for module in imports_that_failed_late(snapshot):
+        fix = [ImportFirst(module, snapshot.modules[0])]
+        if failures := cured_by(snapshot, fix):
+            earlier = snapshot.modules[: snapshot.modules.index(module)]
+            yield Diagnosis(
+                f"{module} fails when it is imported after {listed(earlier)}",
+                explains=failures,
+                about=failures[0].package,
+                culprits=[blame.package(name) for name in snapshot.modules],
+                evidence=[quote(*failures)],
+                fixes=[fix],
+            )
+
+
+NO_STATIC_TLS = Meaning(
+    "loader.no-static-tls",
+    [
+        Signature(
+            "cannot allocate memory in static TLS block",
+            "OSError: /env/torch/lib/libgomp.so.1: cannot allocate memory in static TLS block",
+            "(?P<library>LIB): cannot allocate memory in static TLS block",
+        )
+    ],
+)
+IMPORT_ORDER.fallback(
+    Fallback(
+        NO_STATIC_TLS,
+        "{library} was loaded too late to get the thread-local storage that it needs",
+        fix="Import the package that fails before all others, or name that library in LD_PRELOAD.",
+        culprit=blame.file("{library}"),
+    )
+)
+
+NO_TLS_SLOT = Meaning(
+    "loader.no-tls-slot",
+    [
+        Signature(
+            "cannot load any more object with static TLS",
+            "ImportError: dlopen: cannot load any more object with static TLS",
+        )
+    ],
+)
+IMPORT_ORDER.fallback(
+    Fallback(
+        NO_TLS_SLOT,
+        "too many libraries with thread-local storage were loaded before this one",
+        fix="Import torch before all other packages.",
+    )
+)

@@ -1,0 +1,194 @@
+"""A shared library is missing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchdoctor.knowledge import libraries
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths, variables
+from torchdoctor.model.changes import AddEntry, Advice, Change, ChooseTorch, ProvideLibrary, Reinstall, Satisfy
+from torchdoctor.model.failure import InitFailed, LoadFailure, MissingLibrary
+from torchdoctor.model.grouping import grouped
+from torchdoctor.model.names import canonical
+from torchdoctor.model.packages import Requirement
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import listed, needer, party, quote
+from torchdoctor.rules.queries import UnmetRequirement, is_installed, unmet_requirements
+
+LIBRARY_MISSING = Cause(
+    "library-missing",
+    Tier.ABSENT,
+    """A shared library that a binary needs is nowhere on the loader's search path.
+
+    It may belong to one of NVIDIA's wheels, to a conda package, to the system, or on Windows to the Visual C++ runtime.
+    """,
+)
+
+_NO_LOOSE_DLLS = "Do not copy single DLLs from download sites."
+
+
+class _Supply(NamedTuple):
+    """Where a library comes from, in words, and how to get it."""
+
+    source: str
+    fix: tuple[Change, ...]
+
+
+@LIBRARY_MISSING.rule
+def not_on_search_path(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    failures = [failure for failure in snapshot.failures_of(MissingLibrary) if not libraries.is_driver(failure.library)]
+    if not failures:
+        return
+    absent = [unmet for unmet in unmet_requirements(snapshot) if not unmet.installed]
+    for supply, group in grouped(failures, lambda failure: _supply(snapshot, failure, absent)).items():
+        yield _missing(snapshot, group, supply)
+
+
+def _missing(snapshot: Snapshot, failures: list[MissingLibrary], supply: _Supply) -> Diagnosis:
+    first, is_windows = failures[0], snapshot.host.system == "windows"
+    names = listed(paths.basename(failure.library) for failure in failures)
+    if is_windows:  # import tables spell a DLL in any case; on disk and in search results it is lower case
+        names = names.lower()
+    evidence = [supply.source, quote(*failures)]
+    if names and first.needer:
+        evidence.insert(0, f"{needer(first)} links it")
+    suppliers = [blame.package(change.requirement.name) for change in supply.fix if isinstance(change, Satisfy)]
+    files = [blame.file(failure.library or failure.provider or failure.needer) for failure in failures]
+    lack = f"{names}, which cannot be found" if names else "a DLL that cannot be found"
+    return Diagnosis(
+        f"{party(first)} needs {lack}",
+        explains=failures,
+        about=first.package,
+        culprits=[*suppliers, *files],
+        evidence=evidence,
+        fixes=[supply.fix],
+        notes=[_NO_LOOSE_DLLS] if is_windows else [],
+        details=[f"looked in {place}" for place in _places_searched(snapshot, first)],
+        confidence="confirmed" if names else "likely",
+        others=[] if names else ["install-corrupt"],
+    )
+
+
+def _places_searched(snapshot: Snapshot, failure: MissingLibrary) -> tuple[str, ...]:
+    name = paths.basename(failure.library)
+    return next((library.looked for library in snapshot.libraries if library.name == name and not library.path), ())
+
+
+def _supply(snapshot: Snapshot, failure: LoadFailure, absent: list[UnmetRequirement]) -> _Supply:
+    name = paths.basename(failure.subject) or _likeliest_dll(snapshot, failure)
+    for unmet in absent:
+        if libraries.is_wheel_of(canonical(unmet.requirement.name), name):
+            return _Supply(str(unmet), (Satisfy(unmet.requirement),))
+    if failure.spare:
+        add = AddEntry(variables.last_search_path(snapshot.host.system), paths.parent(failure.spare))
+        return _Supply(f"{failure.spare} is installed, but is not on its search path", (add,))
+    if known := libraries.system_library(name):
+        if known.torch_from and failure.package == "torch":
+            source = f"{name} is {known.what}; later torch releases do without it"
+            return _Supply(source, (ChooseTorch(at_least=known.torch_from),))
+        return _Supply(f"it is {'part of' if failure.subject else 'most often'} {known.what}", (ProvideLibrary(name),))
+    if libraries.nvidia_component(name):
+        return _from_nvidia(snapshot, name)
+    if own := [unmet for unmet in absent if unmet.requirer.name == failure.package]:
+        return _Supply(str(own[0]), tuple(Satisfy(unmet.requirement) for unmet in own))
+    return _Supply("", (ProvideLibrary(name),))
+
+
+def _likeliest_dll(snapshot: Snapshot, failure: LoadFailure) -> str:
+    """Windows does not say which DLL it misses."""
+    usual = "" if snapshot.collected.files else libraries.usually_missed_by(failure.needer)
+    return usual or libraries.VISUAL_CXX
+
+
+def _from_nvidia(snapshot: Snapshot, name: str) -> _Supply:
+    if snapshot.torch and snapshot.torch.conda_name:
+        package = "lib" + libraries.stem(name)
+        return _Supply(f"it comes with {package}", (Satisfy(Requirement(package, conda=True)),))
+    wheel = libraries.nvidia_wheel(name, snapshot.torch_build.runtime)
+    if not wheel:
+        advice = Advice("Install the NVIDIA wheel that torch requires for its CUDA version. `pip check` names it.")
+        return _Supply(f"it comes with one of NVIDIA's nvidia-{libraries.nvidia_component(name)} wheels", (advice,))
+    return _Supply(
+        f"it comes with {wheel}", (Reinstall(wheel) if snapshot.package(wheel) else Satisfy(Requirement(wheel)),)
+    )
+
+
+@LIBRARY_MISSING.rule
+def visual_cxx_runtime_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    failures = [failure for failure in snapshot.failures_of(InitFailed) if failure.old_runtime and not failure.spare]
+    if failures:
+        first = failures[0]
+        yield Diagnosis(
+            f"{party(first)} needs a newer Visual C++ runtime than the {first.old_runtime} in {first.provider}",
+            explains=failures,
+            about=first.package,
+            culprits=[blame.file(first.provider)],
+            evidence=[quote(*failures)],
+            fixes=[[ProvideLibrary(libraries.VISUAL_CXX)]],
+            notes=[_NO_LOOSE_DLLS],
+        )
+
+
+TORCH_PRELOAD_FAILED = Meaning(
+    "torch.preload-failed",
+    [
+        Signature(
+            "not found in the system path",
+            "ValueError: libcublas.so.*[0-9] not found in the system path ['/env/lib']",
+            r"(?P<library>lib\w{1,40}\.so)\S{0,12} not found in the system path",
+        )
+    ],
+    is_vague=True,
+)
+LIBRARY_MISSING.fallback(
+    Fallback(
+        TORCH_PRELOAD_FAILED,
+        "torch cannot find one of its CUDA libraries; {library} is the first that it missed",
+        fix="Install torch again with its dependencies, which brings the nvidia-* wheels.",
+        culprit=blame.file("{library}"),
+        confidence="possible",
+    )
+)
+
+BITSANDBYTES_SETUP_FAILED = Meaning(
+    "bitsandbytes.setup-failed",
+    [
+        Signature(
+            "CUDA Setup failed despite",
+            "RuntimeError: CUDA Setup failed despite GPU being available.",
+            implies={"package": "bitsandbytes"},
+        )
+    ],
+)
+LIBRARY_MISSING.fallback(
+    Fallback(
+        BITSANDBYTES_SETUP_FAILED,
+        "bitsandbytes found no CUDA runtime, or has no library for this CUDA version",
+        fix=Satisfy(Requirement("bitsandbytes", ">=0.45")),
+        culprit=blame.package("bitsandbytes"),
+        others=["cuda-version-mismatch"],
+        when=lambda snapshot: not is_installed(snapshot, "bitsandbytes", ">=0.45"),
+    )
+)
+
+DRIVER_PART_MISSING = Meaning(
+    "nvidia.driver-part-missing",
+    [Signature("Error 500: named symbol not found", "cudaGetDeviceCount(). Error 500: named symbol not found")],
+    cuinit_statuses=[500],
+)
+LIBRARY_MISSING.fallback(
+    Fallback(
+        DRIVER_PART_MISSING,
+        "a part of the driver was not passed into the container, as happens with an old container toolkit under WSL2",
+        fix="Update the NVIDIA Container Toolkit, or Docker Desktop.",
+        culprit=blame.system("nvidia-container-toolkit"),
+        trap="Changing the torch image does not help.",
+        others=["driver-mismatch"],
+    )
+)

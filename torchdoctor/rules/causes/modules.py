@@ -1,0 +1,203 @@
+"""Python finds the wrong module, or none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import companions, constraints
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths
+from torchdoctor.model.changes import Advice, Change, ChooseTorch, DropEntry, Fix, RenameFile, Satisfy
+from torchdoctor.model.failure import Failure, MissingModule, NotFound, Reported
+from torchdoctor.model.grouping import grouped
+from torchdoctor.model.names import canonical
+from torchdoctor.model.packages import Requirement, Shadow
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import quote
+from torchdoctor.rules.queries import UnmetRequirement, unmet_requirements
+from torchdoctor.rules.trials import cured_by
+
+MODULE_SHADOWED = Cause(
+    "module-shadowed",
+    Tier.HIDDEN_MODULE,
+    """A file or folder that comes earlier on sys.path hides torch, a package that it needs, or a standard module.
+
+    The usual ones are a script saved as torch.py or random.py, a source checkout in the current directory, and another
+    environment on PYTHONPATH.
+    """,
+)
+NOT_INSTALLED = Cause(
+    "not-installed",
+    Tier.ABSENT,
+    """torch, or a module that an import needs, is not installed for this Python.
+
+    Often it is installed for another one: `pip` belonged to a different Python, or a notebook's kernel is not the
+    environment that was set up.
+    """,
+)
+
+_FRAMES_THAT_COUNT = 6
+
+
+@MODULE_SHADOWED.rule
+def earlier_on_path(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    # The installed copies that one PYTHONPATH entry brings are one fault.
+    for shadows in grouped(snapshot.shadows, lambda shadow: shadow.entry if shadow.usable else shadow.path).values():
+        shadow = min(shadows, key=lambda shadow: (not _naming(snapshot, shadow), shadow.module != "torch"))
+        is_script = shadow.path.endswith(".py") and not shadow.usable
+        fix: Fix = [RenameFile(shadow.path)]
+        if shadow.variable and not is_script:
+            fix = [DropEntry(shadow.variable, shadow.entry)]
+        failures = _caused_by(snapshot, shadow, fix)
+        hides_torch = not shadow.usable and not shadow.standard and companions.is_torch_related(shadow.module)
+        if failures or (hides_torch and (is_script or snapshot.collected.only_files)):
+            yield _shadowed(snapshot, shadow, failures, fix, paths.basename(shadow.path) if is_script else shadow.path)
+
+
+def _caused_by(snapshot: Snapshot, shadow: Shadow, fix: Fix) -> list[Failure]:
+    named = [] if shadow.usable else _naming(snapshot, shadow)
+    # Leaving out a folder cures all of its files at once, so that is held only against the ones that the error names.
+    if not named and any(_naming(snapshot, other) for other in snapshot.shadows if not other.usable):
+        return []
+    return [*named, *cured_by(snapshot, fix)]
+
+
+def _naming(snapshot: Snapshot, shadow: Shadow) -> list[Failure]:
+    """The failures that name the shadow's file or its module."""
+    named = []
+    for failure in snapshot.failures:
+        files = (*failure.frames[-_FRAMES_THAT_COUNT:], failure.provider, failure.needer)
+        if _module_named_by(failure) == shadow.module or any(paths.is_within(path, shadow.path) for path in files):
+            named.append(failure)
+    return named
+
+
+def _module_named_by(failure: Failure) -> str:
+    if isinstance(failure, Reported):
+        return failure.values.get("module", "")
+    return failure.top_module if isinstance(failure, NotFound) else ""
+
+
+def _shadowed(snapshot: Snapshot, shadow: Shadow, failures: list[Failure], fix: Fix, name: str) -> Diagnosis:
+    if snapshot.collected.files and not shadow.hidden:
+        hidden = shadow.module
+    elif shadow.standard:
+        hidden = f"Python's own {shadow.module} module"
+    else:
+        hidden = f"the installed {shadow.module}"
+    evidence = [f"`import {shadow.module}` finds {shadow.path}"]
+    if shadow.variable:
+        evidence[0] += f", through {shadow.variable}"
+    if shadow.hidden:
+        evidence.append(f"the real one is {shadow.hidden}")
+    return Diagnosis(
+        f"{name} hides {hidden}",
+        explains=failures,
+        about=shadow.module,
+        culprits=[blame.file(shadow.path), blame.variable(shadow.variable)],
+        evidence=[*evidence, quote(*failures)],
+        fixes=[fix],
+        notes=["Reinstalling does not help: the installed files are not the ones being read."],
+    )
+
+
+NOT_A_PACKAGE = Meaning(
+    "python.not-a-package",
+    [
+        Signature(
+            "is not a package",
+            "ModuleNotFoundError: No module named 'torch.nn'; 'torch' is not a package",
+            r"No module named '(?P<module>torch\w*)\.[\w.]+'; '\w+' is not a package",
+        )
+    ],
+)
+MODULE_SHADOWED.fallback(
+    Fallback(
+        NOT_A_PACKAGE,
+        "a file named {module}.py hides the real {module}",
+        fix="Rename your {module}.py.",
+        culprit=blame.file("{module}.py"),
+    )
+)
+
+
+@NOT_INSTALLED.rule
+def module_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    missing = [failure for failure in snapshot.failures_of(MissingModule) if not _has_provider(snapshot, failure)]
+    by_module = grouped(missing, lambda failure: failure.top_module)
+    if snapshot.collected.files and not snapshot.torch and _asks_only_about_torch(snapshot):
+        by_module.setdefault("torch", [])
+    for module, failures in by_module.items():
+        yield _absent(snapshot, module, failures)
+
+
+def _has_provider(snapshot: Snapshot, failure: MissingModule) -> bool:
+    """Whether the distribution is there, or once had the module, so that its version is the question."""
+    top = failure.top_module
+    name = companions.distribution_for(top)
+    if constraints.last_with(top):
+        return True
+    if snapshot.collected.files:
+        return snapshot.package(top) is not None or snapshot.package(name) is not None
+    return failure.module != top or name == failure.package
+
+
+def _asks_only_about_torch(snapshot: Snapshot) -> bool:
+    has_users_error = any(failure.source == "exception" for failure in snapshot.failures)
+    return not (snapshot.modules or snapshot.shadows or snapshot.own_error or snapshot.unknown_error or has_users_error)
+
+
+def _absent(snapshot: Snapshot, module: str, failures: list[MissingModule]) -> Diagnosis:
+    name, interpreter = companions.distribution_for(module), snapshot.interpreter
+    declared = _declared(snapshot, name)
+    requirer = next((failure.package for failure in failures if failure.package), "")
+    where = "this notebook's kernel" if interpreter.notebook else "this Python"
+    summary = f"{name} is not installed for {where}"
+    if requirer and module != "torch":
+        summary += f", and {requirer} needs it"
+    evidence = []
+    if snapshot.collected.files:
+        evidence.append(f"{interpreter.executable} has no {module} on its sys.path")
+    if declared:
+        evidence.append(str(declared))
+    fixes: list[Fix] = [[_install(module, name, declared)]]
+    if module == "torch" and snapshot.other_pythons:
+        evidence += [f"{python} does have torch" for python in snapshot.other_pythons[:2]]
+        fixes.append([_use_other_python(snapshot, snapshot.other_pythons[0])])
+    return Diagnosis(
+        summary,
+        explains=failures,
+        about=requirer,
+        culprits=[blame.package(name)],
+        evidence=[*evidence, quote(*failures)],
+        fixes=fixes,
+    )
+
+
+def _declared(snapshot: Snapshot, name: str) -> UnmetRequirement | None:
+    absent = (unmet for unmet in unmet_requirements(snapshot) if not unmet.installed)
+    return next((unmet for unmet in absent if canonical(unmet.requirement.name) == canonical(name)), None)
+
+
+def _install(module: str, name: str, declared: UnmetRequirement | None) -> Change:
+    if module == "torch":
+        return ChooseTorch()
+    if declared:
+        return Satisfy(declared.requirement)
+    if companions.is_known_distribution(name):
+        return Satisfy(Requirement(name))
+    # A guessed name could be a stranger's package.
+    return Advice(
+        f"Install the distribution that provides the module {module}; its name is often, not always, {name}. "
+        "If the module is your own, put its folder on PYTHONPATH."
+    )
+
+
+def _use_other_python(snapshot: Snapshot, python: str) -> Advice:
+    if snapshot.interpreter.notebook:
+        return Advice(f"Choose the kernel of {python}; `-m ipykernel install --user` registers it.")
+    return Advice(f"Run your program with {python}, or activate its environment.")

@@ -1,0 +1,147 @@
+"""The system's C library, C++ runtime or macOS is older than a binary needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import constraints
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths
+from torchdoctor.model.changes import AddEntry, Advice, Change, ChooseTorch, Rebuild, Satisfy
+from torchdoctor.model.failure import LoadFailure, MissingSymbolVersion, NeedsNewerMacos
+from torchdoctor.model.grouping import grouped
+from torchdoctor.model.names import numbers
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import needer, party, quote
+from torchdoctor.rules.trials import cured_by, entry_behind
+
+GLIBC_TOO_OLD = Cause(
+    "glibc-too-old",
+    Tier.OLD_SYSTEM,
+    """A binary was built on a newer Linux than this one, and needs a newer glibc.
+
+    glibc cannot safely be upgraded on its own. PyPI's torch needs 2.28 from 2.7 on, which rules out CentOS 7.
+    """,
+)
+OS_TOO_OLD = Cause(
+    "os-too-old",
+    Tier.OLD_SYSTEM,
+    "This macOS is older than a wheel, or the MPS backend, needs. torch's wheels need macOS 14 from 2.12 on.",
+)
+LIBSTDCXX_TOO_OLD = Cause(
+    "libstdcxx-too-old",
+    Tier.WRONG_COPY,
+    """The C++ runtime that gets loaded is older than a binary needs (GLIBCXX_ or CXXABI_ "not found").
+
+    It may be the system's, an old conda's, or one that a variable puts first.
+    """,
+)
+
+
+@GLIBC_TOO_OLD.rule
+def needs_newer_glibc(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    # A library that only a variable brought in is the variable's fault.
+    missing = [failure for failure in _missing(snapshot, "GLIBC_") if not entry_behind(snapshot, failure.needer)]
+    for package, failures in grouped(missing, lambda failure: failure.package).items():
+        worst = max(failures, key=lambda failure: numbers(failure.version))
+        here = snapshot.host.libc_version or worst.newest.removeprefix("GLIBC_")
+        alike = [failure for failure in _missing(snapshot, "") if package and failure.package == package]
+        yield Diagnosis(
+            f"{party(worst)} needs glibc {worst.version.removeprefix('GLIBC_')}, "
+            f"and this system has {here or 'an older one'}",
+            explains=[*failures, *alike],
+            about=package,
+            culprits=[blame.package(package) if package else blame.file(worst.needer), blame.system("glibc")],
+            evidence=[f"{needer(worst)} was linked against {worst.version}", quote(*failures)],
+            fixes=[
+                [_build_for_this_system(package)],
+                [Advice("Run in a container with a newer Linux (Docker, Apptainer).")],
+            ],
+            notes=["Do not upgrade glibc itself, or put another on LD_LIBRARY_PATH: that breaks every program."],
+        )
+
+
+@LIBSTDCXX_TOO_OLD.rule
+def needs_newer_libstdcxx(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    missing = _missing(snapshot, "GLIBCXX_", "CXXABI_", "GCC_")
+    for provider, failures in grouped(missing, lambda failure: failure.provider).items():
+        first, drop = failures[0], entry_behind(snapshot, provider)
+        fix = [drop or _newer_libstdcxx(snapshot, first)]
+        evidence = [f"{needer(first)} needs {first.version}"]
+        if first.newest:
+            evidence.append(f"{provider} goes up to {first.newest}")
+        if first.spare:
+            evidence.append(f"{first.spare} would do, and is not reached")
+        variable = drop.variable if drop else ""
+        how = f"{variable} puts first" if variable else "this process gets"
+        yield Diagnosis(
+            f"{how} a libstdc++ that is too old for {party(first)}",
+            explains=[*failures, *cured_by(snapshot, fix)],
+            about=first.package,
+            culprits=[blame.variable(variable), blame.file(provider)],
+            evidence=[*evidence, quote(*failures)],
+            fixes=[fix],
+            others=["library-shadowed", "import-order"],
+        )
+
+
+def _newer_libstdcxx(snapshot: Snapshot, failure: MissingSymbolVersion) -> Change:
+    if failure.spare:
+        return AddEntry("LD_PRELOAD", failure.spare)
+    if _is_condas(snapshot, failure):
+        return Satisfy(constraints.libstdcxx_with(failure.version))
+    return _build_for_this_system(failure.package)
+
+
+def _is_condas(snapshot: Snapshot, failure: MissingSymbolVersion) -> bool:
+    if owner := snapshot.package(failure.provider_package):
+        return bool(owner.conda_name)
+    # Only conda puts a libstdc++ into an environment's own lib folder, which its python reaches as bin/../lib.
+    prefix, through_python, _ = failure.provider.partition("/bin/../lib/")
+    if not through_python:
+        prefix = "/".join(paths.parts(snapshot.interpreter.site)[:-3])
+    return prefix not in ("", "/usr", "/usr/local") and paths.is_within(failure.provider, prefix)
+
+
+@OS_TOO_OLD.rule
+def needs_newer_macos(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for package, failures in grouped(snapshot.failures_of(NeedsNewerMacos), lambda failure: failure.package).items():
+        first = failures[0]
+        alike = [failure for failure in snapshot.failures_of(LoadFailure) if package and failure.package == package]
+        yield Diagnosis(
+            f"{party(first)} needs macOS {first.version}, and this is {snapshot.host.os_version or 'an older one'}",
+            explains=[*failures, *alike],
+            about=package,
+            culprits=[blame.package(package), blame.system("macOS")],
+            evidence=[f"{needer(first)} was built for macOS {first.version}", quote(*failures)],
+            fixes=[[_build_for_this_system(package)], [Advice("Update macOS.")]],
+        )
+
+
+MPS_NEEDS_NEWER_MACOS = Meaning(
+    "mps.macos-too-old",
+    [Signature("The MPS backend is supported on", "RuntimeError: The MPS backend is supported on MacOS 12.3+.")],
+)
+OS_TOO_OLD.fallback(
+    Fallback(
+        MPS_NEEDS_NEWER_MACOS,
+        "this macOS is too old for the MPS backend of this torch",
+        fix="Update macOS, or use the CPU.",
+        culprit=blame.system("macOS"),
+        trap="The version that the message names may be out of date; recent torch needs macOS 14.",
+    )
+)
+
+
+def _missing(snapshot: Snapshot, *families: str) -> list[MissingSymbolVersion]:
+    return [failure for failure in snapshot.failures_of(MissingSymbolVersion) if failure.version.startswith(families)]
+
+
+def _build_for_this_system(package: str) -> Change:
+    if not package:
+        return Advice("Compile it on this machine, or take a build for an older system.")
+    return ChooseTorch() if package == "torch" else Rebuild(package)

@@ -1,0 +1,232 @@
+"""Packages whose versions do not go together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from torchdoctor.knowledge import companions, constraints, libraries
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.model import paths
+from torchdoctor.model.changes import Advice, Fix, MatchTorch, Satisfy, Upgrade
+from torchdoctor.model.failure import (
+    Failure,
+    LoadFailure,
+    MissingLibrary,
+    MissingSymbol,
+    MissingSymbolVersion,
+    NotFound,
+    PythonFailure,
+    Reported,
+)
+from torchdoctor.model.grouping import distinct, grouped
+from torchdoctor.model.names import canonical, series
+from torchdoctor.model.packages import Package, Requirement
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.native import symbols
+from torchdoctor.rules import blame
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import quote
+from torchdoctor.rules.queries import UnmetRequirement, is_installed, is_vague, unmet_requirements
+
+VERSION_CONFLICT = Cause(
+    "version-conflict",
+    Tier.VERSIONS,
+    """A package needs a name, symbol or library that the installed version of another does not have.
+
+    Sometimes a declared requirement is unmet, because a later install changed a shared dependency. Sometimes every
+    requirement is met, and the provider has dropped the name. An unmet requirement that breaks nothing is a note.
+    """,
+)
+
+
+@dataclass(frozen=True)
+class _Conflict:
+    user: Package
+    provider: Package
+    failure: Failure  # the most telling one
+    declared: list[UnmetRequirement]  # the requirements that the provider does not meet
+
+
+@VERSION_CONFLICT.rule
+def provider_lacks_what_is_needed(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    if not snapshot.failures:
+        return
+    unmet = _wrong_versions(snapshot)
+    for provider, failures in grouped(snapshot.failures, lambda failure: _provider(snapshot, failure, unmet)).items():
+        if provider:
+            conflict = _conflict(snapshot, provider, failures, [one for one in unmet if one.installed is provider])
+            yield _diagnosis(snapshot, conflict, failures)
+
+
+@VERSION_CONFLICT.rule
+def unmet_and_harmless(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    if snapshot.failures:
+        return
+    if unmet := [one for one in _wrong_versions(snapshot) if one.requirer.build]:
+        summary = str(unmet[0])
+        if len(unmet) > 1:
+            summary += f" (and {len(unmet) - 1} more)"
+        culprits = [blame.package(one.requirement.name) for one in unmet]
+        yield Diagnosis(summary, culprits=culprits, details=list(map(str, unmet)), severity="note")
+
+
+def _wrong_versions(snapshot: Snapshot) -> list[UnmetRequirement]:
+    return [unmet for unmet in unmet_requirements(snapshot) if unmet.installed]
+
+
+def _provider(snapshot: Snapshot, failure: Failure, unmet: list[UnmetRequirement]) -> Package | None:
+    """The other package whose version is at fault, if one is."""
+    provider = _named_provider(snapshot, failure, unmet)
+    if provider and provider.key != canonical(failure.package):
+        return provider
+    if is_vague(failure) or isinstance(failure, PythonFailure):
+        on_stack = {canonical(name) for name in (failure.package, *failure.stack)}
+        for requirer, _, installed in unmet:
+            if installed and {requirer.key, installed.key} <= on_stack:
+                return installed
+    return None
+
+
+def _named_provider(snapshot: Snapshot, failure: Failure, unmet: list[UnmetRequirement]) -> Package | None:
+    tabled = constraints.last_with(failure.subject)
+    if isinstance(failure, NotFound):
+        name = tabled.name if tabled else failure.provider_package or failure.top_module
+        is_unlisted = not snapshot.collected.files and not paths.looks_standard(failure.provider)
+        return snapshot.package(name) or (Package(companions.distribution_for(name)) if is_unlisted else None)
+    if isinstance(failure, (MissingSymbol, MissingSymbolVersion)) and not failure.spare:
+        if provider := snapshot.package(failure.provider_package):
+            return provider
+        if tabled:
+            return snapshot.package(tabled.name) or Package(tabled.name)
+        library = libraries.library_of_symbol(failure.subject)
+        if not snapshot.collected.files and libraries.is_often_too_old(library):
+            wheel = libraries.nvidia_wheel(library, snapshot.torch_build.runtime)
+            return Package(wheel or f"nvidia-{libraries.nvidia_component(library)}")
+    if isinstance(failure, MissingLibrary):
+        wrong = (one.installed for one in unmet if one.installed)
+        return next((package for package in wrong if libraries.is_wheel_of(package.key, failure.library)), None)
+    return None
+
+
+def _conflict(
+    snapshot: Snapshot, provider: Package, failures: list[Failure], unmet: list[UnmetRequirement]
+) -> _Conflict:
+    failure = min(failures, key=lambda failure: (is_vague(failure), not failure.observed))
+    involved = {canonical(name) for other in failures for name in (other.package, *other.stack)}
+    declared = [one for one in unmet if one.requirer.key in involved] or unmet
+    user = snapshot.package(failure.package)
+    if declared and (user is None or user.role == "runtime"):  # a runtime wheel is only there for torch
+        user = declared[0].requirer
+    return _Conflict(user or Package(failure.package or "the program"), provider, failure, declared)
+
+
+def _diagnosis(snapshot: Snapshot, conflict: _Conflict, failures: list[Failure]) -> Diagnosis:
+    user, provider, failure = conflict.user, conflict.provider, conflict.failure
+    wanted = "" if isinstance(failure, Reported) else symbols.demangle(failure.subject)
+    lack = f"needs {wanted}, which {provider} does not have" if wanted else f"does not work with {provider}"
+    culprits = [blame.package(provider.name)]
+    if failure.package:
+        culprits.append(blame.package(user.name))
+    notes = []
+    if isinstance(failure, PythonFailure) and not conflict.declared:
+        notes.append("Editing the import inside site-packages only hides this until the next missing name.")
+    known_fixes = _known_fixes(snapshot, conflict)
+    return Diagnosis(
+        f"{user} {lack}",
+        explains=failures,
+        about=user.name,
+        culprits=culprits,
+        evidence=[*map(str, conflict.declared[:2]), quote(failure)],
+        fixes=known_fixes or _guessed_fixes(snapshot, conflict),
+        notes=notes,
+        confidence="confirmed" if known_fixes else "likely",
+        others=["library-shadowed", "install-corrupt"] if isinstance(failure, LoadFailure) else [],
+    )
+
+
+def _known_fixes(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
+    """Those that a table or a declared requirement backs."""
+    user, provider, declared = conflict.user, conflict.provider, conflict.declared
+    is_other_series = bool(user.version) and series(user.version) != series(provider.version)
+    if is_other_series and constraints.are_released_together(user.name, provider.name):
+        return [[Satisfy(Requirement(provider.name, f"=={series(user.version)}.*"))]]
+    known = companions.companion(user.name)
+    if provider.role == "torch" and (declared or (known and known.for_torch)):
+        return [[MatchTorch(user.name)]]
+    if declared:
+        clauses = distinct(clause for one in declared for clause in one.requirement.specifier.split(","))
+        return [[Satisfy(replace(declared[0].requirement, specifier=",".join(clauses)))]]
+    tabled = constraints.last_with(conflict.failure.subject)
+    if not tabled or (provider.version and satisfies(provider.version, tabled.specifier)):
+        return []
+    is_condas = snapshot.interpreter.conda and isinstance(conflict.failure, LoadFailure)
+    hold_back: Fix = [Satisfy(replace(tabled, conda=is_condas))]
+    if companions.moves_with_torch(provider.name):  # holding it back would take torch back too
+        return [*_upgrade_user(conflict), hold_back]
+    return [hold_back, *_upgrade_user(conflict)]
+
+
+def _guessed_fixes(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
+    user, provider = conflict.user, conflict.provider
+    if provider.role == "runtime" and not snapshot.collected.files:
+        text = (
+            f"Remove any wheel of {provider.name} for another CUDA, which shares its files. Then install the version "
+            "that torch requires, which this names:"
+        )
+        return [[Advice(text, ("python", "-m", "pip", "check"))]]
+    upgrades = _upgrade_user(conflict)
+    if not upgrades or isinstance(conflict.failure, LoadFailure) or constraints.only_adds_names(provider.name):
+        return [[Upgrade(provider.name)]]
+    # With every requirement met, the provider has most likely moved on.
+    older = Advice(f"If {user.name} has no newer release, install the {provider.name} that was current with it.")
+    return [*upgrades, [older]]
+
+
+def _upgrade_user(conflict: _Conflict) -> list[Fix]:
+    is_movable = bool(conflict.failure.package) and conflict.user.role != "torch"
+    return [[Upgrade(conflict.user.name)]] if is_movable else []
+
+
+STATES_REQUIREMENT = Meaning(
+    "package.states-requirement",
+    [
+        Signature(
+            "is required for a normal functioning",
+            "ImportError: tokenizers>=0.14,<0.15 is required for a normal functioning of this module",
+            r"(?<![\w.-])(?P<required>[\w.-]{1,100})(?P<specifier>[<>=!][\w.,<>=!]{1,100}) "
+            "is required for a normal functioning of this module",
+        )
+    ],
+)
+VERSION_CONFLICT.fallback(
+    Fallback(
+        STATES_REQUIREMENT,
+        "{package} needs {required}{specifier}, and another version is installed",
+        fix=lambda failure: Satisfy(Requirement(failure.values["required"], failure.values["specifier"])),
+        culprit=blame.package("{required}"),
+    )
+)
+
+OLD_PROTOBUF_CODE = Meaning(
+    "protobuf.old-generated-code",
+    [
+        Signature(
+            "Descriptors cannot",
+            "TypeError: Descriptors cannot be created directly.",
+            "Descriptors cannot (?:not )?be created directly",
+        )
+    ],
+)
+VERSION_CONFLICT.fallback(
+    Fallback(
+        OLD_PROTOBUF_CODE,
+        "{package} was generated for protobuf 3, and a newer one is installed",
+        fix=Satisfy(Requirement("protobuf", "<3.21")),
+        culprit=blame.package("protobuf"),
+        when=lambda snapshot: not is_installed(snapshot, "protobuf", "<3.21"),
+    )
+)

@@ -1,0 +1,183 @@
+"""A good copy of a library is installed, and the process gets another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torchdoctor.knowledge import constraints, libraries
+from torchdoctor.knowledge.signature import Signature
+from torchdoctor.model import paths, variables
+from torchdoctor.model.changes import Advice, Change, DropEntry, ProvideLibrary
+from torchdoctor.model.failure import Failure, InitFailed, LoadFailure, MissingSymbol, MissingSymbolVersion
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.native import symbols
+from torchdoctor.rules import blame, copies
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.phrases import listed, party, quote
+from torchdoctor.rules.queries import may_be_set
+from torchdoctor.rules.trials import cured_by, entry_behind, suspect_entries
+
+LIBRARY_SHADOWED = Cause(
+    "library-shadowed",
+    Tier.WRONG_COPY,
+    """A good copy of a library is installed, and another one is found first.
+
+    LD_LIBRARY_PATH outranks the search path of most wheels, so a CUDA toolkit, an HPC module or another environment
+    on it replaces the libraries that torch was built with.
+    """,
+)
+
+
+@LIBRARY_SHADOWED.rule
+def variable_puts_other_copy_first(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    proven_first = sorted(suspect_entries(snapshot), key=lambda drops: not cured_by(snapshot, drops))
+    for drops in proven_first:
+        one_is_enough = len(drops) > 1 and any(cured_by(snapshot, [drop]) for drop in drops)
+        if one_is_enough or drops[0].variable == "PYTHONPATH":
+            continue
+        shown_by_files = [
+            failure
+            for failure in copies.with_better_copy(snapshot)
+            if [entry_behind(snapshot, failure.provider)] == drops
+        ]
+        if failures := [*shown_by_files, *cured_by(snapshot, drops)]:
+            yield _by_variable(snapshot, drops, failures)
+
+
+def _by_variable(snapshot: Snapshot, drops: list[DropEntry], failures: list[Failure]) -> Diagnosis:
+    variable, first = drops[0].variable, failures[0]
+    winners = [library for library in snapshot.libraries if DropEntry(library.variable, library.entry) in drops]
+    named = {path for failure in failures for path in (failure.provider, failure.needer)}
+    shown = (
+        [library for library in winners if library.path in named]
+        or [library for library in winners if library.losers]
+        or winners
+    )
+    evidence = [
+        f"the entry {listed(drop.entry or '(empty: the current directory)' for drop in drops)} is searched first"
+    ]
+    if shown and shown[0].losers:
+        evidence.append(f"{shown[0].name} should come from {paths.short(shown[0].losers[0])}")
+    notes = []
+    if module := _hpc_module_behind(snapshot, drops):
+        notes.append(f"That entry comes from the module {module}: `module unload {module}` also removes it.")
+    return Diagnosis(
+        f"{variable} makes {first.step or first.package or 'the import'} "
+        f"load the wrong {listed((library.name for library in shown), most=2) or 'library'}",
+        explains=failures,
+        about=first.package,
+        culprits=[blame.variable(variable), *(blame.file(library.path) for library in shown[:3])],
+        evidence=[*evidence, quote(*failures)],
+        fixes=[drops],
+        notes=notes,
+        details=[
+            f"{library.name}: {library.path} wins over {listed(library.losers) or 'no other copy'}"
+            for library in winners
+        ],
+    )
+
+
+def _hpc_module_behind(snapshot: Snapshot, drops: list[DropEntry]) -> str:
+    for module in filter(None, snapshot.variables.get("LOADEDMODULES", "").split(":")):
+        if any(module.lower() in drop.entry.lower() for drop in drops):
+            return module
+    return ""
+
+
+@LIBRARY_SHADOWED.rule
+def search_path_finds_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for failure in copies.with_better_copy(snapshot):
+        if not entry_behind(snapshot, failure.provider) and not copies.was_loaded_earlier(snapshot, failure):
+            yield Diagnosis(
+                f"{party(failure)} gets the wrong {paths.basename(failure.provider)}",
+                explains=[failure],
+                about=failure.package,
+                culprits=[blame.file(failure.provider)],
+                evidence=copies.both_copies(failure),
+                fixes=[copies.prefer_spare(snapshot, failure)],
+            )
+
+
+@LIBRARY_SHADOWED.rule
+def error_suggests_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    """The libraries of one wheel agree with each other. If one lacks what another needs, it is not the wheel's."""
+    if snapshot.collected.files:  # they would have shown the other copy
+        return
+    for failure in snapshot.failures_of(LoadFailure):
+        if isinstance(failure, InitFailed) and snapshot.host.system == "windows":
+            yield _picked_up(snapshot, failure, "an old Visual C++ runtime", ProvideLibrary(libraries.VISUAL_CXX))
+        elif _is_gap_between_libraries(failure):
+            folder = "" if paths.split_site(failure.provider)[0] else paths.parent(failure.provider)
+            search_path = variables.first_search_path(snapshot.host.system)
+            advice = Advice(f"Remove {folder or 'other CUDA toolkits and environments'} from {search_path}.")
+            yield _picked_up(
+                snapshot, failure, f"another copy of {_lacking(failure) or 'one of its libraries'}", advice
+            )
+
+
+def _is_gap_between_libraries(failure: LoadFailure) -> bool:
+    if not isinstance(failure, (MissingSymbol, MissingSymbolVersion)) or symbols.is_python(failure.subject):
+        return False
+    library = _lacking(failure)
+    # These are more often the right package at the wrong version.
+    if failure.provider_package or constraints.last_with(failure.subject) or libraries.is_often_too_old(library):
+        return False
+    return bool(library) or failure.package == "torch"
+
+
+def _lacking(failure: LoadFailure) -> str:
+    return paths.basename(failure.provider) or libraries.library_of_symbol(failure.subject)
+
+
+def _picked_up(snapshot: Snapshot, failure: LoadFailure, what: str, change: Change) -> Diagnosis:
+    fix, others = [change], ["version-conflict", "install-corrupt"]
+    if snapshot.host.system == "windows":
+        fix.append(Advice("If it still fails, import torch first: packages such as PyQt carry old DLLs of their own."))
+        others = ["import-order", "library-missing"]
+    return Diagnosis(
+        f"{party(failure)} has picked up {what}",
+        explains=[failure],
+        about=failure.package,
+        culprits=[blame.file(failure.provider or failure.needer)],
+        evidence=[quote(failure)],
+        fixes=[fix],
+        others=others,
+    )
+
+
+OTHER_CUDNN = Meaning(
+    "cudnn.other-version",
+    [
+        Signature(
+            "cuDNN version incompatibility",
+            "RuntimeError: cuDNN version incompatibility: PyTorch was compiled against (9, 1, 0)",
+        ),
+        Signature(
+            "CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
+            "RuntimeError: cuDNN error: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
+        ),
+    ],
+)
+LIBRARY_SHADOWED.fallback(
+    Fallback(
+        OTHER_CUDNN,
+        "another cuDNN is found before the one that came with torch",
+        fix="Remove the folder that holds the other libcudnn from LD_LIBRARY_PATH (on a cluster, unload its module).",
+        culprit=blame.variable("LD_LIBRARY_PATH"),
+        trap="Installing yet another cuDNN does not help: torch brings its own.",
+        others=["version-conflict"],
+        when=lambda snapshot: may_be_set(snapshot, "LD_LIBRARY_PATH"),
+    )
+)
+LIBRARY_SHADOWED.fallback(
+    Fallback(
+        OTHER_CUDNN,
+        "the cuDNN that gets loaded is not the one that torch was built with",
+        fix="See where each libcudnn comes from with `torchdoctor libs -v`, and remove the one that is not torch's.",
+        culprit=blame.file("libcudnn"),
+        others=["version-conflict"],
+        when=lambda snapshot: not may_be_set(snapshot, "LD_LIBRARY_PATH"),
+    )
+)

@@ -1,0 +1,51 @@
+"""What the rules share about a process that has loaded the wrong one of two copies of a library."""
+
+from __future__ import annotations
+
+from torchdoctor.model import paths
+from torchdoctor.model.changes import AddEntry, Advice, Fix
+from torchdoctor.model.failure import InitFailed, LoadFailure
+from torchdoctor.model.libraries import Library
+from torchdoctor.model.names import canonical
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.native import symbols
+from torchdoctor.rules.phrases import quote
+from torchdoctor.rules.trials import entry_behind
+
+
+def with_better_copy(snapshot: Snapshot) -> list[LoadFailure]:
+    """The failures in which one copy of a library was loaded, and another would have served."""
+    return [failure for failure in snapshot.failures_of(LoadFailure) if failure.spare and failure.provider]
+
+
+def was_loaded_earlier(snapshot: Snapshot, failure: LoadFailure) -> bool:
+    """Whether the provider was brought in for another package, so that the failing one never got to search."""
+    library = snapshot.library_at(failure.provider)
+    if not library or entry_behind(snapshot, failure.provider):
+        return False
+    is_own = library.needed_by == failure.needer or canonical(loaded_for(snapshot, library)) == canonical(
+        failure.package
+    )
+    return library.via == "loaded" or not is_own
+
+
+def loaded_for(snapshot: Snapshot, library: Library) -> str:
+    """The package whose binary first needed the library."""
+    first_needer = snapshot.library_at(library.needed_by)
+    if first_needer and first_needer.owner:
+        return first_needer.owner
+    return paths.split_site(library.needed_by)[1]
+
+
+def both_copies(failure: LoadFailure) -> list[str]:
+    if isinstance(failure, InitFailed):
+        flaw = f"is only version {failure.old_runtime}"
+    else:
+        flaw = f"lacks {symbols.demangle(failure.subject)}"
+    return [f"{failure.provider} is loaded, and {flaw}", f"{failure.spare} would do", quote(failure)]
+
+
+def prefer_spare(snapshot: Snapshot, failure: LoadFailure) -> Fix:
+    if snapshot.host.system == "linux" and " " not in failure.spare:  # LD_PRELOAD cannot hold a space
+        return [AddEntry("LD_PRELOAD", failure.spare)]
+    return [Advice(f"Update or remove what installed {failure.provider}, so that {failure.spare} is used.")]

@@ -1,0 +1,196 @@
+"""The one place that picks among diagnoses, so that one fault is one finding and independent faults all stay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from torchdoctor.knowledge import companions, devices
+from torchdoctor.model.changes import Obstacle
+from torchdoctor.model.failure import Crash, Failure
+from torchdoctor.model.names import canonical
+from torchdoctor.model.request import Policy
+from torchdoctor.model.snapshot import Snapshot, Unchecked
+from torchdoctor.rules import driver_answers
+from torchdoctor.rules.cause import CAUSES, RULES, Rule, Tier
+from torchdoctor.rules.causes import gpu_unused, toolchain
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.queries import is_vague
+
+_SEVERITIES = ("error", "warning", "note")
+_CONFIDENCES = ("confirmed", "likely", "possible")
+
+
+@dataclass(frozen=True)
+class Selection:
+    roots: list[Diagnosis]  # most important first
+    unchecked: list[Unchecked]  # the rules that raised
+
+    @property
+    def alarms(self) -> list[Diagnosis]:
+        return [root for root in self.roots if root.severity != "note"]
+
+    @property
+    def errors(self) -> list[Diagnosis]:
+        return [root for root in self.roots if root.severity == "error"]
+
+
+class _Candidate(NamedTuple):
+    rule: Rule
+    diagnosis: Diagnosis
+
+
+def select(snapshot: Snapshot, policy: Policy | None = None) -> Selection:
+    policy = policy or Policy()
+    snapshot = _with_relevant_failures(snapshot)
+    candidates, unchecked = _run_rules(snapshot)
+    roots = [_tempered(snapshot, root) for root in _pick(snapshot, sorted(candidates, key=_rank))]
+    if policy.require_gpu:
+        roots = list(_requiring_gpu(snapshot, roots))
+    roots = sorted((root for root in roots if root.code not in policy.ignore), key=_importance)
+    if any(root.severity == "error" for root in roots):  # remarks on what works only distract from what does not
+        roots = [root for root in roots if root.severity != "note" or root.explains]
+    return Selection(roots, unchecked)
+
+
+def with_obstacles(selection: Selection, obstacles: list[Obstacle], policy: Policy) -> Selection:
+    """What stands in the way of the plan comes straight after the errors."""
+    if not obstacles or toolchain.TOOLCHAIN_UNFIT.code in policy.ignore:
+        return selection
+    roots = list(selection.roots)
+    roots.insert(len(selection.errors), toolchain.cannot_build(obstacles))
+    return replace(selection, roots=roots)
+
+
+def _with_relevant_failures(snapshot: Snapshot) -> Snapshot:
+    """The driver's own answers count. A warning about the GPU from an import that passed says less than they do."""
+    swallowed = replace(snapshot, failures=tuple(failure for failure in snapshot.failures if failure.swallowed))
+    device_rules = [rule for rule in RULES if rule.is_fallback and rule.cause.about_devices and swallowed.failures]
+    warnings = [failure for rule in device_rules for found in rule.judge(swallowed) for failure in found.explains]
+    kept = [failure for failure in snapshot.failures if failure not in warnings or failure.source != "probe"]
+    return replace(snapshot, failures=(*kept, *driver_answers.as_failures(snapshot)))
+
+
+def _run_rules(snapshot: Snapshot) -> tuple[list[_Candidate], list[Unchecked]]:
+    candidates, unchecked = [], []
+    for rule in RULES:
+        try:
+            candidates += [_Candidate(rule, replace(found, code=rule.cause.code)) for found in rule.judge(snapshot)]
+        except Exception as error:
+            unchecked.append(Unchecked(rule.cause.code, f"{type(error).__name__}: {error}", failed=True))
+    return candidates, unchecked
+
+
+def _rank(candidate: _Candidate) -> tuple[int, ...]:
+    cause = candidate.rule.cause
+    confidence = _CONFIDENCES.index(candidate.diagnosis.confidence)
+    registered = list(CAUSES).index(cause.code)
+    return cause.tier == Tier.UNKNOWN, confidence, candidate.rule.is_fallback, cause.tier, registered
+
+
+def _pick(snapshot: Snapshot, candidates: list[_Candidate]) -> list[Diagnosis]:
+    """`candidates` come best first. One stays if it explains something that no earlier one does."""
+    fallbacks = [candidate for candidate in candidates if candidate.rule.is_fallback]
+    roots: list[Diagnosis] = []
+    explained: set[Failure] = set()
+    for _, diagnosis in candidates:
+        if _adds_nothing(snapshot, diagnosis, roots, explained):
+            continue
+        others = [failure for failure in snapshot.failures if failure not in diagnosis.explains]
+        consequences = [failure for failure in others if _follows_from(failure, diagnosis, fallbacks)]
+        roots.append(replace(diagnosis, explains=[*diagnosis.explains, *consequences]))
+        explained.update(roots[-1].explains)
+    return roots
+
+
+def _adds_nothing(snapshot: Snapshot, diagnosis: Diagnosis, roots: list[Diagnosis], explained: set[Failure]) -> bool:
+    if not diagnosis.explains:
+        return any(_makes_moot(root, diagnosis) for root in roots)
+    if snapshot.unknown_error and snapshot.unknown_error in diagnosis.explains:
+        return any(_accounts_for_unknown(root, snapshot.unknown_error) for root in roots)
+    return explained.issuperset(diagnosis.explains)
+
+
+def _makes_moot(root: Diagnosis, flaw: Diagnosis) -> bool:
+    """A flaw that was only read from files is not worth a finding when its package is being replaced anyway."""
+    is_same_package = bool(flaw.about) and canonical(root.about) == canonical(flaw.about)
+    return (is_same_package and root.severity == "error") or any(fix in flaw.fixes for fix in root.fixes)
+
+
+def _accounts_for_unknown(root: Diagnosis, error: Failure) -> bool:
+    """An unknown error is taken to follow from a known one in the same output, or in a package on its stack."""
+    is_in_same_output = any(failure.source == error.source for failure in root.explains)
+    is_on_its_stack = canonical(root.about) in map(canonical, error.stack)
+    return root.severity == "error" and (is_in_same_output or is_on_its_stack)
+
+
+def _follows_from(failure: Failure, root: Diagnosis, fallbacks: list[_Candidate]) -> bool:
+    if root.severity == "note":
+        return False
+    if is_vague(failure):
+        return _is_aftermath(failure, root) or _is_in_same_package(failure, root)
+    for rule, reading in fallbacks:
+        is_same_party = not rule.per_package or canonical(failure.package) == canonical(root.about)
+        if failure in reading.explains and root.code in (reading.code, *reading.others) and is_same_party:
+            return True
+    return False
+
+
+def _is_aftermath(failure: Failure, root: Diagnosis) -> bool:
+    """A crash that ends the step in which the root's own failure was seen."""
+    fatal = [other for other in root.explains if other.observed and not other.swallowed]
+    return isinstance(failure, Crash) and any(other.step == failure.step for other in fatal)
+
+
+def _is_in_same_package(failure: Failure, root: Diagnosis) -> bool:
+    broken = {canonical(name) for name in (root.about, *(other.package for other in root.explains)) if name}
+    return root.severity == "error" and not broken.isdisjoint(map(canonical, (failure.package, *failure.stack)))
+
+
+def _tempered(snapshot: Snapshot, root: Diagnosis) -> Diagnosis:
+    """What a package does without is no error."""
+    if root.severity != "error" or not root.explains or not all(failure.swallowed for failure in root.explains):
+        return root
+    if _is_of_no_use_here(snapshot, root.about):
+        summary = f"{root.summary}; it works without that part, which this machine could not use"
+        return replace(root, summary=summary, severity="note")
+    note = f"{root.about or 'The package'} imports all the same, and goes on without that part."
+    return replace(root, severity="warning", notes=[note, *root.notes])
+
+
+def _is_of_no_use_here(snapshot: Snapshot, name: str) -> bool:
+    """Whether the package's compiled part is only for a kind of GPU that this machine does not have."""
+    package = snapshot.package(name)
+    backend = package.build.backend if package and package.build else ""
+    if backend in ("", "cpu") or devices.gpus_of(snapshot.hardware, backend) or not snapshot.collected.gpus:
+        return False
+    known = companions.companion(name)
+    if known is None:
+        return True
+    # The packages in the table are installed for their compiled part, which may be meant for another node's GPU.
+    has_cpu_build = known.on_torch_index or bool(known.pages)
+    return not has_cpu_build and snapshot.torch_build.backend != backend
+
+
+def _requiring_gpu(snapshot: Snapshot, roots: list[Diagnosis]) -> Iterator[Diagnosis]:
+    """Whatever keeps torch from every accelerator becomes an error."""
+    for root in roots:
+        yield replace(root, severity="error") if _keeps_from_gpu(root) else root
+    if not gpu_unused.has_accelerator(snapshot) and not any(map(_keeps_from_gpu, roots)):
+        yield gpu_unused.required_and_absent(snapshot)
+
+
+def _keeps_from_gpu(root: Diagnosis) -> bool:
+    if not CAUSES[root.code].about_devices:
+        return False
+    if root.severity == "note":
+        return root.code == "gpu-unused"
+    return root.severity == "error" or root.code != "gpu-arch-unsupported"  # as a warning, another GPU works
+
+
+def _importance(root: Diagnosis) -> tuple[int, bool, bool]:
+    """The user's own failure leads, then what a probe met, then what only the files show."""
+    is_users = any(failure.source == "exception" for failure in root.explains)
+    was_seen = any(failure.observed for failure in root.explains)
+    return _SEVERITIES.index(root.severity), not is_users, not was_seen
