@@ -52,7 +52,7 @@ def test_a_kernel_that_fails_is_found_although_all_looks_well(env):
 
 
 def test_cuda_build_with_no_gpu_is_a_note_unless_one_is_required(cuda):
-    assert [(each["code"], each["severity"]) for each in cuda.check().findings] == [("gpu-unused", "note")]
+    assert [(finding["code"], finding["severity"]) for finding in cuda.check().findings] == [("gpu-unused", "note")]
     assert cuda.check("--require-gpu").status == 1
 
 
@@ -108,7 +108,9 @@ def test_stub_found_first(cuda, folder, way):
 def test_each_of_mixed_gpus_and_each_extension_is_judged(cuda):
     with_driver(cuda, gpu.nvml(capabilities=(89, 61)))
     result = cuda.check()
-    assert [(each["code"], each["severity"]) for each in result.alarms] == [("gpu-arch-unsupported", "warning")]
+    assert [(finding["code"], finding["severity"]) for finding in result.alarms] == [
+        ("gpu-arch-unsupported", "warning")
+    ]
     assert result.alarms[0]["summary"].endswith("Test GPU (sm_61)")
     with_driver(cuda, gpu.nvml(capabilities=(120,)))
     cuda.extension(needs=("libc10_cuda.so",), code=section(".nv_fatbin", gpu.fatbin("sm_80")))
@@ -139,14 +141,14 @@ def test_stated_machines(cuda, stated, expected):
     assert (result.codes, result.status) == (expected, len(expected))
 
 
-@pytest.mark.parametrize("size", [0, 6 << 20])
-def test_libtpu_that_is_picked_must_be_real(env, size):
+@pytest.mark.parametrize(("size", "expected"), [(0, ["driver-stub"]), (6 << 20, [])])
+def test_libtpu_that_is_picked_must_be_real(env, size, expected):
     env.torch()
     env.add("torch_xla", "2.8.0", {"torch_xla/__init__.py": ""})
     env.variables["TPU_LIBRARY_PATH"] = (
         env.folder("tpu", {"libtpu.so": library("libtpu.so") + bytes(size)}) / "libtpu.so"
     )
-    assert env.check().codes == ["driver-stub"] * (not size)
+    assert env.check().codes == expected
 
 
 @pytest.mark.parametrize(
@@ -231,19 +233,15 @@ def test_a_user_outside_the_group_of_the_device(env, tmp_path):
     [("0", []), ("GPU-12", []), ("0,7", []), ("1", ["error"]), ("GPU-ffff", ["error"]), ("", ["warning"])],
 )
 def test_visibility_variable(value, expected):
-    snapshot = machine(
-        torch(), hardware=Hardware((ADA,), WORKING, surveyed=True), variables={"CUDA_VISIBLE_DEVICES": value}
-    )
-    assert [(each.code, each.severity) for each in report(snapshot).findings] == [
-        ("gpu-hidden", each) for each in expected
+    snapshot = machine(torch(), hardware=Hardware((ADA,), WORKING), variables={"CUDA_VISIBLE_DEVICES": value})
+    assert [(finding.code, finding.severity) for finding in report(snapshot).findings] == [
+        ("gpu-hidden", severity) for severity in expected
     ]
 
 
 def test_an_older_minor_version_is_a_note():
-    snapshot = machine(
-        torch(), hardware=Hardware((ADA,), replace(WORKING, version="535.54.03", cuda="12.2"), surveyed=True)
-    )
-    assert [(each.code, each.severity) for each in report(snapshot).findings] == [("driver-too-old", "note")]
+    snapshot = machine(torch(), hardware=Hardware((ADA,), replace(WORKING, version="535.54.03", cuda="12.2")))
+    assert [(finding.code, finding.severity) for finding in report(snapshot).findings] == [("driver-too-old", "note")]
 
 
 @pytest.mark.parametrize(("flag", "word"), [("wsl", "on Windows"), ("jetson", "JetPack")])
@@ -256,16 +254,16 @@ def test_wsl_and_jetson_get_their_own_advice(flag, word):
 
 @pytest.mark.parametrize(("arch", "value"), [("gfx1032", "10.3.0"), ("gfx1151", None), ("gfx1010", None)])
 def test_override_is_offered_only_where_it_is_known_to_work(arch, value):
-    hardware = Hardware((Gpu("amd", "", arch),), kernel_modules=("amdgpu",), surveyed=True)
+    hardware = Hardware((Gpu("amd", "", arch),), kernel_modules=("amdgpu",))
     snapshot = machine(torch("2.8.0", "rocm6.4", "gfx1030 gfx1100"), hardware=hardware)
     assert codes(snapshot) == ["gpu-arch-unsupported"]
-    assert [step.value for step in report(snapshot).plan if isinstance(step, SetEnv)] == [value] * bool(value)
+    assert [step.value for step in report(snapshot).plan if isinstance(step, SetEnv)] == ([value] if value else [])
     if value:
         assert codes(replace(snapshot, variables={"HSA_OVERRIDE_GFX_VERSION": value})) == []
 
 
 def test_tpu_that_is_idle_or_held():
-    tpu = Hardware((Gpu("google", "TPU v5e"),), surveyed=True)
+    tpu = Hardware((Gpu("google", "TPU v5e"),))
     snapshot = machine(torch(variant="cpu"), Package("torch_xla", "2.8.0"), hardware=tpu)
     assert codes(snapshot) == ["gpu-unused"]
     ready = replace(tpu, libtpu="/libtpu.so", libtpu_real=True)

@@ -164,7 +164,7 @@ def test_extension_imported_before_torch(env):
 def test_torch_is_imported_once_however_many_extensions_there_are(env):
     env.torch(imports=f"open({str(env.root / 'imports')!r}, 'a').write('x')")
     for number in range(6):
-        env.extension(f"extension-{number}", uses=(ADD_LONG,) * (number == 2))
+        env.extension(f"extension-{number}", uses=(ADD_LONG,) if number == 2 else ())
     result = env.check()
     assert result.codes == ["torch-abi-mismatch"]
     assert len(result.json["examined"]["passed"]) == 7

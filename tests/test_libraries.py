@@ -6,6 +6,12 @@ import pytest
 from kit.environment import Result
 from kit.libraries import EXTENSION_SUFFIX, extension_module, library, on_load
 
+from torchdoctor.collect.linking import Linker
+from torchdoctor.model.machine import Host
+from torchdoctor.native.files import Files
+from torchdoctor.native.loader import Process
+from torchdoctor.native.search import Glibc
+
 NCCL = "libnccl.so.2"
 
 
@@ -151,8 +157,8 @@ def test_binary_from_a_newer_glibc(env):
         assert "fastops needs glibc 2.99" in result.said
 
 
-@pytest.mark.parametrize("copies", [1, 2])
-def test_two_openmp_runtimes(env, copies):
+@pytest.mark.parametrize(("copies", "expected"), [(1, []), (2, ["openmp-conflict"])])
+def test_two_openmp_runtimes(env, copies, expected):
     code = """
     #include <stdio.h>
     #include <stdlib.h>
@@ -166,7 +172,7 @@ def test_two_openmp_runtimes(env, copies):
     names = ("libiomp5.so", "libomp.so")[:copies]
     env.torch(needs=names)
     env.add("runtimes", "1", {f"nvidia/lib/{name}": library(name, code=code) for name in names})
-    assert env.check().codes == ["openmp-conflict"] * (copies - 1)
+    assert env.check().codes == expected
 
 
 def test_illegal_instruction(env):
@@ -180,7 +186,7 @@ def test_illegal_instruction(env):
 def test_address_space_limit(env):
     resource = pytest.importorskip("resource")
     env.torch()
-    env.extension(code="char huge[3ul << 30];", flags=("-mcmodel=large",) * ("x86" in EXTENSION_SUFFIX))
+    env.extension(code="char huge[3ul << 30];", flags=("-mcmodel=large",) if "x86" in EXTENSION_SUFFIX else ())
     limited = env.doctor(
         "check", "--json", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
     )
@@ -188,21 +194,15 @@ def test_address_space_limit(env):
     assert env.check().findings == []
 
 
-@pytest.mark.parametrize(("glibc", "expected"), [("2.40", []), ("2.41", ["execstack"])])
+@pytest.mark.parametrize(("glibc", "expected"), [("2.40", []), ("2.41", ["executable-stack"])])
 def test_executable_stack_is_refused_from_glibc_2_41(env, glibc, expected):
-    from torchdoctor.collect.linking import Linker
-    from torchdoctor.model.machine import Host
-    from torchdoctor.native.files import Files
-    from torchdoctor.native.loader import Process
-    from torchdoctor.native.search import Glibc
-
     path = env.folder("lib", {"libold.so": library("libold.so", flags=("-Wl,-z,execstack",))}) / "libold.so"
     files = Files()
     process = Process(Glibc(files.binary(str(path)).machines[0]), files)
     problems = Linker(process, Host(libc="glibc", libc_version=glibc), lambda path: "").problems(
         process.open(str(path))
     )
-    assert [each.kind for each in problems] == expected
+    assert [problem.kind for problem in problems] == expected
 
 
 def test_conda_package_that_was_forced_past_its_bound(env):
@@ -220,7 +220,9 @@ def test_conda_package_that_was_forced_past_its_bound(env):
         },
         {"name": "mkl", "version": "2026.0.0", "files": [], "channel": "conda-forge"},
     ]
-    env.folder("env/conda-meta", {f"{each['name']}.json": json.dumps(each) for each in records} | {"broken.json": "{"})
+    env.folder(
+        "env/conda-meta", {f"{record['name']}.json": json.dumps(record) for record in records} | {"broken.json": "{"}
+    )
     result = env.check()
     assert result.codes == ["version-conflict"]
     assert result.commands[0].endswith(f"install -y -p {env.prefix} -c conda-forge mkl>=2025.3,<2026.0a0")

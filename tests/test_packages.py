@@ -174,7 +174,7 @@ def test_a_name_that_its_provider_dropped_blames_the_pair(env, contents, expecte
     env.add("tensordict", "0.8.3", {"tensordict/__init__.py": contents}, ["torch"])
     result = env.check()
     assert result.codes == expected
-    assert result.commands == [f"{env.python} -m pip install tensordict==0.3.* torch==2.8.0"] * len(expected)
+    assert result.commands == ([f"{env.python} -m pip install tensordict==0.3.* torch==2.8.0"] if expected else [])
 
 
 def test_any_package_that_requires_torch_is_imported(env):
@@ -193,7 +193,7 @@ def test_unmet_requirement_that_breaks_nothing_is_a_note(env):
     env.torch(requires=["sympy==1.13", 'absent; python_version < "3"'])
     env.add("sympy", "1.14", {"sympy.py": ""})
     result = env.check("--strict")
-    assert (result.status, [(each["code"], each["severity"]) for each in result.findings]) == (
+    assert (result.status, [(finding["code"], finding["severity"]) for finding in result.findings]) == (
         0,
         [("version-conflict", "note")],
     )

@@ -9,8 +9,8 @@ import pytest
 from jupyter_client import KernelManager
 from kit.environment import doctor, write_files
 
-from torchdoctor import rules as causes
 from torchdoctor.cli import program
+from torchdoctor.rules.cause import CAUSES, RULES, Rule
 
 
 def test_quick_does_not_pass_a_module_that_is_not_installed(env):
@@ -26,7 +26,8 @@ def test_quick_does_not_pass_a_module_that_is_not_installed(env):
 def test_a_rule_or_a_stage_that_fails_is_no_all_clear(env, monkeypatch, capsys, command, broken_part):
     env.torch()
     if broken_part == "rule":
-        monkeypatch.setitem(causes.CAUSES, "backend-mismatch", lambda snapshot: 1 / 0)
+        broken = Rule(CAUSES["backend-mismatch"], lambda snapshot: 1 / 0)
+        monkeypatch.setattr("torchdoctor.rules.select.RULES", [*RULES, broken])
     else:
         monkeypatch.setattr("torchdoctor.collect.machine.find_shadows", lambda *arguments: 1 / 0)
     monkeypatch.setattr("torchdoctor.probes.children.ended_on_exit", contextlib.nullcontext)

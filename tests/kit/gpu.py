@@ -18,7 +18,7 @@ def fatbin(*targets):
 
 def bundle(*targets):
     ids = [b"host-x86_64-unknown-linux-gnu", *(f"hipv4-amdgcn-amd-amdhsa--{target}".encode() for target in targets)]
-    index = b"".join(struct.pack("<QQQ", 512, 16, len(each)) + each for each in ids)
+    index = b"".join(struct.pack("<QQQ", 512, 16, len(name)) + name for name in ids)
     return (b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(ids)) + index).ljust(528, b"\0")
 
 

@@ -6,12 +6,13 @@ from torchdoctor.knowledge import releases
 from torchdoctor.model.machine import Hardware, Host, Interpreter, Tools
 from torchdoctor.model.packages import Build, Package
 from torchdoctor.model.request import Policy
-from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.model.snapshot import Collected, Snapshot
 from torchdoctor.verdict import judge
 
 SITE = "/env/lib/python3.11/site-packages"
 LINUX = Host(system="linux", distros=("debian",), libc="glibc", libc_version="2.36", machine="x86_64")
 PYTHON = Interpreter("/env/bin/python", "3.11.7", "x86_64", prefix="/env", site=SITE, has_headers=True)
+EXAMINED = Collected(files=True, imports=True, gpus=True, drivers=True)
 
 
 def torch(version="2.8.0", variant="cu128", targets="", **fields):
@@ -33,13 +34,14 @@ def extension(name, version, variant="cpu", targets="", **fields):
 
 def machine(*packages, gpus=(), **fields):
     defaults = {
+        "collected": EXAMINED,
         "interpreter": PYTHON,
         "host": LINUX,
         "tools": Tools({"c++": "c++"}),
-        "hardware": Hardware(tuple(gpus), surveyed=True),
+        "hardware": Hardware(tuple(gpus)),
         "packages": (*packages, Package("pip", "24.0", SITE)),
     }
-    return Snapshot(examined=True, **defaults | fields)
+    return Snapshot(**defaults | fields)
 
 
 def on(snapshot, **host):
