@@ -3,6 +3,12 @@
 import struct
 
 from kit.libraries import library
+from torchdoctor.model.machine import Driver, Gpu
+
+CUDA_13 = ("sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120")
+ADA = Gpu("nvidia", "RTX 4090", "sm_89", "GPU-1234")
+WORKING = Driver("580.95.05", "580.95.05", "13.0", "/lib/libcuda.so.1", (), 0, 0)
+NVIDIA_ON_BUS, AMD_ON_BUS = ("10de", "2684", "030000"), ("1002", "744c", "030000")
 
 
 def fatbin(*targets):
@@ -59,6 +65,11 @@ def libcuda(cuda=13000, init=0, version_status=0):
         f"int cuInit(int f) {{ return {init}; }}"
     )
     return library("libcuda.so.1", code=code)
+
+
+def with_driver(env, nvml_bytes=None, libcuda_bytes=None, folder="driver"):
+    files = {"libnvidia-ml.so.1": nvml_bytes or nvml(), "libcuda.so.1": libcuda_bytes or libcuda()}
+    env.variables["LD_LIBRARY_PATH"] = env.folder(folder, files)
 
 
 def kernel_files(root, *, pci=(), kfd=(), modules=(), nodes=(), nvidia_version=""):

@@ -1,24 +1,34 @@
-"""An all-clear must be earned."""
+"""From a Snapshot to a Report. An all-clear must be earned."""
 
 import contextlib
 import json
-import resource
 import sys
 
 import pytest
 from jupyter_client import KernelManager
-from kit.environment import doctor, write_files
+from kit.environment import doctor
+from kit.gpu import CUDA_13
 
 from torchdoctor.cli import program
 from torchdoctor.rules.cause import CAUSES, RULES, Rule
 
 
-def test_quick_does_not_pass_a_module_that_is_not_installed(env):
-    env.torch()
-    write_files(env.project, {"mine.py": ""})
-    result = env.check("--quick", "flash_attn")
-    assert (result.status, result.codes) == (1, ["not-installed"])
-    assert env.check("--quick", "torch", "json", "sys", "mine").findings == []
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ("--gpu sm_61", ["gpu-arch-unsupported"]),
+        ("--gpu sm_89 --gpu sm_61", ["gpu-arch-unsupported"]),
+        ("--gpu sm_89 --driver 550.54.14", ["driver-too-old"]),
+        ("--driver 550", ["driver-too-old"]),
+        ("--gpu gfx1100", ["gpu-unused"]),
+        ("--gpu sm_121 --driver 580.95.05 --require-gpu", []),
+        ("--gpu sm_89 --driver 580", []),
+    ],
+)
+def test_stated_machines(env, stated, expected):
+    env.torch("2.9.0", "cu130", targets=CUDA_13)
+    result = env.check("--quick", *stated.split())
+    assert (result.codes, result.status) == (expected, len(expected))
 
 
 @pytest.mark.parametrize("command", ["check", "fix"])
@@ -38,13 +48,6 @@ def test_a_rule_or_a_stage_that_fails_is_no_all_clear(env, monkeypatch, capsys, 
     assert "No problem" not in printed
     program.main([command, "--json", "--python", str(env.python)])
     assert json.loads(capsys.readouterr().out)["ok"] is False
-
-
-def test_an_ordinary_exit_is_not_blamed_on_a_limit(env):
-    env.torch(imports="os._exit(0)")
-    limit = (4 << 30, 4 << 30)
-    done = env.doctor("check", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
-    assert "error[import-crashed]" in done.stdout
 
 
 @pytest.mark.parametrize("is_same_python", [False, True])
@@ -69,6 +72,8 @@ def test_in_a_notebook_another_python_than_the_kernels_is_pointed_out(env, is_sa
 
 
 UNKNOWN = "import torch, layers; layers.convolve()"
+
+
 OWN = "import torch; raise RuntimeError('the loss is NaN')"
 
 

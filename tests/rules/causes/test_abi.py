@@ -1,0 +1,64 @@
+"""An extension was compiled against another torch."""
+
+import pytest
+from kit.environment import ADD_LONG, FAIL_NEW_ABI, FAIL_OLD_ABI, LOADS, STABLE, extension_files
+from kit.faults import BOTH_WAYS
+from kit.libraries import EXTENSION_SUFFIX, extension_module, library
+
+
+@BOTH_WAYS
+def test_missing_torch_symbol_is_demangled_beside_the_nearest(env, way):
+    env.torch()
+    env.extension("any-name", uses=(ADD_LONG,))
+    result = env.check(*way)
+    assert result.codes == ["torch-abi-mismatch"]
+    assert "needs at::add(long)" in result.said
+    assert "the nearest that torch has: at::add(int)" in result.said
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(("symbol", "cxx11"), [(FAIL_OLD_ABI, True), (FAIL_NEW_ABI, False)])
+def test_string_abi(env, way, symbol, cxx11):
+    env.torch(cxx11=cxx11)
+    env.extension(uses=(symbol,))
+    assert env.check(*way).codes == ["cxx11-abi-mismatch"]
+    env.torch(cxx11=not cxx11)
+    assert env.check(*way).codes == []
+
+
+@BOTH_WAYS
+def test_stable_abi_extension_on_a_newer_torch_is_healthy(env, way):
+    env.torch("2.99.0")
+    env.extension("torchaudio", "2.11.1", uses=(STABLE,), requires=["torch>=2.11"])
+    assert env.check(*way).findings == []
+
+
+def test_a_binary_that_is_never_loaded_is_no_finding(env):
+    env.torch()
+    env.extension("idle", uses=(ADD_LONG,), init="import torch")
+    result = env.check()
+    assert (result.status, result.findings) == (0, [])
+    assert [entry["what"] for entry in result.json["unchecked"]] == ["idle/_ops.so"]
+
+
+def test_a_binary_that_a_submodule_always_imports_is_judged(env):
+    env.torch()
+    binary = extension_module("_C", needs=("libtorch_cpu.so",), uses=(ADD_LONG,))
+    files = {"seg/__init__.py": "import torch", "seg/ops.py": "from . import _C", f"seg/_C{EXTENSION_SUFFIX}": binary}
+    env.add("seg", "1.0", files)
+    assert (env.imports("seg"), env.imports("seg.ops")) == (True, False)
+    assert env.check().codes == ["torch-abi-mismatch"]
+
+
+@BOTH_WAYS
+def test_files_that_an_import_does_without_raise_nothing(env, way):
+    env.torch()
+    init = LOADS + (
+        "for n in (7, 6):\n    try: torch.load_library(os.path.dirname(__file__) "
+        "+ f'/video{n}.so')\n    except OSError: pass\n"
+    )
+    optional = {
+        f"player/video{n}.so": library(f"video{n}.so", needs=("libc10.so", f"libavutil.so.9{n}")) for n in (6, 7)
+    }
+    env.add("player", "1.0", extension_files("player", init=init) | optional)
+    assert env.check(*way).findings == []

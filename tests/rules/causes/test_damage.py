@@ -1,0 +1,72 @@
+"""Installed files that are not what was installed."""
+
+import os
+
+import pytest
+from kit.environment import torch_files
+from kit.faults import BOTH_WAYS
+from kit.libraries import library
+
+
+def cut(path, keep=2):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // keep])
+
+
+def flip(path):
+    path.write_bytes(b"\0\0\0\0" + path.read_bytes()[4:])
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    ("name", "harm"),
+    [("libtorch_cpu.so", cut), ("libtorch_global_deps.so", os.remove), ("libc10.so", os.remove), ("libc10.so", flip)],
+)
+def test_damaged_library(env, way, name, harm):
+    env.torch()
+    env.extension()
+    harm(env.site / "torch" / "lib" / name)
+    result = env.check(*way)
+    assert (result.codes, result.status) == (["install-corrupt"], 1)
+    assert name in result.said
+    assert result.commands == [f"{env.python} -m pip install --force-reinstall --no-deps torch==2.8.0"]
+
+
+@pytest.mark.parametrize(
+    "harm", [os.remove, lambda path: path.write_text(""), lambda path: cut(path, 3)], ids=["gone", "empty", "cut"]
+)
+def test_damaged_python_file(env, harm):
+    env.torch()
+    harm(env.site / "torch" / "_ops.py")
+    assert env.check().codes == ["install-corrupt"]
+
+
+def test_slimmed_and_patched_installs_are_healthy(env):
+    extra = {"torch/include/a.h": "x", "torch/test/b.py": "x", "torch/empty/__init__.py": ""}
+    env.add("torch", "2.8.0", torch_files() | extra)
+    for name in extra:
+        (env.site / name).unlink()
+    with open(env.site / "torch" / "_ops.py", "a") as file:
+        file.write("# patched\n")
+    assert env.check().findings == []
+
+
+def test_a_wheel_that_shares_a_path_overwrites_the_other(env):
+    path = "nvidia/lib/libnccl.so.2"
+    env.torch(needs=("libnccl.so.2",), uses=("ncclNew",), requires=["nvidia-nccl-cu13==2.30"])
+    env.add("nvidia-nccl-cu13", "2.30", {path: library("libnccl.so.2", defines=("ncclNew",))})
+    env.add("nvidia-nccl-cu12", "2.21", {path: library("libnccl.so.2", defines=("ncclOld",))})
+    result = env.check()
+    assert result.codes == ["install-corrupt"]
+    assert [command.split(" pip ")[1] for command in result.commands] == [
+        "uninstall -y nvidia-nccl-cu12",
+        "install --force-reinstall --no-deps nvidia-nccl-cu13==2.30",
+    ]
+
+
+def test_two_versions_overlaid(env):
+    env.add("torch", "2.9.0", torch_files("2.9.0") | {"torch/newer.py": "from torch._ops import newer"})
+    env.torch("2.8.0")
+    result = env.check("torch.newer")
+    assert result.codes == ["install-corrupt"]
+    assert "2.8.0 and 2.9.0" in result.said
+    assert sum("uninstall" in command for command in result.commands) == 2

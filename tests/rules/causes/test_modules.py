@@ -1,0 +1,64 @@
+"""Python finds the wrong module, or none."""
+
+import os
+
+import pytest
+from kit.environment import Environment, write_files
+
+
+@pytest.mark.parametrize(
+    ("name", "code"), [("torch.py", "import torch\ntorch.ones(2)"), ("torch.py", ""), ("random.py", "")]
+)
+def test_users_file_hides_a_module(env, name, code):
+    env.torch(imports="from random import Random")
+    write_files(env.project, {name: code, "queue.py": ""})
+    result = env.check()
+    assert result.codes == ["module-shadowed"]
+    assert result.alarms[0]["summary"].startswith(f"{name} hides")
+    env.follow(result.plan)
+    assert env.check().findings == []
+
+
+def test_our_own_imports_are_not_hidden_by_the_users_files(env):
+    env.torch()
+    write_files(
+        env.project,
+        dict.fromkeys(
+            ["json.py", "argparse.py", "dataclasses.py", "packaging.py", "witness.py"], "raise SystemExit(9)"
+        ),
+    )
+    env.variables["PYTHONPATH"] = env.folder(
+        "path", dict.fromkeys(["subprocess.py", "sysconfig.py", "distro.py"], "raise SystemExit(9)")
+    )
+    assert env.check().findings == []
+
+
+def test_source_tree_hides_an_extension(env):
+    env.torch()
+    env.extension()
+    write_files(env.project, {"torch_scatter/__init__.py": "from . import _compiled"})
+    assert env.check().codes == ["module-shadowed"]
+
+
+def test_torch_is_in_another_python_on_the_path(env):
+    other = Environment(env.root / "other")
+    other.torch()
+    env.variables["PATH"] = f"{other.python.parent}:{os.environ['PATH']}"
+    result = env.check()
+    assert result.codes == ["not-installed"]
+    assert f"{other.python.parent}/python3 does have torch" in result.said
+
+
+def test_missing_dependency_and_unknown_module(env):
+    env.torch(imports="import sympy", requires=["sympy>=1.13"])
+    assert env.check().commands == [f"{env.python} -m pip install sympy>=1.13"]
+    result = env.check("nobody_knows")
+    assert (result.codes, [step["kind"] for step in result.plan]) == (["not-installed"], ["manual"])
+
+
+def test_quick_does_not_pass_a_module_that_is_not_installed(env):
+    env.torch()
+    write_files(env.project, {"mine.py": ""})
+    result = env.check("--quick", "flash_attn")
+    assert (result.status, result.codes) == (1, ["not-installed"])
+    assert env.check("--quick", "torch", "json", "sys", "mine").findings == []

@@ -1,0 +1,32 @@
+"""The system's C library, C++ runtime or macOS is older than a binary needs."""
+
+from kit.faults import versioned
+from kit.libraries import EXTENSION_SUFFIX, extension_module
+
+
+def test_old_libstdcxx_through_a_variable(env):
+    name, new = "libstdc++.so.99", ("GLIBCXX_3.4.21", "GLIBCXX_3.4.30")
+    env.torch(needs=((name, versioned(name, *new)),), uses=("since_1",))
+    env.add("runtime", "1", {f"nvidia/lib/{name}": versioned(name, *new)})
+    assert env.check().findings == []
+    env.variables["LD_LIBRARY_PATH"] = env.folder("anaconda", {name: versioned(name, new[0])})
+    result = env.check()
+    assert result.codes == ["libstdcxx-too-old"]
+    assert "goes up to GLIBCXX_3.4.21" in result.said
+    assert result.plan[0]["name"] == "LD_LIBRARY_PATH"
+
+
+def test_binary_from_a_newer_glibc(env):
+    env.torch()
+    future = ("libm.so.6", versioned("libm.so.6", "GLIBC_2.99"))
+    module = extension_module("_C", needs=(future,), uses=("since_0",))
+    env.add(
+        "fastops",
+        "1.0",
+        {"fastops/__init__.py": "from . import _C", f"fastops/_C{EXTENSION_SUFFIX}": module},
+        ["torch"],
+    )
+    for way in ((), ("--quick",)):
+        result = env.check(*way)
+        assert result.codes == ["glibc-too-old"]
+        assert "fastops needs glibc 2.99" in result.said

@@ -1,0 +1,70 @@
+"""Packages whose versions do not go together."""
+
+import json
+
+import pytest
+from kit.faults import torch_with_nccl
+
+
+def test_too_old_a_wheel_of_a_library(env):
+    torch_with_nccl(env, "2.18.1", symbols=("ncclOld",))
+    result = env.check()
+    assert result.codes == ["version-conflict"]
+    assert result.commands == [f"{env.python} -m pip install nvidia-nccl-cu12==2.27.3"]
+
+
+def test_conda_package_that_was_forced_past_its_bound(env):
+    env.torch(needs=("libmkl_core.so.2",), installer="conda")
+    site = env.site.relative_to(env.prefix)
+    owned = [str(path.relative_to(env.prefix)) for path in env.site.glob("torch*/**/*") if path.is_file()]
+    assert f"{site}/torch-2.8.0.dist-info/METADATA" in owned
+    records = [
+        {
+            "name": "pytorch",
+            "version": "2.8.0",
+            "files": owned,
+            "depends": ["mkl >=2025.3,<2026.0a0"],
+            "channel": "https://u:p@host/conda-forge/linux-64",
+        },
+        {"name": "mkl", "version": "2026.0.0", "files": [], "channel": "conda-forge"},
+    ]
+    env.folder(
+        "env/conda-meta", {f"{record['name']}.json": json.dumps(record) for record in records} | {"broken.json": "{"}
+    )
+    result = env.check()
+    assert result.codes == ["version-conflict"]
+    assert result.commands[0].endswith(f"install -y -p {env.prefix} -c conda-forge mkl>=2025.3,<2026.0a0")
+
+
+@pytest.mark.parametrize(("contents", "expected"), [("", ["version-conflict"]), ("MemmapTensor = 1", [])])
+def test_a_name_that_its_provider_dropped_blames_the_pair(env, contents, expected):
+    env.torch()
+    env.add(
+        "torchrl", "0.3.1", {"torchrl/__init__.py": "from tensordict import MemmapTensor"}, ["torch", "tensordict>=0.3"]
+    )
+    env.add("tensordict", "0.8.3", {"tensordict/__init__.py": contents}, ["torch"])
+    result = env.check()
+    assert result.codes == expected
+    assert result.commands == ([f"{env.python} -m pip install tensordict==0.3.* torch==2.8.0"] if expected else [])
+
+
+def test_any_package_that_requires_torch_is_imported(env):
+    env.torch()
+    env.add(
+        "trainer", "1.0", {"trainer/__init__.py": "from torch._ops import gone", "tests/__init__.py": "1/0"}, ["torch"]
+    )
+    result = env.check()
+    assert (result.codes, result.commands) == (
+        ["version-conflict"],
+        [f"{env.python} -m pip install trainer>1.0 torch==2.8.0"],
+    )
+
+
+def test_unmet_requirement_that_breaks_nothing_is_a_note(env):
+    env.torch(requires=["sympy==1.13", 'absent; python_version < "3"'])
+    env.add("sympy", "1.14", {"sympy.py": ""})
+    result = env.check("--strict")
+    assert (result.status, [(finding["code"], finding["severity"]) for finding in result.findings]) == (
+        0,
+        [("version-conflict", "note")],
+    )

@@ -1,0 +1,46 @@
+"""A good copy of a library is installed, and the process gets another."""
+
+import pytest
+from kit.faults import NCCL, nccl, torch_with_nccl
+from kit.libraries import library
+
+
+def test_only_the_guilty_entry_leaves_the_variable(env):
+    torch_with_nccl(env)
+    innocent, guilty = (
+        env.folder("innocent", {"libother.so": library("libother.so")}),
+        env.folder("toolkit", nccl("ncclOld")),
+    )
+    env.variables["LD_LIBRARY_PATH"] = f"{innocent}:{guilty}:/gone"
+    result = env.check()
+    assert result.codes == ["library-shadowed"]
+    assert result.alarms[0]["remedies"][0]["proven"]
+    assert result.plan == [{"kind": "setenv", "name": "LD_LIBRARY_PATH", "value": f"{innocent}:/gone"}]
+    assert env.check("--quick").plan == result.plan
+    env.follow(result.plan)
+    assert env.check().findings == []
+
+
+def test_another_copy_that_works_raises_nothing(env):
+    torch_with_nccl(env)
+    env.variables["LD_LIBRARY_PATH"] = env.folder("toolkit", nccl("ncclNew", "ncclNewer"))
+    assert env.check().findings == []
+
+
+def test_two_guilty_entries_go_together(env):
+    torch_with_nccl(env)
+    env.variables["LD_LIBRARY_PATH"] = f"{env.folder('one', nccl('a'))}:{env.folder('two', nccl('b'))}"
+    result = env.check()
+    assert result.codes == ["library-shadowed"]
+    env.follow(result.plan)
+    assert env.imports("torch")
+
+
+@pytest.mark.parametrize("variable", ["LD_LIBRARY_PATH", "LD_PRELOAD"])
+def test_a_wrong_copy_that_links_and_then_misbehaves_is_proven_by_a_trial(env, variable):
+    torch_with_nccl(env)
+    env.torch(needs=(NCCL,), imports="", compute="assert ctypes.CDLL('libnccl.so.2').ncclNew() == 1")
+    folder = env.folder("module", {NCCL: library(NCCL, code="int ncclNew(void) { return 7; }")})
+    env.variables[variable] = folder / NCCL if variable == "LD_PRELOAD" else folder
+    result = env.check()
+    assert (result.codes, result.plan) == (["library-shadowed"], [{"kind": "setenv", "name": variable, "value": None}])
