@@ -98,23 +98,24 @@ class Fallback:
     def __call__(self, snapshot: Snapshot) -> Iterator[Diagnosis]:
         failures = reported(snapshot, self.meaning)
         if failures and self.when(snapshot):
-            for group in grouped(failures, lambda failure: failure.package if self.per_package else "").values():
-                yield self._diagnosis(group)
+            by_package = grouped(failures, lambda failure: failure.package)
+            groups = list(by_package.values()) if self.per_package else [failures]
+            yield from map(self._diagnosis, groups)
 
     def _diagnosis(self, failures: list[Reported]) -> Diagnosis:
         first = failures[0]
-        was_measured = any(failure.step == steps.DRIVER for failure in failures)
+        driver_answers = [failure for failure in failures if failure.step == steps.DRIVER]
         culprits = [replace(self.culprit, name=_fill(self.culprit.name, first, unknown=""))] if self.culprit else []
         return Diagnosis(
             _fill(self.summary, first),
             explains=failures,
             about=first.package,
             culprits=culprits,
-            evidence=[quote(failures[-1] if was_measured else first), quote(first)],
+            evidence=[quote(*driver_answers), quote(first)],
             fixes=[[self._change(first)]],
             notes=[_fill(self.trap, first)],
             severity=self.severity,
-            confidence="confirmed" if was_measured else self.confidence,
+            confidence="confirmed" if driver_answers else self.confidence,
             others=self.others,
         )
 

@@ -23,10 +23,9 @@ def was_loaded_earlier(snapshot: Snapshot, failure: LoadFailure) -> bool:
     library = snapshot.library_at(failure.provider)
     if not library or entry_behind(snapshot, failure.provider):
         return False
-    is_own = library.needed_by == failure.needer or canonical(loaded_for(snapshot, library)) == canonical(
-        failure.package
-    )
-    return library.via == "loaded" or not is_own
+    was_for_this_file = library.needed_by == failure.needer
+    was_for_this_package = canonical(loaded_for(snapshot, library)) == canonical(failure.package)
+    return library.via == "loaded" or not (was_for_this_file or was_for_this_package)
 
 
 def loaded_for(snapshot: Snapshot, library: Library) -> str:

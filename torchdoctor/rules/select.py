@@ -44,8 +44,8 @@ class _Candidate(NamedTuple):
 def select(snapshot: Snapshot, policy: Policy | None = None) -> Selection:
     policy = policy or Policy()
     snapshot = _with_relevant_failures(snapshot)
-    candidates, unchecked = _run_rules(snapshot)
-    roots = [_tempered(snapshot, root) for root in _pick(snapshot, sorted(candidates, key=_rank))]
+    candidates, unchecked = _run_rules(snapshot, RULES)
+    roots = [_softened(snapshot, root) for root in _pick(snapshot, sorted(candidates, key=_rank))]
     if policy.require_gpu:
         roots = list(_requiring_gpu(snapshot, roots))
     roots = sorted((root for root in roots if root.code not in policy.ignore), key=_importance)
@@ -64,17 +64,25 @@ def with_obstacles(selection: Selection, obstacles: list[Obstacle], policy: Poli
 
 
 def _with_relevant_failures(snapshot: Snapshot) -> Snapshot:
-    """The driver's own answers count. A warning about the GPU from an import that passed says less than they do."""
-    swallowed = replace(snapshot, failures=tuple(failure for failure in snapshot.failures if failure.swallowed))
-    device_rules = [rule for rule in RULES if rule.is_fallback and rule.cause.about_devices and swallowed.failures]
-    warnings = [failure for rule in device_rules for found in rule.judge(swallowed) for failure in found.explains]
-    kept = [failure for failure in snapshot.failures if failure not in warnings or failure.source != "probe"]
+    """Adds the driver's own answers, and drops the probe's warnings about the GPU, which say less than those."""
+    warnings = [failure for failure in _device_warnings(snapshot) if failure.source == "probe"]
+    kept = [failure for failure in snapshot.failures if failure not in warnings]
     return replace(snapshot, failures=(*kept, *driver_answers.as_failures(snapshot)))
 
 
-def _run_rules(snapshot: Snapshot) -> tuple[list[_Candidate], list[Unchecked]]:
+def _device_warnings(snapshot: Snapshot) -> list[Failure]:
+    """The messages about a device after which the import went on."""
+    swallowed = tuple(failure for failure in snapshot.failures if failure.swallowed)
+    if not swallowed:
+        return []
+    rules = [rule for rule in RULES if rule.is_fallback and rule.cause.about_devices]
+    candidates, _ = _run_rules(replace(snapshot, failures=swallowed), rules)  # one that raises is reported later
+    return [failure for candidate in candidates for failure in candidate.diagnosis.explains]
+
+
+def _run_rules(snapshot: Snapshot, rules: list[Rule]) -> tuple[list[_Candidate], list[Unchecked]]:
     candidates, unchecked = [], []
-    for rule in RULES:
+    for rule in rules:
         try:
             candidates += [_Candidate(rule, replace(found, code=rule.cause.code)) for found in rule.judge(snapshot)]
         except Exception as error:
@@ -83,6 +91,7 @@ def _run_rules(snapshot: Snapshot) -> tuple[list[_Candidate], list[Unchecked]]:
 
 
 def _rank(candidate: _Candidate) -> tuple[int, ...]:
+    """Lowest first: a known cause, then the surer, then a rule before a fallback, then the deeper tier."""
     cause = candidate.rule.cause
     confidence = _CONFIDENCES.index(candidate.diagnosis.confidence)
     registered = list(CAUSES).index(cause.code)
@@ -131,8 +140,8 @@ def _follows_from(failure: Failure, root: Diagnosis, fallbacks: list[_Candidate]
     if is_vague(failure):
         return _is_aftermath(failure, root) or _is_in_same_package(failure, root)
     for rule, reading in fallbacks:
-        is_same_party = not rule.per_package or canonical(failure.package) == canonical(root.about)
-        if failure in reading.explains and root.code in (reading.code, *reading.others) and is_same_party:
+        is_same_package = not rule.per_package or canonical(failure.package) == canonical(root.about)
+        if failure in reading.explains and root.code in (reading.code, *reading.others) and is_same_package:
             return True
     return False
 
@@ -148,8 +157,8 @@ def _is_in_same_package(failure: Failure, root: Diagnosis) -> bool:
     return root.severity == "error" and not broken.isdisjoint(map(canonical, (failure.package, *failure.stack)))
 
 
-def _tempered(snapshot: Snapshot, root: Diagnosis) -> Diagnosis:
-    """What a package does without is no error."""
+def _softened(snapshot: Snapshot, root: Diagnosis) -> Diagnosis:
+    """An error becomes a warning or a note when its package caught every failure and went on."""
     if root.severity != "error" or not root.explains or not all(failure.swallowed for failure in root.explains):
         return root
     if _is_of_no_use_here(snapshot, root.about):
@@ -186,7 +195,8 @@ def _keeps_from_gpu(root: Diagnosis) -> bool:
         return False
     if root.severity == "note":
         return root.code == "gpu-unused"
-    return root.severity == "error" or root.code != "gpu-arch-unsupported"  # as a warning, another GPU works
+    has_other_working_gpu = root.severity == "warning" and root.code == "gpu-arch-unsupported"
+    return not has_other_working_gpu
 
 
 def _importance(root: Diagnosis) -> tuple[int, bool, bool]:

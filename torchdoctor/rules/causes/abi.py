@@ -54,10 +54,12 @@ def other_string_abi(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for suspect in suspects(snapshot):
         package, missing = suspect.package, suspect.missing_torch_symbols
         abis = set(map(_string_abi_wanted, missing))
-        is_opposite = abis in ({True}, {False}) and abis != {_string_abi_of_torch(snapshot)}
-        if not is_opposite or _is_for_another_torch(snapshot, package):
+        if len(abis) != 1 or _is_for_another_torch(snapshot, package):
             continue
-        own, other = ("new (C++11)", "old") if True in abis else ("old", "new (C++11)")
+        (wants_cxx11,) = abis
+        if wants_cxx11 is None or wants_cxx11 == _string_abi_of_torch(snapshot):
+            continue
+        own, other = ("new (C++11)", "old") if wants_cxx11 else ("old", "new (C++11)")
         yield Diagnosis(
             f"{package.import_name} was compiled with the {own} C++ string ABI, and this torch with the {other} one",
             explains=suspect.binary_failures,

@@ -51,7 +51,7 @@ def built_for_other_backend(snapshot: Snapshot) -> Iterator[Diagnosis]:
             continue
         package, name = suspect.package, BACKEND_NAMES[backend]
         yield Diagnosis(
-            f"{package.import_name} was built for {name}, but this torch is {_unlike(torch, name)}",
+            f"{package.import_name} was built for {name}, but this torch is {_kind_of_torch(torch, name)}",
             explains=suspect.binary_failures,
             about=package.name,
             culprits=[blame.package(package.name)],
@@ -76,7 +76,7 @@ def _backend_needing(missing: list[MissingLibrary]) -> str:
     return next(filter(None, (libraries.backend_of(failure.library) for failure in missing)), "")
 
 
-def _unlike(torch: Build, other_backend: str) -> str:
+def _kind_of_torch(torch: Build, other_backend: str) -> str:
     if not torch.backend:
         return f"not a {other_backend} build"
     return "CPU-only" if torch.backend == "cpu" else f"built for {BACKEND_NAMES[torch.backend]}"

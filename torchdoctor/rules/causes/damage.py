@@ -12,6 +12,7 @@ from torchdoctor.model.failure import BadFile, Crash, Failure, MissingLibrary, M
 from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Damage
+from torchdoctor.model.report import Severity
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
@@ -71,7 +72,7 @@ def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Di
     failures = distinct(failure for _, failure in pairs)
     harmful = [file for file in damage if any(file is other for other, _ in pairs)]
     lost = [file for file in damage if file.state in _STATES]
-    # A file that was only edited or stripped, and breaks nothing, is its owner's business.
+    # A file that was only edited or stripped, and breaks nothing, is not reported.
     shown = harmful or lost or [file for file in damage if file.state == "overwritten"]
     if not shown:
         return
@@ -84,7 +85,11 @@ def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Di
     if len(damage) > _FILES_SHOWN:
         evidence.append("more files are damaged; -v lists them")
     removals = [Remove(rival) for rival in rivals if not _is_required(snapshot, rival)]
-    may_break_torch = bool(lost) and package is not None and package.role != "other"
+    severity: Severity = "note"
+    if failures:
+        severity = "error"
+    elif lost and package and package.role != "other":
+        severity = "warning"
     yield Diagnosis(
         f"{package or name} is damaged: {paths.basename(first.path)} {state}",
         explains=failures,
@@ -94,7 +99,7 @@ def _damaged(snapshot: Snapshot, name: str, damage: list[Damage]) -> Iterator[Di
         fixes=[[*removals, Reinstall(name)]],
         notes=[_PLAIN_INSTALL],
         details=[f"{file.path}: {file.state}" for file in damage],
-        severity="error" if failures else "warning" if may_break_torch else "note",
+        severity=severity,
     )
 
 
@@ -155,7 +160,7 @@ def _damage_shown_by(snapshot: Snapshot, failure: Failure) -> str:
         return f"its own {paths.basename(failure.library)} cannot be found"
     if isinstance(failure, MissingModule) and name and companions.distribution_for(failure.top_module) == name:
         return f"its own module {failure.module} is missing"
-    if snapshot.collected.files:  # the rest are guesses, which the files would have borne out
+    if snapshot.collected.files:  # the rest are guesses, for when the files could not be compared
         return ""
     if isinstance(failure, Crash) and failure.ending == "SIGBUS" and name:
         return "one of its libraries seems to be cut short"

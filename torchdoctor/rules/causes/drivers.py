@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.knowledge import devices, libraries
 from torchdoctor.knowledge.signature import Signature
@@ -75,22 +76,16 @@ CODE_TOO_NEW = Meaning(
 )
 
 
-def _cuda_of_driver_is_unknown(snapshot: Snapshot) -> bool:
-    return not devices.newest_cuda(snapshot.hardware.driver)
-
-
-for _meaning, _others in ((TOO_OLD_FOR_RUNTIME, []), (TOO_OLD_OR_ABSENT, ["driver-missing"])):
-    DRIVER_TOO_OLD.fallback(
-        Fallback(
-            _meaning,
-            "the NVIDIA driver is too old for the CUDA version of this torch",
-            fix="Update the NVIDIA driver, or install a torch built for an older CUDA.",
-            culprit=blame.NVIDIA_DRIVER,
-            trap=_ONLY_THE_DRIVER,
-            others=_others,
-            when=_cuda_of_driver_is_unknown,
-        )
-    )
+_TOO_OLD_BY_MESSAGE = Fallback(
+    TOO_OLD_FOR_RUNTIME,
+    "the NVIDIA driver is too old for the CUDA version of this torch",
+    fix="Update the NVIDIA driver, or install a torch built for an older CUDA.",
+    culprit=blame.NVIDIA_DRIVER,
+    trap=_ONLY_THE_DRIVER,
+    when=lambda snapshot: not devices.newest_cuda(snapshot.hardware.driver),
+)
+DRIVER_TOO_OLD.fallback(_TOO_OLD_BY_MESSAGE)
+DRIVER_TOO_OLD.fallback(replace(_TOO_OLD_BY_MESSAGE, meaning=TOO_OLD_OR_ABSENT, others=["driver-missing"]))
 
 
 @DRIVER_TOO_OLD.rule
@@ -157,7 +152,7 @@ def other_code_needs_newer_driver(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 
 def _package_on_top(failure: Reported) -> str:
-    """The innermost package that is not torch, through whose calls an extension's kernel is started."""
+    """The innermost package other than torch, since torch only starts an extension's kernel for it."""
     return next((name for name in (failure.package, *reversed(failure.stack)) if name not in ("", "torch")), "")
 
 
@@ -165,7 +160,9 @@ def _package_on_top(failure: Reported) -> str:
 def driver_is_for_older_minor(snapshot: Snapshot) -> Iterator[Diagnosis]:
     build, driver = snapshot.torch_build, snapshot.hardware.driver
     supported = devices.newest_cuda(driver)
-    is_older = build.backend == "cuda" and () < numbers(supported) < numbers(build.runtime)
+    if build.backend != "cuda" or not supported:
+        return
+    is_older = numbers(supported) < numbers(build.runtime)
     is_known = snapshot.collected.files and not devices.is_past_driver_table(driver.version)
     if is_older and is_known and not _is_torch_too_new(snapshot):
         yield Diagnosis(

@@ -244,7 +244,9 @@ def _visible(gpus: list[Gpu], variable: str, value: str) -> list[Gpu]:
         elif word.startswith("MIG-"):  # an instance's id does not tell its GPU
             chosen.append(gpus[0])
         elif word.startswith("GPU-"):
-            chosen += [gpu for gpu in gpus if not gpu.uuid or gpu.uuid.startswith(word)][:1]
+            matching = [gpu for gpu in gpus if not gpu.uuid or gpu.uuid.startswith(word)]
+            if matching:
+                chosen.append(matching[0])
         else:
             break
     return chosen

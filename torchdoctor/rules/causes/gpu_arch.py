@@ -143,7 +143,9 @@ def no_code_for_gpu(snapshot: Snapshot) -> Iterator[Diagnosis]:
         yield _unfit(snapshot, torch, snapshot.torch_build, unfit, gpus)
         return
     for extension in snapshot.extensions:
-        if extension.build and not extension.bystander and (unfit := _unfit_gpus(snapshot, extension.build, gpus)):
+        if not extension.build or extension.bystander:
+            continue
+        if unfit := _unfit_gpus(snapshot, extension.build, gpus):
             yield _unfit(snapshot, extension, extension.build, unfit, gpus)
 
 

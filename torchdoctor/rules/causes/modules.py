@@ -60,7 +60,7 @@ def earlier_on_path(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 def _caused_by(snapshot: Snapshot, shadow: Shadow, fix: Fix) -> list[Failure]:
     named = [] if shadow.usable else _naming(snapshot, shadow)
-    # Leaving out a folder cures all of its files at once, so that is held only against the ones that the error names.
+    # A trial leaves out a whole folder, so it cannot tell its files apart. If the error names one, the rest are clear.
     if not named and any(_naming(snapshot, other) for other in snapshot.shadows if not other.usable):
         return []
     return [*named, *cured_by(snapshot, fix)]

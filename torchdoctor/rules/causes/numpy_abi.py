@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.knowledge import releases
 from torchdoctor.knowledge.signature import Signature
@@ -16,6 +17,7 @@ from torchdoctor.rules.causes.modules import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.meaning import Meaning, reported
 from torchdoctor.rules.phrases import quote
+from torchdoctor.rules.queries import is_installed
 
 NUMPY_ABI_MISMATCH = Cause(
     "numpy-abi-mismatch",
@@ -73,17 +75,16 @@ def _version_is_unknown(snapshot: Snapshot) -> bool:
     return not numpy.version if numpy else not snapshot.collected.files
 
 
-for _meaning, _others in ((WANTS_NUMPY_1, []), (OTHER_NUMPY, []), (TORCH_HAS_NO_NUMPY, ["not-installed"])):
-    NUMPY_ABI_MISMATCH.fallback(
-        Fallback(
-            _meaning,
-            "{package} was built for NumPy 1, and NumPy 2 is installed",
-            fix=_NUMPY_1,
-            culprit=blame.package("numpy"),
-            others=_others,
-            when=lambda snapshot: _version_is_unknown(snapshot) and not reported(snapshot, WANTS_NEWER_NUMPY),
-        )
-    )
+_NUMPY_2_BY_MESSAGE = Fallback(
+    WANTS_NUMPY_1,
+    "{package} was built for NumPy 1, and NumPy 2 is installed",
+    fix=_NUMPY_1,
+    culprit=blame.package("numpy"),
+    when=lambda snapshot: _version_is_unknown(snapshot) and not reported(snapshot, WANTS_NEWER_NUMPY),
+)
+NUMPY_ABI_MISMATCH.fallback(_NUMPY_2_BY_MESSAGE)
+NUMPY_ABI_MISMATCH.fallback(replace(_NUMPY_2_BY_MESSAGE, meaning=OTHER_NUMPY))
+NUMPY_ABI_MISMATCH.fallback(replace(_NUMPY_2_BY_MESSAGE, meaning=TORCH_HAS_NO_NUMPY, others=["not-installed"]))
 NOT_INSTALLED.fallback(
     Fallback(
         TORCH_HAS_NO_NUMPY,
@@ -97,14 +98,12 @@ NOT_INSTALLED.fallback(
 
 @NUMPY_ABI_MISMATCH.rule
 def numpy_is_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    numpy, failures = snapshot.package("numpy"), reported(snapshot, WANTS_NEWER_NUMPY)
-    if failures or (numpy and () < numbers(numpy.version) < (2,)):
-        failures += reported(snapshot, OTHER_NUMPY, TORCH_HAS_NO_NUMPY)
-    if not failures:
+    numpy = snapshot.package("numpy")
+    stated, undirected = reported(snapshot, WANTS_NEWER_NUMPY), reported(snapshot, OTHER_NUMPY)
+    if not stated and not (undirected and is_installed(snapshot, "numpy", "<2")):
         return
-    is_stated = failures[0].meaning == WANTS_NEWER_NUMPY.id
-    if not is_stated and failures[0].meaning == TORCH_HAS_NO_NUMPY.id:  # by itself that has too many causes
-        return
+    # "Numpy is not available" follows from these. By itself it has too many causes.
+    failures = [*stated, *undirected, *reported(snapshot, TORCH_HAS_NO_NUMPY)]
     installed = f"numpy {numpy.version}" if numpy and numpy.version else "the one installed"
     yield Diagnosis(
         f"{failures[0].package or 'a package'} was built for a newer NumPy than {installed}",
@@ -113,7 +112,7 @@ def numpy_is_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
         culprits=[blame.package("numpy"), blame.package(failures[0].package)],
         evidence=[quote(*failures)],
         fixes=[[Upgrade("numpy")]],
-        confidence="confirmed" if is_stated else "likely",
+        confidence="confirmed" if stated else "likely",
     )
 
 
@@ -126,7 +125,8 @@ def built_for_numpy_1(snapshot: Snapshot) -> Iterator[Diagnosis]:
     old_torch = _torch_for_numpy_1(snapshot)
     if not failures and not (old_torch and snapshot.collected.only_files):
         return
-    victim = old_torch or next(filter(None, (snapshot.package(failure.package) for failure in failures)), None)
+    failing = (snapshot.package(failure.package) for failure in failures)
+    victim = old_torch or next(filter(None, failing), None)
     name = victim.name if victim else ""
     fixes: list[Fix] = [[_NUMPY_1]]
     if victim and victim.role != "torch":

@@ -44,12 +44,13 @@ LIBSTDCXX_TOO_OLD = Cause(
 
 @GLIBC_TOO_OLD.rule
 def needs_newer_glibc(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    all_missing = snapshot.failures_of(MissingSymbolVersion)
     # A library that only a variable brought in is the variable's fault.
     missing = [failure for failure in _missing(snapshot, "GLIBC_") if not entry_behind(snapshot, failure.needer)]
     for package, failures in grouped(missing, lambda failure: failure.package).items():
         worst = max(failures, key=lambda failure: numbers(failure.version))
         here = snapshot.host.libc_version or worst.newest.removeprefix("GLIBC_")
-        alike = [failure for failure in _missing(snapshot, "") if package and failure.package == package]
+        alike = [failure for failure in all_missing if package and failure.package == package]
         yield Diagnosis(
             f"{party(worst)} needs glibc {worst.version.removeprefix('GLIBC_')}, "
             f"and this system has {here or 'an older one'}",

@@ -55,43 +55,43 @@ class _Conflict:
 def provider_lacks_what_is_needed(snapshot: Snapshot) -> Iterator[Diagnosis]:
     if not snapshot.failures:
         return
-    unmet = _wrong_versions(snapshot)
-    for provider, failures in grouped(snapshot.failures, lambda failure: _provider(snapshot, failure, unmet)).items():
+    wrong = _wrong_versions(snapshot)
+    for provider, failures in grouped(snapshot.failures, lambda failure: _provider(snapshot, failure, wrong)).items():
         if provider:
-            conflict = _conflict(snapshot, provider, failures, [one for one in unmet if one.installed is provider])
-            yield _diagnosis(snapshot, conflict, failures)
+            by_provider = [unmet for unmet in wrong if unmet.installed is provider]
+            yield _diagnosis(snapshot, _conflict(snapshot, provider, failures, by_provider), failures)
 
 
 @VERSION_CONFLICT.rule
 def unmet_and_harmless(snapshot: Snapshot) -> Iterator[Diagnosis]:
     if snapshot.failures:
         return
-    if unmet := [one for one in _wrong_versions(snapshot) if one.requirer.build]:
-        summary = str(unmet[0])
-        if len(unmet) > 1:
-            summary += f" (and {len(unmet) - 1} more)"
-        culprits = [blame.package(one.requirement.name) for one in unmet]
-        yield Diagnosis(summary, culprits=culprits, details=list(map(str, unmet)), severity="note")
+    if wrong := [unmet for unmet in _wrong_versions(snapshot) if unmet.requirer.build]:
+        summary = str(wrong[0])
+        if len(wrong) > 1:
+            summary += f" (and {len(wrong) - 1} more)"
+        culprits = [blame.package(unmet.requirement.name) for unmet in wrong]
+        yield Diagnosis(summary, culprits=culprits, details=list(map(str, wrong)), severity="note")
 
 
 def _wrong_versions(snapshot: Snapshot) -> list[UnmetRequirement]:
     return [unmet for unmet in unmet_requirements(snapshot) if unmet.installed]
 
 
-def _provider(snapshot: Snapshot, failure: Failure, unmet: list[UnmetRequirement]) -> Package | None:
+def _provider(snapshot: Snapshot, failure: Failure, wrong: list[UnmetRequirement]) -> Package | None:
     """The other package whose version is at fault, if one is."""
-    provider = _named_provider(snapshot, failure, unmet)
+    provider = _named_provider(snapshot, failure, wrong)
     if provider and provider.key != canonical(failure.package):
         return provider
     if is_vague(failure) or isinstance(failure, PythonFailure):
         on_stack = {canonical(name) for name in (failure.package, *failure.stack)}
-        for requirer, _, installed in unmet:
+        for requirer, _, installed in wrong:
             if installed and {requirer.key, installed.key} <= on_stack:
                 return installed
     return None
 
 
-def _named_provider(snapshot: Snapshot, failure: Failure, unmet: list[UnmetRequirement]) -> Package | None:
+def _named_provider(snapshot: Snapshot, failure: Failure, wrong: list[UnmetRequirement]) -> Package | None:
     tabled = constraints.last_with(failure.subject)
     if isinstance(failure, NotFound):
         name = tabled.name if tabled else failure.provider_package or failure.top_module
@@ -107,17 +107,17 @@ def _named_provider(snapshot: Snapshot, failure: Failure, unmet: list[UnmetRequi
             wheel = libraries.nvidia_wheel(library, snapshot.torch_build.runtime)
             return Package(wheel or f"nvidia-{libraries.nvidia_component(library)}")
     if isinstance(failure, MissingLibrary):
-        wrong = (one.installed for one in unmet if one.installed)
-        return next((package for package in wrong if libraries.is_wheel_of(package.key, failure.library)), None)
+        wheels = (unmet.installed for unmet in wrong if unmet.installed)
+        return next((wheel for wheel in wheels if libraries.is_wheel_of(wheel.key, failure.library)), None)
     return None
 
 
 def _conflict(
-    snapshot: Snapshot, provider: Package, failures: list[Failure], unmet: list[UnmetRequirement]
+    snapshot: Snapshot, provider: Package, failures: list[Failure], wrong: list[UnmetRequirement]
 ) -> _Conflict:
     failure = min(failures, key=lambda failure: (is_vague(failure), not failure.observed))
     involved = {canonical(name) for other in failures for name in (other.package, *other.stack)}
-    declared = [one for one in unmet if one.requirer.key in involved] or unmet
+    declared = [unmet for unmet in wrong if unmet.requirer.key in involved] or wrong
     user = snapshot.package(failure.package)
     if declared and (user is None or user.role == "runtime"):  # a runtime wheel is only there for torch
         user = declared[0].requirer
@@ -158,13 +158,13 @@ def _known_fixes(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
     if provider.role == "torch" and (declared or (known and known.for_torch)):
         return [[MatchTorch(user.name)]]
     if declared:
-        clauses = distinct(clause for one in declared for clause in one.requirement.specifier.split(","))
+        clauses = distinct(clause for unmet in declared for clause in unmet.requirement.specifier.split(","))
         return [[Satisfy(replace(declared[0].requirement, specifier=",".join(clauses)))]]
     tabled = constraints.last_with(conflict.failure.subject)
     if not tabled or (provider.version and satisfies(provider.version, tabled.specifier)):
         return []
-    is_condas = snapshot.interpreter.conda and isinstance(conflict.failure, LoadFailure)
-    hold_back: Fix = [Satisfy(replace(tabled, conda=is_condas))]
+    from_conda = snapshot.interpreter.conda and isinstance(conflict.failure, LoadFailure)
+    hold_back: Fix = [Satisfy(replace(tabled, conda=from_conda))]
     if companions.moves_with_torch(provider.name):  # holding it back would take torch back too
         return [*_upgrade_user(conflict), hold_back]
     return [hold_back, *_upgrade_user(conflict)]
@@ -181,7 +181,7 @@ def _guessed_fixes(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
     upgrades = _upgrade_user(conflict)
     if not upgrades or isinstance(conflict.failure, LoadFailure) or constraints.only_adds_names(provider.name):
         return [[Upgrade(provider.name)]]
-    # With every requirement met, the provider has most likely moved on.
+    # With every requirement met, a newer release of the provider has most likely dropped the name.
     older = Advice(f"If {user.name} has no newer release, install the {provider.name} that was current with it.")
     return [*upgrades, [older]]
 

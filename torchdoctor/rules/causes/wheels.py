@@ -99,17 +99,15 @@ def _other_platform(snapshot: Snapshot, package: Package) -> str:
 
 @PLATFORM_MISMATCH.rule
 def loader_refuses_platform(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    # Any complaint of musl's loader about a wheel is most likely that, unless the files say more.
+    # When musl's loader refuses a wheel, it is most likely a wheel for glibc. The files, if read, say for sure.
     is_musl = snapshot.host.libc == "musl" and not snapshot.collected.files
     for failure in snapshot.failures_of(LoadFailure):
         fix: Fix
         if is_musl:
             built_for, fix = "glibc, and this system has musl", [_USE_GLIBC]
         elif isinstance(failure, WrongMachine):
-            built_for, fix = (
-                machine_name(failure.machine or "another processor"),
-                [Reinstall(failure.package, refit=True)],
-            )
+            built_for = machine_name(failure.machine or "another processor")
+            fix = [Reinstall(failure.package, refit=True)]
         else:
             continue
         predicted = f"{paths.short(failure.needer)} cannot be loaded into a process for {snapshot.interpreter.machine}"

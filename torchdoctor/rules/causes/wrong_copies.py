@@ -102,13 +102,13 @@ def search_path_finds_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 @LIBRARY_SHADOWED.rule
 def error_suggests_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    """The libraries of one wheel agree with each other. If one lacks what another needs, it is not the wheel's."""
+    """Libraries that are shipped together fit each other. If one lacks what another needs, it came from elsewhere."""
     if snapshot.collected.files:  # they would have shown the other copy
         return
     for failure in snapshot.failures_of(LoadFailure):
         if isinstance(failure, InitFailed) and snapshot.host.system == "windows":
             yield _picked_up(snapshot, failure, "an old Visual C++ runtime", ProvideLibrary(libraries.VISUAL_CXX))
-        elif _is_gap_between_libraries(failure):
+        elif _is_between_libraries_of_a_set(failure):
             folder = "" if paths.split_site(failure.provider)[0] else paths.parent(failure.provider)
             search_path = variables.first_search_path(snapshot.host.system)
             advice = Advice(f"Remove {folder or 'other CUDA toolkits and environments'} from {search_path}.")
@@ -117,7 +117,7 @@ def error_suggests_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
             )
 
 
-def _is_gap_between_libraries(failure: LoadFailure) -> bool:
+def _is_between_libraries_of_a_set(failure: LoadFailure) -> bool:
     if not isinstance(failure, (MissingSymbol, MissingSymbolVersion)) or symbols.is_python(failure.subject):
         return False
     library = _lacking(failure)
