@@ -26,6 +26,12 @@ class Meaning:
             raise ValueError(f"there are two meanings with the id {self.id}")
 
 
+def after_dll_load_failed(words: str) -> Signature:
+    """Windows' words for why a module did not load. Unless they claim the cue, it is read as a missing DLL."""
+    example = f"ImportError: DLL load failed while importing _C: {words}"
+    return Signature("DLL load failed", example, rf"DLL load failed(?: while importing \w+)?: {words}")
+
+
 def reported(snapshot: Snapshot, *meanings: Meaning) -> list[Reported]:
     ids = {meaning.id for meaning in meanings}
     return [failure for failure in snapshot.failures_of(Reported) if failure.meaning in ids]

@@ -3,7 +3,9 @@
 import pytest
 from kit.environment import ADD_LONG, FAIL_NEW_ABI, FAIL_OLD_ABI, LOADS, STABLE, extension_files
 from kit.faults import BOTH_WAYS
+from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
 from kit.libraries import EXTENSION_SUFFIX, extension_module, library
+from kit.machines import extension, machine, torch
 
 
 @BOTH_WAYS
@@ -62,3 +64,21 @@ def test_files_that_an_import_does_without_raise_nothing(env, way):
     }
     env.add("player", "1.0", extension_files("player", init=init) | optional)
     assert env.check(*way).findings == []
+
+
+def test_a_missing_operator_blames_the_package_of_its_namespace():
+    snapshot = machine(torch(variant="cpu"), extension("torchvision", "0.23.0"))
+    assert alarms(raising(snapshot, traceback("RuntimeError: No such operator torchvision::nms", "detector"))) == [
+        Finding(
+            "torch-abi-mismatch",
+            "the compiled part of torchvision did not load, most likely because it was built for another torch",
+            ["torchvision"],
+            Containing("torchvision==0.23"),
+        )
+    ]
+
+
+@pytest.mark.parametrize("error", ["No such operator aten::foo", "operator prims::foo does not exist"])
+def test_a_namespace_of_torchs_own_is_not_a_package_to_replace(error):
+    (finding,) = alarms(pasted(traceback(f"RuntimeError: {error}", "torch")))
+    assert (finding.code, finding.culprits) == ("unexplained", [])

@@ -3,7 +3,12 @@
 import pytest
 from kit.environment import SWALLOWS
 from kit.faults import BOTH_WAYS
+from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
+from kit.gpu import ADA, WORKING
 from kit.libraries import library
+from kit.machines import SITE, machine, torch
+
+from torchdoctor.model.machine import Hardware
 
 
 @BOTH_WAYS
@@ -50,3 +55,29 @@ def test_the_loaders_words_are_found_where_the_package_hides_them(env, init, sev
     result = env.check()
     assert (result.codes, result.alarms[0]["severity"]) == (["backend-mismatch"], severity)
     assert "libc10_cuda.so: cannot open shared object file" in result.said
+
+
+NO_GPU_SUPPORT = traceback("RuntimeError: Not compiled with GPU support", "detectron2")
+
+
+def test_an_extension_with_no_gpu_kernels():
+    assert alarms(pasted(NO_GPU_SUPPORT)) == [
+        Finding(
+            "backend-mismatch",
+            "detectron2 is a CPU-only build, but was given tensors on the GPU",
+            ["detectron2"],
+            Containing("detectron2"),
+        )
+    ]
+
+
+def test_a_checkout_with_no_gpu_kernels_is_not_taken_for_torch():
+    from_checkout = NO_GPU_SUPPORT.replace(f"{SITE}/detectron2", "/home/a/model/layers")
+    assert alarms(raising(machine(torch(), hardware=Hardware((ADA,), WORKING)), from_checkout)) == [
+        Finding(
+            "backend-mismatch",
+            "a package is a CPU-only build, but was given tensors on the GPU",
+            [],
+            Containing("the extension"),
+        )
+    ]

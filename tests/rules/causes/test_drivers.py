@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 from kit import gpu, machines
+from kit.findings import Containing, Finding, alarms, raising, traceback
 from kit.gpu import ADA, WORKING, with_driver
-from kit.machines import machine, report, torch
+from kit.machines import extension, machine, report, torch
 
 from torchdoctor.model.machine import Gpu, Hardware
 
@@ -31,3 +32,45 @@ def test_wsl_and_jetson_get_their_own_advice(flag, word):
     (step,) = report(snapshot).plan
     assert word in step.text
     assert not step.command
+
+
+PTX_TOO_NEW = traceback(
+    "RuntimeError: CUDA error: the provided PTX was compiled with an unsupported toolchain.", "vllm"
+)
+FOR_CUDA_12_4 = Hardware((ADA,), replace(WORKING, version="550.54.14", kernel_version="550.54.14", cuda="12.4"))
+
+
+def test_code_that_is_too_new_is_not_blamed_on_a_torch_that_the_driver_runs():
+    snapshot = machine(torch("2.4.0", "cu121"), extension("vllm", "0.6.0", "cu128"), hardware=FOR_CUDA_12_4)
+    assert alarms(raising(snapshot, PTX_TOO_NEW)) == [
+        Finding(
+            "driver-too-old",
+            "vllm holds code from a newer CUDA than the NVIDIA driver 550.54.14 can run",
+            ["NVIDIA driver", "vllm"],
+            "Update the NVIDIA driver and reboot.",
+        )
+    ]
+
+
+def test_code_that_is_too_new_is_blamed_on_a_torch_that_the_driver_cannot_run():
+    snapshot = machine(torch("2.9.0", "cu130"), hardware=FOR_CUDA_12_4)
+    assert alarms(raising(snapshot, PTX_TOO_NEW)) == [
+        Finding(
+            "driver-too-old",
+            "this torch needs CUDA 13.0, and the NVIDIA driver 550.54.14 supports only 12.4",
+            ["NVIDIA driver", "torch"],
+            Containing("pip uninstall -y torch", "pip install torch==2.9.0"),  # PyPI's is for CUDA 12
+        )
+    ]
+
+
+def test_a_gpu_that_nouveau_holds():
+    snapshot = machine(torch(), hardware=Hardware((ADA,), kernel_modules=("nouveau",)))
+    assert alarms(snapshot) == [
+        Finding(
+            "driver-missing",
+            "RTX 4090 (sm_89) has no working driver",
+            ["NVIDIA driver"],
+            Containing("Install NVIDIA's driver"),
+        )
+    ]

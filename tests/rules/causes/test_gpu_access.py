@@ -3,14 +3,16 @@
 import os
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from kit import gpu, machines
+from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
 from kit.gpu import ADA, AMD_ON_BUS, NVIDIA_ON_BUS, WORKING
 from kit.machines import codes, machine, report, torch
 
 from torchdoctor.collect.hardware import examine_hardware
-from torchdoctor.model.machine import Hardware
+from torchdoctor.model.machine import DeviceNode, Hardware
 
 
 def test_container_that_was_not_given_the_hosts_gpu(linux, tmp_path):
@@ -49,4 +51,32 @@ def test_visibility_variable(value, expected):
     snapshot = machine(torch(), hardware=Hardware((ADA,), WORKING), variables={"CUDA_VISIBLE_DEVICES": value})
     assert [(finding.code, finding.severity) for finding in report(snapshot).findings] == [
         ("gpu-hidden", severity) for severity in expected
+    ]
+
+
+def test_a_gpu_that_is_busy():
+    text = traceback("RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable", "torch")
+    held = Hardware((replace(ADA, exclusive=True, holders=(77,)),), WORKING)
+    assert alarms(raising(machine(torch(), hardware=held), text)) == [
+        Finding(
+            "device-busy", "process 77 holds the device, which admits only one", ["device"], Containing("ps -fp 77")
+        )
+    ]
+
+
+def test_a_server_that_is_busy_is_not_a_gpu():
+    assert codes(pasted(traceback("OSError: HTTP 503: the server is busy or unavailable", "requests"))) == [
+        "unexplained"
+    ]
+
+
+def test_a_device_file_that_is_closed_to_this_user():
+    hardware = Hardware((ADA,), WORKING, nodes=(DeviceNode("/dev/nvidiactl", accessible=False, group="video"),))
+    assert alarms(machine(torch(), hardware=hardware)) == [
+        Finding(
+            "gpu-permission",
+            "this user may not open /dev/nvidiactl, so torch cannot use the GPU",
+            ["/dev/nvidiactl"],
+            Containing("usermod -aG video"),
+        )
     ]

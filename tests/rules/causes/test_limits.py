@@ -3,8 +3,11 @@
 import resource
 
 import pytest
+from kit import machines
 from kit.environment import Result
+from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
 from kit.libraries import EXTENSION_SUFFIX
+from kit.machines import machine, torch
 
 
 def test_address_space_limit(env):
@@ -23,3 +26,42 @@ def test_an_ordinary_exit_is_not_blamed_on_a_limit(env):
     limit = (4 << 30, 4 << 30)
     done = env.doctor("check", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
     assert "error[import-crashed]" in done.stdout
+
+
+CANNOT_MAP = traceback("ImportError: libtorch_cpu.so: failed to map segment from shared object", "torch")
+
+
+def test_a_tight_limit_is_why_a_library_cannot_be_mapped():
+    snapshot = machines.on(machine(torch()), address_limit=2 << 30)
+    assert alarms(raising(snapshot, CANNOT_MAP)) == [
+        Finding(
+            "resource-limit",
+            "the address space is limited to 2.0 GB, which is too little for torch",
+            ["ulimit -v"],
+            Containing("ulimit -v unlimited"),
+        )
+    ]
+
+
+@pytest.mark.parametrize("limit", [512 << 30, None])
+def test_a_generous_limit_is_not_why_a_library_cannot_be_mapped(limit):
+    snapshot = machines.on(machine(torch()), address_limit=limit)
+    assert alarms(raising(snapshot, CANNOT_MAP)) == [
+        Finding(
+            "policy-blocked",
+            "the system refused to map libtorch_cpu.so as code, as it does in a folder that is mounted noexec",
+            ["libtorch_cpu.so"],
+            Containing("findmnt -T"),
+        )
+    ]
+
+
+def test_a_small_paging_file_is_not_also_a_missing_dll():
+    assert alarms(pasted("ImportError: DLL load failed while importing _C: The paging file is too small for this")) == [
+        Finding(
+            "resource-limit",
+            "the paging file is too small for torch's DLLs, of which each process reserves its own copy",
+            ["paging file"],
+            Containing("num_workers"),
+        )
+    ]

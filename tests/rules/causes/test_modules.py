@@ -62,3 +62,10 @@ def test_quick_does_not_pass_a_module_that_is_not_installed(env):
     result = env.check("--quick", "flash_attn")
     assert (result.status, result.codes) == (1, ["not-installed"])
     assert env.check("--quick", "torch", "json", "sys", "mine").findings == []
+
+
+def test_a_submodule_of_a_hidden_package_is_not_also_missing(env):
+    env.torch()
+    write_files(env.project, {"torch.py": ""})
+    (finding,) = env.check("torch._ops").alarms
+    assert (finding["code"], finding["summary"]) == ("module-shadowed", "torch.py hides the installed torch")

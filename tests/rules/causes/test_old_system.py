@@ -1,7 +1,9 @@
 """The system's C library, C++ runtime or macOS is older than a binary needs."""
 
 from kit.faults import versioned
+from kit.findings import Containing, Finding, alarms, pasted
 from kit.libraries import EXTENSION_SUFFIX, extension_module
+from kit.machines import SITE
 
 
 def test_old_libstdcxx_through_a_variable(env):
@@ -30,3 +32,10 @@ def test_binary_from_a_newer_glibc(env):
         result = env.check(*way)
         assert result.codes == ["glibc-too-old"]
         assert "fastops needs glibc 2.99" in result.said
+
+
+def test_a_wheel_for_a_newer_macos():
+    error = f"Referenced from: {SITE}/fastops/_C.so (built for macOS 14.0 which is newer than running OS)"
+    assert alarms(pasted(f"OS: macOS 12.7\n{error}")) == [
+        Finding("os-too-old", "fastops needs macOS 14.0, and this is 12.7", ["fastops", "macOS"], Containing("fastops"))
+    ]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from kit.findings import Containing, Finding, alarms, pasted, traceback
 from kit.libraries import library
 from kit.machines import codes, machine, torch
 
@@ -28,4 +29,15 @@ def test_tpu_that_is_idle_or_held():
     assert codes(replace(snapshot, hardware=ready), require_gpu=True) == []
     assert codes(replace(snapshot, hardware=replace(ready, nodes=(DeviceNode("/dev/vfio/0", holders=(77,)),)))) == [
         "device-busy"
+    ]
+
+
+def test_torch_xla_without_libtpu():
+    assert alarms(pasted(traceback("ModuleNotFoundError: No module named 'libtpu'", "torch_xla"))) == [
+        Finding(
+            "not-installed",
+            "libtpu is not installed for this Python, and torch_xla needs it",
+            ["libtpu"],
+            Containing("pip install torch_xla[tpu]"),
+        )
     ]

@@ -4,6 +4,8 @@ import json
 
 import pytest
 from kit.faults import torch_with_nccl
+from kit.findings import Containing, alarms, pasted, traceback
+from kit.machines import SITE
 
 
 def test_too_old_a_wheel_of_a_library(env):
@@ -68,3 +70,15 @@ def test_unmet_requirement_that_breaks_nothing_is_a_note(env):
         0,
         [("version-conflict", "note")],
     )
+
+
+@pytest.mark.parametrize("known", ["", "PyTorch version: 2.2.0+cu121\n"])
+def test_a_pasted_symbol_of_nccl_gets_commands_that_restore_its_wheel(known):
+    error = f"ImportError: {SITE}/torch/lib/libtorch_cuda.so: undefined symbol: ncclCommRegister"
+    (finding,) = alarms(pasted(known + traceback(error, "torch")))
+    remove, install = finding.fix.splitlines()
+    assert finding.code == "version-conflict"
+    assert finding.summary == Containing("needs ncclCommRegister, which nvidia-nccl")
+    assert finding.culprits == [Containing("nvidia-nccl"), "torch"]
+    assert remove == Containing("python -m pip uninstall nvidia-nccl-cu11 nvidia-nccl-cu12 nvidia-nccl-cu13")
+    assert install.endswith("python -m pip install torch")

@@ -2,7 +2,9 @@
 
 import pytest
 from kit.faults import NCCL, nccl, torch_with_nccl
+from kit.findings import Containing, Finding, alarms, raising, traceback
 from kit.libraries import library
+from kit.machines import machine, torch
 
 
 def test_only_the_guilty_entry_leaves_the_variable(env):
@@ -44,3 +46,23 @@ def test_a_wrong_copy_that_links_and_then_misbehaves_is_proven_by_a_trial(env, v
     env.variables[variable] = folder / NCCL if variable == "LD_PRELOAD" else folder
     result = env.check()
     assert (result.codes, result.plan) == (["library-shadowed"], [{"kind": "setenv", "name": variable, "value": None}])
+
+
+def test_another_cudnn_is_blamed_on_the_variable_only_if_it_is_set():
+    text = traceback("RuntimeError: cuDNN version incompatibility: PyTorch was compiled against (9, 1, 0)", "torch")
+    assert alarms(raising(machine(torch(), variables={"LD_LIBRARY_PATH": "/opt/cudnn"}), text)) == [
+        Finding(
+            "library-shadowed",
+            "another cuDNN is found before the one that came with torch",
+            ["LD_LIBRARY_PATH"],
+            Containing("from LD_LIBRARY_PATH"),
+        )
+    ]
+    assert alarms(raising(machine(torch()), text)) == [
+        Finding(
+            "library-shadowed",
+            "the cuDNN that gets loaded is not the one that torch was built with",
+            ["libcudnn"],
+            Containing("torchdoctor libs -v"),
+        )
+    ]

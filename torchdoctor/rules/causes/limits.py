@@ -11,7 +11,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.meaning import Meaning, reported
+from torchdoctor.rules.meaning import Meaning, after_dll_load_failed, reported
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import is_vague
 
@@ -150,7 +150,8 @@ PAGING_FILE_TOO_SMALL = Meaning(
     "windows.paging-file-too-small",
     [
         Signature("[WinError 1455]", "OSError: [WinError 1455] Die Auslagerungsdatei ist zu klein"),
-        Signature("paging file is too small", "ImportError: DLL load failed: The paging file is too small"),
+        Signature("paging file is too small", "OSError: The paging file is too small for this operation to complete."),
+        after_dll_load_failed("The paging file is too small"),
     ],
 )
 RESOURCE_LIMIT.fallback(

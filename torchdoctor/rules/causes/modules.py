@@ -109,7 +109,7 @@ NOT_A_PACKAGE = Meaning(
     "python.not-a-package",
     [
         Signature(
-            "is not a package",
+            "No module named",
             "ModuleNotFoundError: No module named 'torch.nn'; 'torch' is not a package",
             r"No module named '(?P<module>torch\w*)\.[\w.]+'; '\w+' is not a package",
         )

@@ -131,13 +131,19 @@ def built_for_numpy_1(snapshot: Snapshot) -> Iterator[Diagnosis]:
     fixes: list[Fix] = [[_NUMPY_1]]
     if victim and victim.role != "torch":
         fixes.append([Upgrade(name)])
+    is_shown = bool(old_torch or reported(snapshot, WANTS_NUMPY_1, OTHER_NUMPY))
+    if is_shown:
+        summary = f"{victim or 'a package'} was built for NumPy 1, and numpy {numpy.version} is installed"
+    else:  # a vendor's build of a recent torch may still be for NumPy 1
+        summary = f"{victim or 'torch'} cannot use numpy {numpy.version}, as happens when it was built for NumPy 1"
     yield Diagnosis(
-        f"{victim or 'a package'} was built for NumPy 1, and numpy {numpy.version} is installed",
+        summary,
         explains=failures,
         about=name,
         culprits=[blame.package("numpy"), blame.package(name)],
         evidence=[quote(*failures) or "its wheels were compiled before NumPy 2 was released"],
         fixes=fixes,
+        confidence="confirmed" if is_shown else "likely",
     )
 
 

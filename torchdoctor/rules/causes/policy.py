@@ -13,7 +13,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.causes.limits import CANNOT_MAP, may_be_short_of_address_space
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.meaning import Meaning
+from torchdoctor.rules.meaning import Meaning, after_dll_load_failed
 from torchdoctor.rules.phrases import needer, quote
 from torchdoctor.rules.trials import cured_by
 
@@ -122,10 +122,8 @@ APPLICATION_CONTROL = Meaning(
     [
         Signature("[WinError 4551]", "OSError: [WinError 4551] Une stratégie a bloqué ce fichier"),
         Signature("[WinError 1260]", "OSError: [WinError 1260] This program is blocked by group policy."),
-        Signature(
-            "Application Control policy has blocked",
-            "ImportError: DLL load failed while importing _C: An Application Control policy has blocked this file.",
-        ),
+        Signature("Application Control policy has blocked", "An Application Control policy has blocked this file."),
+        after_dll_load_failed("An Application Control policy has blocked"),
     ],
 )
 POLICY_BLOCKED.fallback(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchdoctor.model import paths
 from torchdoctor.model.changes import Advice, Fix
-from torchdoctor.model.failure import Crash, Failure, Hang
+from torchdoctor.model.failure import Crash, Failure, Hang, Reported
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
@@ -54,6 +54,8 @@ def any_other_failure(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def _activity(failure: Failure) -> str:
     if failure.step and failure.step.kind == "check":
         return str(failure.step)
+    if isinstance(failure, Reported) and not failure.step:  # a library's message may come long after its import
+        return failure.package or "the program"
     name = failure.imported or failure.package
     return f"importing {name}" if name else "the import"
 

@@ -42,6 +42,8 @@ VERSION_CONFLICT = Cause(
     """,
 )
 
+_CUDA_MAJORS = ("11", "12", "13")  # those for which torch requires NVIDIA's wheels
+
 
 @dataclass(frozen=True)
 class _Conflict:
@@ -173,17 +175,29 @@ def _known_fixes(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
 def _guessed_fixes(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
     user, provider = conflict.user, conflict.provider
     if provider.role == "runtime" and not snapshot.collected.files:
-        text = (
-            f"Remove any wheel of {provider.name} for another CUDA, which shares its files. Then install the version "
-            "that torch requires, which this names:"
-        )
-        return [[Advice(text, ("python", "-m", "pip", "check"))]]
+        return [_restore_runtime_wheel(conflict)]
     upgrades = _upgrade_user(conflict)
     if not upgrades or isinstance(conflict.failure, LoadFailure) or constraints.only_adds_names(provider.name):
         return [[Upgrade(provider.name)]]
     # With every requirement met, a newer release of the provider has most likely dropped the name.
     older = Advice(f"If {user.name} has no newer release, install the {provider.name} that was current with it.")
     return [*upgrades, [older]]
+
+
+def _restore_runtime_wheel(conflict: _Conflict) -> Fix:
+    """A text does not say which version torch requires, but pip knows."""
+    library = paths.basename(conflict.failure.provider) or libraries.library_of_symbol(conflict.failure.subject)
+    wheels = distinct(filter(None, (libraries.nvidia_wheel(library, major) for major in _CUDA_MAJORS)))
+    return [
+        Advice(
+            "Remove every wheel of that library, since one for another CUDA may have overwritten torch's.",
+            ("python", "-m", "pip", "uninstall", *(wheels or [conflict.provider.name])),
+        ),
+        Advice(
+            "Install the one that torch requires. torch itself stays as it is.",
+            ("python", "-m", "pip", "install", "torch"),
+        ),
+    ]
 
 
 def _upgrade_user(conflict: _Conflict) -> list[Fix]:

@@ -1,0 +1,39 @@
+"""It fails, and no other cause was shown."""
+
+from kit.findings import Containing, Finding, alarms, raising
+from kit.libraries import on_load
+from kit.machines import machine, torch
+
+from torchdoctor.model import steps
+from torchdoctor.model.failure import Hang, UnknownError
+
+REPORT_IT = Containing("Report it to torch")
+
+
+def test_a_crash_that_nothing_explains(env):
+    env.torch()
+    env.extension(code=on_load("raise(SIGSEGV)"))
+    (finding,) = env.check().alarms
+    assert finding["code"] == "import-crashed"
+    assert finding["summary"] == "importing torch_scatter ends the process with SIGSEGV"
+    assert finding["culprits"] == [{"kind": "package", "name": "torch-scatter"}]
+
+
+def test_an_import_that_hangs():
+    hang = Hang(source="probe", step=steps.importing("torch"), package="torch")
+    assert alarms(machine(torch(), failures=(hang,))) == [
+        Finding("import-hung", "importing torch does not finish", ["torch"], REPORT_IT)
+    ]
+
+
+def test_an_unknown_error_during_an_import():
+    error = UnknownError(words="KeyError: 'a'", source="probe", step=steps.importing("torch"), package="torch")
+    assert alarms(machine(torch(), failures=(error,))) == [
+        Finding("unexplained", "importing torch fails, and the cause is not known", ["torch"], REPORT_IT)
+    ]
+
+
+def test_a_known_message_that_the_machine_contradicts_is_not_called_an_import():
+    text = "main.c:1:10: fatal error: Python.h: No such file or directory"
+    (finding,) = alarms(raising(machine(torch()), text))
+    assert finding.summary == "the program fails, and the cause is not known"
