@@ -3,6 +3,7 @@
 import json
 import math
 import resource
+import runpy
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ class OverCap(BaseException):
 
 def over_cap(jobs, seconds=SECONDS):
     """The names of the jobs that broke a cap. `jobs` is a test module's function that gives names and callables."""
-    command = [sys.executable, "-m", "kit.caps", jobs.__module__, jobs.__name__, str(seconds)]
+    command = [sys.executable, "-m", "kit.caps", jobs.__code__.co_filename, jobs.__name__, str(seconds)]
     done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -39,8 +40,8 @@ def _fits(job, seconds):
     return True
 
 
-def _main(module, function, seconds):
-    jobs = list(getattr(__import__(module), function)())
+def _main(file, function, seconds):
+    jobs = list(runpy.run_path(file)[function]())
     signal.signal(signal.SIGXCPU, _interrupt)
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     print(json.dumps([name for name, job in jobs if not _fits(job, int(seconds))]))
