@@ -16,15 +16,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kit import foreign, gpu, regexes
 from kit.libraries import library
-from torchdoctor.knowledge.messages import messages
 
-from torchdoctor.logs import facts, listings, stream
+from torchdoctor.logs import facts, listings, patterns, stream
 from torchdoctor.logs.clean import clean
+from torchdoctor.logs.signatures import readings
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy
 from torchdoctor.native import elf, gpucode, ldcache, macho, pe, symbols
 from torchdoctor.native.binary import BadBinary
 from torchdoctor.render import markdown
+from torchdoctor.render.text import render
 from torchdoctor.snapshots import aspects, diff, store
 from torchdoctor.verdict import judge
 
@@ -35,7 +36,8 @@ EDITS = st.lists(
     ),
     max_size=6,
 )
-STORED = json.loads((Path(__file__).parent / "data" / "snapshot-v1.json").read_text())
+DATA = Path(__file__).parent / "data"
+STORED = {schema: json.loads((DATA / f"snapshot-v{schema}.json").read_text()) for schema in (1, 2)}
 
 
 def every_part(reader):
@@ -85,7 +87,7 @@ def test_binary_parsers(linux, name, edits, length):
         tracemalloc.stop()
 
 
-WORDS = [each.cue for each in messages().values()] + [
+WORDS = [words for reading in readings() for words in (reading.signature.cue, reading.signature.example)] + [
     *(
         "Traceback (most recent call last):",
         'File "/a/site-packages/torch/b.py", line 1, in <module>',
@@ -110,9 +112,9 @@ WORDS = [each.cue for each in messages().values()] + [
 
 @given(st.lists(st.sampled_from(WORDS) | st.text(max_size=5), max_size=25).map(" ".join))
 def test_any_text_gets_a_report(text):
-    report = judge(facts.snapshot_of(clean(text)), Policy())[0]
+    report = judge(facts.snapshot_of(clean(text)), Policy())
     assert not report.unchecked
-    assert str(report)
+    assert render(report)
 
 
 def mutated(value, draw):
@@ -124,15 +126,16 @@ def mutated(value, draw):
     return draw(st.text(max_size=8) | st.sampled_from([None, -1, True, [], {}, "torch", "cuda", "9" * 5000, "\ud800"]))
 
 
-@given(st.data())
-def test_any_snapshot_is_refused_or_judged(data):
-    document = STORED
+@pytest.mark.parametrize("schema", STORED)
+@given(data=st.data())
+def test_any_snapshot_is_refused_or_judged(schema, data):
+    document = STORED[schema]
     for _ in range(data.draw(st.integers(1, 3))):
         document = mutated(document, data.draw)
     with contextlib.suppress(InputError):
         snapshot = store.loads(json.dumps(document).encode(), "it")
-        report = judge(snapshot, Policy())[0]
-        assert str(report)
+        report = judge(snapshot, Policy())
+        assert render(report)
         assert markdown.render(report, snapshot)
         assert aspects.of_snapshot("it", snapshot).snapshot is snapshot
 
@@ -159,10 +162,17 @@ def test_patterns_are_collected_wherever_they_are_written():
         "logs.clean._PREFIX",  # compiled with its module
         "logs.credentials._RULES",  # put together from fragments
         "native.symbols.is_python",  # written in a call
-        "messages.ini [glibc-library]",
+        "signature [cannot open shared object file]",
         "libraries.json",
         "model.paths._STANDARD_LIBRARY",
     }
+
+
+def test_the_pattern_of_every_signature_is_collected():
+    searched = {regex.pattern for regex in regexes.collect() if regex.method == "search"}
+    signatures = [reading.signature for reading in readings() if reading.signature.pattern]
+    assert {reading.variant.kind for reading in readings()} >= {"reported", "missing-library", "crash"}
+    assert [signature.cue for signature in signatures if patterns.compiled(signature.pattern) not in searched] == []
 
 
 def slow_patterns():
@@ -243,12 +253,3 @@ def test_long_listings_are_compared_within_the_caps():
 
 def test_a_number_that_is_no_character_is_left_as_it_is():
     assert clean("&quot;&#39;&#" + "9" * 5000) == "\"'&#" + "9" * 5000
-
-
-def test_a_file_over_the_limit_is_refused_unread(tmp_path):
-    with open(tmp_path / "log", "w+b") as file:
-        file.write(b"a line\n" * 500_000)
-        file.seek(0)
-        with pytest.raises(InputError, match="larger than 2 MB"):
-            list(stream.decoded(file, "it", limit=2 << 20))
-        assert file.tell() == 0

@@ -10,11 +10,10 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
-from torchdoctor.knowledge.messages import messages
-
 import torchdoctor
 from torchdoctor import knowledge
 from torchdoctor.logs import patterns
+from torchdoctor.logs.signatures import readings
 
 try:
     from re import _parser as parser
@@ -45,16 +44,19 @@ class Attack(NamedTuple):
 
 
 def collect():
-    found = [*_in_tables()]
+    found = [*_in_signatures(), *_in_tables()]
     for module in pkgutil.walk_packages(torchdoctor.__path__, "torchdoctor."):
         found += _in_module(module)
     return list({(regex.pattern, regex.method): regex for regex in found}.values())
 
 
+def _in_signatures():
+    for reading in readings():
+        if reading.signature.pattern:
+            yield Regex(f"signature [{reading.signature.cue}]", patterns.compiled(reading.signature.pattern))
+
+
 def _in_tables():
-    for message in messages().values():
-        if message.pattern:
-            yield Regex(f"messages.ini [{message.name}]", patterns.compiled(message.pattern))
     for path in Path(knowledge.__file__).parent.glob("*.json"):
         for text in _leaves(knowledge.table(path.stem)):
             if isinstance(text, str) and "\\" in text:

@@ -5,14 +5,12 @@ import json
 import textwrap
 
 import pytest
-from kit.environment import ADD_LONG, Result, doctor
-from torchdoctor.knowledge.messages import messages
+from kit.environment import ADD_LONG, Result
 
-from torchdoctor import rules as causes
 from torchdoctor.logs import facts, stream
-from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy
 from torchdoctor.render import markdown
+from torchdoctor.render.text import render
 from torchdoctor.verdict import judge
 
 SITE = "/home/a/env/lib/python3.11/site-packages"
@@ -38,7 +36,7 @@ def on_windows(error, package="torch"):
 
 def explain(data):
     text = stream.read_text(io.BytesIO(data if isinstance(data, bytes) else data.encode()), "it")
-    report = judge(facts.snapshot_of(text), Policy())[0]
+    report = judge(facts.snapshot_of(text), Policy())
     assert not report.unchecked
     return report
 
@@ -178,7 +176,7 @@ DISGUISES = {
 def test_each_text_gets_its_cause_however_it_was_pasted(disguise):
     for code, text in TEXTS:
         found, plain = explain(DISGUISES[disguise](text)).findings, explain(text).findings
-        assert [(each.code, each.summary) for each in found] == [(code, plain[0].summary)], text
+        assert [(finding.code, finding.summary) for finding in found] == [(code, plain[0].summary)], text
         assert found[0].confidence != "confirmed"
 
 
@@ -229,8 +227,10 @@ def test_where_text_cannot_settle_it_the_others_and_the_command_are_named():
 
 
 def test_advice_suits_the_system_that_the_text_came_from():
-    assert '"mps"' in str(explain(traceback("AssertionError: Torch not compiled with CUDA enabled", "/Users/a/b.py")))
-    assert '"numpy<2"' in str(explain(on_windows("RuntimeError: Numpy is not available")))
+    assert '"mps"' in render(
+        explain(traceback("AssertionError: Torch not compiled with CUDA enabled", "/Users/a/b.py"))
+    )
+    assert '"numpy<2"' in render(explain(on_windows("RuntimeError: Numpy is not available")))
 
 
 def test_text_stays_text():
@@ -238,30 +238,8 @@ def test_text_stays_text():
     report = explain(traceback(f"OSError: {nasty}/_C.so: undefined symbol: {ADD_LONG}", f"{nasty}/__init__.py"))
     assert report.findings
     assert "touch" not in json.dumps([getattr(step, "argv", ()) for step in report.plan])
-    assert not {"\x07", "\u202e"} & set(str(report))
+    assert not {"\x07", "\u202e"} & set(render(report))
     assert "<img>" not in markdown.render(report).partition("```")[0].replace("\\<img\\>", "")
-
-
-def test_every_row_of_the_table_is_sound():
-    for message in messages().values():
-        assert bool(message.kind) != bool(message.code), message.name
-        assert set(message.codes) <= set(causes.CAUSES), message.name
-        assert message.kind or (message.summary and (message.fix or message.change)), message.name
-        if message.pattern:
-            assert message.cue.split()[0].strip("[(") in message.pattern.replace("\\", ""), message.name
-        elif message.code:
-            assert message.code in [each.code for each in explain(message.cue).findings], message.name
-
-
-@pytest.mark.parametrize("data", [b"\x7fELF" + bytes(100), bytes(range(256)) * 4])
-def test_a_binary_file_is_refused(data):
-    with pytest.raises(InputError, match="is not text"):
-        explain(data)
-
-
-def test_past_the_limit_is_refused():
-    with pytest.raises(InputError, match="larger than 1 MB"):
-        list(stream.decoded(io.BytesIO(b"x" * (3 << 20)), "it", limit=1 << 20))
 
 
 def test_the_machine_is_examined_only_for_its_own_traceback_and_text_chooses_no_import(env):
@@ -273,12 +251,6 @@ def test_the_machine_is_examined_only_for_its_own_traceback_and_text_chooses_no_
     assert not (env.root / "imported").exists()
     assert Result(env.doctor("explain", "--json", "--text-only", input=own)).json["examined"] is None
     assert Result(env.doctor("explain", "--json", input=TEXTS[0][1])).json["examined"] is None
-
-
-def test_a_folder_a_missing_file_or_no_text_gets_one_line(tmp_path):
-    for path in (tmp_path, tmp_path / "absent", "-"):
-        done = doctor("explain", path)
-        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
 
 
 def in_own_line(error, source="x = f(y)"):
@@ -347,6 +319,29 @@ def test_any_other_error_is_unexplained_with_what_to_run_next(text, words):
 
 def test_a_long_log_with_no_error_is_clear():
     assert explain("step 1 fine, error rate 0.1\n" * 50000).remark == "No error was found in this text."
+
+
+GRAVE_SIGNS = ["Segmentation fault (core dumped)", "zsh: killed python train.py", "ops.cpp:3:1: error: expected ';'"]
+OWN_ERROR = in_own_line("ZeroDivisionError: division by zero")
+
+
+@pytest.mark.parametrize("sign", GRAVE_SIGNS)
+@pytest.mark.parametrize(
+    "log",
+    ["epoch 1\n{sign}\n", OWN_ERROR + "{sign}\n", "{sign}\n" + OWN_ERROR],
+    ids=["alone", "after an own error", "before an own error"],
+)
+def test_a_log_with_a_grave_sign_is_never_an_all_clear(log, sign):
+    report = explain(log.format(sign=sign))
+    (finding,) = report.findings
+    assert (report.ok, finding.code, report.remark) == (False, "unexplained", "")
+    assert sign in finding.evidence[0]
+
+
+@pytest.mark.parametrize("echo", ["Process finished with exit code 1", "Sending process 4242 closing signal SIGTERM"])
+def test_the_programs_own_error_accounts_for_a_lesser_sign(echo):
+    assert not explain(echo).ok
+    assert "but with the program or its data" in explain(OWN_ERROR + echo).remark
 
 
 def test_an_unknown_error_after_a_known_one_is_no_second_finding():

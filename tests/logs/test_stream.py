@@ -1,0 +1,35 @@
+"""What is not a log, or is too large, is refused."""
+
+import io
+
+import pytest
+from kit.environment import doctor
+
+from torchdoctor.logs import stream
+from torchdoctor.model.errors import InputError
+
+
+@pytest.mark.parametrize("data", [b"\x7fELF" + bytes(100), bytes(range(256)) * 4])
+def test_a_binary_file_is_refused(data):
+    with pytest.raises(InputError, match="is not text"):
+        stream.read_text(io.BytesIO(data), "it")
+
+
+def test_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="larger than 1 MB"):
+        list(stream.decoded(io.BytesIO(b"x" * (3 << 20)), "it", limit=1 << 20))
+
+
+def test_a_folder_a_missing_file_or_no_text_gets_one_line(tmp_path):
+    for path in (tmp_path, tmp_path / "absent", "-"):
+        done = doctor("explain", path)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with open(tmp_path / "log", "w+b") as file:
+        file.write(b"a line\n" * 500_000)
+        file.seek(0)
+        with pytest.raises(InputError, match="larger than 2 MB"):
+            list(stream.decoded(file, "it", limit=2 << 20))
+        assert file.tell() == 0
