@@ -7,6 +7,7 @@ import pytest
 from kit.environment import Environment, doctor
 
 from torchdoctor.snapshots import store
+from torchdoctor.snapshots.redact import redact
 
 STORED = store.loads((Path(__file__).parent.parent / "data" / "snapshot-v2.json").read_bytes(), "it")
 
@@ -53,3 +54,8 @@ def test_markdown_from_diff_is_redacted(tmp_path):
     (tmp_path / "b.log").write_text("libm.so.6 => /data/wilhelmina/lib/libm.so.6 (0x7f00)")
     output = doctor("diff", "a.log", "b.log", "--format", "markdown", cwd=tmp_path).stdout
     assert "- /home/USER/lib/libm.so.6\n  + /data/USER/lib/libm.so.6" in output
+
+
+@pytest.mark.parametrize("user", ["compute", "openmp", "passed", "runpath", "probe"])
+def test_a_user_with_the_name_of_one_of_our_ids_changes_no_id(user):
+    assert redact(STORED, {"USER": user}, f"/home/{user}") == STORED

@@ -85,6 +85,8 @@ def _scrub_strings(scrub: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, str) and value not in _OWN_WORDS:
         return scrub(value)
     if isinstance(value, dict):
+        if value.get("kind") == "check":  # a step, whose name is an id of ours
+            return value
         return {key: item if key in _OWN_FIELDS else _scrub_strings(scrub, item) for key, item in value.items()}
     if isinstance(value, list):
         return [_scrub_strings(scrub, item) for item in value]
