@@ -25,9 +25,9 @@ class Companion:
     last_page: str = ""  # the last torch that has one
     sdist: bool = False  # its source is on PyPI
     needs_gpu: bool = False  # it has no CPU build
-    build_needs: Sequence[str] = ()
-    cpu_build: dict[str, str] = field(default_factory=dict)
-    gpu_build: dict[str, str] = field(default_factory=dict)
+    build_needs: Sequence[str] = ()  # requirements for compiling it
+    cpu_build: dict[str, str] = field(default_factory=dict)  # variables that compile it for the CPU
+    gpu_build: dict[str, str] = field(default_factory=dict)  # and for a GPU
 
     def specifier_for(self, torch_version: str) -> str:
         return self.for_torch.get(public(torch_version)) or self.for_torch.get(series(torch_version), "")
@@ -38,15 +38,22 @@ class Companion:
         if not self.pages or numbers(release) > numbers(self.last_page):
             return ""
         pages = table("companions")["pages"][self.pages]
-        if release not in pages["variants"] or variant not in ("cpu", *pages["variants"][release].split()):
+        gpu_variants = pages["variants"].get(release)
+        if gpu_variants is None:
+            return ""
+        if variant != "cpu" and variant not in gpu_variants.split():
             return ""
         return str(pages["url"]).format(series=release, variant=variant)
 
 
 @functools.cache
 def _by_name() -> dict[str, Companion]:
-    companions = [Companion(name, **row) for name, row in table("companions")["packages"].items()]
-    return {canonical(name): known for known in companions for name in (known.name, *known.aliases, *known.modules)}
+    by_name = {}
+    for distribution, row in table("companions")["packages"].items():
+        known = Companion(distribution, **row)
+        for name in (distribution, *known.aliases, *known.modules):
+            by_name[canonical(name)] = known
+    return by_name
 
 
 def companion(name: str) -> Companion | None:
@@ -55,7 +62,7 @@ def companion(name: str) -> Companion | None:
 
 
 def modules() -> list[str]:
-    """Of torch and its companions, each under its distribution's name."""
+    """`torch`, and the distribution name of every companion, spelled as a module."""
     return ["torch", *(name.replace("-", "_") for name in table("companions")["packages"])]
 
 
@@ -66,8 +73,9 @@ def is_torch_related(module: str) -> bool:
 
 def distribution_for(module: str) -> str:
     """The likely distribution of a top-level module that is not installed."""
-    known = companion(module)
-    return known.name if known else str(table("companions")["distributions"].get(module, canonical(module)))
+    if known := companion(module):
+        return known.name
+    return str(table("companions")["distributions"].get(module, canonical(module)))
 
 
 def is_known_distribution(name: str) -> bool:

@@ -14,7 +14,9 @@ BACKEND_OF_VENDOR = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu"}
 PLUGIN_OF_VENDOR = {"apple": "torch", "google": "torch_xla"}  # devices that need no GPU build of torch
 
 _CUDA_TARGET = re.compile(r"(sm|compute)_(\d{2,3})([af]?)")
-_RENAMED = {101: 110}
+_GENERIC_GFX = re.compile(r"gfx(\d+)(?:-(\d+))?-generic")
+_RENAMED = {101: 110}  # CUDA 13 calls sm_101 sm_110
+_CUDA_BEFORE_TABLE = "10.1"
 
 
 def gpus_of(hardware: Hardware, backend: str) -> list[Gpu]:
@@ -31,20 +33,39 @@ def runs(target: str, arch: str, cuda: str = "") -> bool:
     """Whether code built for `target`, with this CUDA version, runs on a GPU of `arch`."""
     code, device = _CUDA_TARGET.fullmatch(target), _CUDA_TARGET.fullmatch(arch)
     if not code or not device:
-        family = re.fullmatch(r"gfx(\d+)(?:-(\d+))?-generic", target)
-        return target == arch or (
-            family is not None and arch[:-2] == f"gfx{family[1]}" and family[2] in (None, arch[-2])
-        )
-    built, actual = (_RENAMED.get(int(match[2]), int(match[2])) for match in (code, device))
-    if code[3] == "a" or built == actual:
-        return built == actual
-    if code[1] == "compute" and not code[3]:
-        return actual > built
-    # A Jetson needs code of its own, until the CUDA version that the table gives.
-    shared_from = table("devices")["jetson_capabilities"].get(str(actual))
-    if shared_from is not None and not (shared_from and numbers(cuda) >= numbers(shared_from)):
+        return target == arch or _is_in_generic_family(arch, target)
+    form, suffix = code[1], code[3]
+    built, actual = _capability(code[2]), _capability(device[2])
+    if built == actual:
+        return True
+    if built > actual or suffix == "a":  # "a" code is for one architecture alone
         return False
-    return actual // 10 == built // 10 and actual > built
+    if form == "compute" and not suffix:  # the driver compiles plain PTX for any later GPU
+        return True
+    is_same_major = actual // 10 == built // 10
+    return is_same_major and not _needs_own_code(actual, cuda)
+
+
+def _capability(digits: str) -> int:
+    return _RENAMED.get(int(digits), int(digits))
+
+
+def _is_in_generic_family(arch: str, target: str) -> bool:
+    """gfx11-generic covers gfx1100 and gfx1151; gfx10-3-generic covers gfx1030, and not gfx1010."""
+    family = _GENERIC_GFX.fullmatch(target)
+    if not family:
+        return False
+    major, minor = family.groups()
+    return arch[:-2] == f"gfx{major}" and minor in (None, arch[-2])
+
+
+def _needs_own_code(capability: int, cuda: str) -> bool:
+    """A Jetson does, for ever or until the CUDA version that the table gives."""
+    jetsons = table("devices")["jetson_capabilities"]
+    if str(capability) not in jetsons:
+        return False
+    shared_from = jetsons[str(capability)]
+    return not shared_from or numbers(cuda) < numbers(shared_from)
 
 
 def any_runs(targets: Iterable[str], arch: str, cuda: str = "") -> bool:
@@ -52,10 +73,12 @@ def any_runs(targets: Iterable[str], arch: str, cuda: str = "") -> bool:
 
 
 def capabilities_between(low: int, high: int) -> list[int]:
-    return sorted({low, high, *(each for each in table("devices")["cuda_capabilities"] if low <= each <= high)})
+    between = [capability for capability in table("devices")["cuda_capabilities"] if low <= capability <= high]
+    return sorted({low, *between, high})
 
 
 def in_order(targets: Iterable[str]) -> tuple[str, ...]:
+    """Machine code before PTX, and older before newer."""
     return tuple(sorted(targets, key=lambda target: (target.startswith("compute"), len(target.rstrip("af")), target)))
 
 
@@ -66,24 +89,27 @@ def driver_floor(cuda: str, system: str) -> str:
 
 
 def newest_cuda(driver: Driver) -> str:
-    """What it says that it supports, or else what its version came with."""
+    """The newest CUDA that a driver supports: by its own report, or else by its version."""
     return driver.cuda or cuda_of_driver(driver.version or driver.kernel_version)
 
 
 def cuda_version(number: int) -> str:
-    """From CUDA's own way to count: 12040 is 12.4."""
+    """From the number that CUDA's API gives: 12040 is 12.4."""
     return f"{number // 1000}.{number % 1000 // 10}" if number else ""
 
 
 def cuda_of_driver(version: str) -> str:
     """The CUDA version that a driver came with; for a driver past the table, the least that it supports."""
     branches = table("devices")["cuda_of_driver_branch"]
-    reached = [cuda for branch, cuda in branches.items() if numbers(version)[:1] >= (int(branch),)]
-    return str(reached[-1]) if reached else "10.1" if numbers(version) else ""
+    if not numbers(version):
+        return ""
+    reached = [cuda for branch, cuda in branches.items() if numbers(version)[0] >= int(branch)]
+    return str(reached[-1]) if reached else _CUDA_BEFORE_TABLE
 
 
 def is_past_driver_table(version: str) -> bool:
-    return numbers(version)[:1] > (max(map(int, table("devices")["cuda_of_driver_branch"])),)
+    newest_branch = max(map(int, table("devices")["cuda_of_driver_branch"]))
+    return numbers(version)[:1] > (newest_branch,)
 
 
 def gfx_name(target_version: int) -> str:
@@ -97,6 +123,7 @@ def gfx_substitute(arch: str) -> str:
 
 
 def override_value(arch: str) -> str:
+    """A target as HSA_OVERRIDE_GFX_VERSION spells it: gfx1030 is 10.3.0."""
     return f"{arch[3:-2]}.{int(arch[-2], 16)}.{int(arch[-1], 16)}"
 
 
@@ -113,10 +140,15 @@ def is_integrated(gpu: Gpu) -> bool:
 def pci_gpu(vendor_id: str, device_id: str, is_display: bool) -> Gpu | None:
     """None for a device that torch has no use for. The ids are four hexadecimal digits."""
     vendor = table("devices")["pci_vendors"].get(vendor_id)
-    if vendor not in table("devices")["pci_devices"]:
-        return Gpu(vendor, f"{vendor.upper()} device {device_id}") if vendor and is_display else None
-    for name, spans in table("devices")["pci_devices"][vendor].items():
-        if any(span[:4] <= device_id <= span[-4:] for span in spans.split()) and (is_display or vendor == "google"):
+    if not vendor:
+        return None
+    if not is_display and vendor != "google":  # a TPU is no display controller
+        return None
+    models = table("devices")["pci_devices"].get(vendor)
+    if models is None:  # the table does not tell this vendor's GPUs apart
+        return Gpu(vendor, f"{vendor.upper()} device {device_id}")
+    for name, spans in models.items():
+        if any(span[:4] <= device_id <= span[-4:] for span in spans.split()):
             return Gpu(vendor, name)
     return None
 
@@ -137,10 +169,14 @@ def parse_driver(text: str) -> str:
 
 
 def driver_runs(driver: Driver, cuda: str, system: str) -> bool:
-    """Whether it runs this CUDA version, or might. What libcuda itself reports takes in forward compatibility."""
-    if driver.cuda:
+    """Whether it runs this CUDA version. True where that is unknown."""
+    if driver.cuda:  # libcuda's own report, which unlike the version allows for forward compatibility
         return numbers(driver.cuda)[:1] >= numbers(cuda)[:1]
-    version, floor = numbers(driver.version or driver.kernel_version), numbers(driver_floor(cuda, system))
-    if version and not floor:  # a CUDA past the table needs a driver past it
-        return is_past_driver_table(driver.version or driver.kernel_version) or not cuda
-    return not version or version >= floor[: len(version)]
+    version = driver.version or driver.kernel_version
+    parts = numbers(version)
+    if not parts or not cuda:
+        return True
+    floor = numbers(driver_floor(cuda, system))
+    if not floor:  # a CUDA past the table needs a driver past it
+        return is_past_driver_table(version)
+    return parts >= floor[: len(parts)]

@@ -1,4 +1,4 @@
-"""Whose library a name is."""
+"""What the name of a shared library tells: who supplies it, and which backend needs it."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from torchdoctor.model.names import numbers
 
 VISUAL_CXX = "msvcp140.dll"
 _DRIVER_LIBRARIES = ("cuda", "nvidia-ml", "nvcuda", "nvml")
+_AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}$")
+# As in cudart64_12, amdhip64_6 and sycl8. The 64 of amdhip64 is part of its name on every system.
+_DLL_VERSION = re.compile(r"(?<!amdhip)64_[\d_]{1,20}$|(?<=amdhip64)_\d+$|(?<=sycl)\d+$")
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,8 @@ class SystemLibrary:
 def stem(name: str) -> str:
     """One word for a library on every system: `cudart` of libcudart.so.12, cudart64_12.dll, libcudart.1a2b.so.12."""
     word = paths.basename(name).lower().partition(".")[0].removeprefix("lib")
-    word = re.sub(r"-[0-9a-f]{8}$", "", word)
-    return re.sub(r"(?<!amdhip)64_[\d_]{1,20}$|(?<=amdhip64)_\d+$|(?<=sycl)\d+$", "", word)
+    word = _AUDITWHEEL_HASH.sub("", word)
+    return _DLL_VERSION.sub("", word)
 
 
 def is_torch(name: str) -> bool:
@@ -48,9 +51,13 @@ def backend_of(name: str) -> str:
 
 
 def cuda_major(name: str) -> str:
-    """Only some of CUDA's libraries carry its major version: libcufft.so.12 belongs to CUDA 13."""
+    """CUDA's major version, where the name carries it. Not all do: libcufft.so.12 belongs to CUDA 13."""
+    if stem(name) not in table("libraries")["names_cuda_major"]:
+        return ""
     number = re.search(r"\.so\.(\d+)|64_(\d\d)", paths.basename(name))
-    return (number[1] or number[2]) if number and stem(name) in table("libraries")["names_cuda_major"] else ""
+    if not number:
+        return ""
+    return number[1] or number[2]
 
 
 def nvidia_component(name: str) -> str:
@@ -98,12 +105,14 @@ def usually_missed_by(needer: str) -> str:
 
 
 def system_library(name: str) -> SystemLibrary | None:
-    rows = table("libraries")["system"]
-    return next((SystemLibrary(**row) for row in rows if re.match(row["pattern"], paths.basename(name), re.I)), None)
+    for row in table("libraries")["system"]:
+        if re.match(row["pattern"], paths.basename(name), re.IGNORECASE):
+            return SystemLibrary(**row)
+    return None
 
 
 def is_openmp(name: str) -> bool:
-    """Intel's or LLVM's runtime. GCC's lives beside either without complaint."""
+    """Intel's or LLVM's runtime. GCC's is left out, since it can be loaded together with either."""
     return stem(name) in ("omp", "omp140", "iomp5", "iomp5md")
 
 
@@ -117,8 +126,10 @@ def is_part_of_system(name: str, system: str) -> bool:
 
 
 def is_usual_on_windows(name: str) -> bool:
+    if re.fullmatch(r"python3\d*t?\.dll", name.lower()):
+        return True
     library = system_library(name)
-    return (library is not None and library.usual) or re.fullmatch(r"python3\d*t?\.dll", name.lower()) is not None
+    return library is not None and library.usual
 
 
 def library_of_symbol(symbol: str) -> str:

@@ -40,14 +40,20 @@ def parse_variant(tag: str) -> tuple[str, str]:
         return "cuda", f"{digits[:-1]}.{digits[-1]}"
     if tag.startswith("rocm"):
         return "rocm", ".".join(map(str, numbers(tag)))
-    return next(((backend, "") for backend in ("cpu", "xpu") if tag.startswith(backend)), ("", ""))
+    for backend in ("cpu", "xpu"):
+        if tag.startswith(backend):
+            return backend, ""
+    return "", ""
 
 
 def variant_of(build: Build) -> str:
+    """The name of the build's index, such as `cu126`: from the version's local tag if that agrees with the backend."""
     backend, runtime = parse_variant(build.version.partition("+")[2])
     if backend != build.backend:
         backend, runtime = build.backend, series(build.runtime)
-    return "cu" + runtime.replace(".", "") if backend == "cuda" else backend + runtime
+    if backend == "cuda":
+        return "cu" + runtime.replace(".", "")
+    return backend + runtime
 
 
 def published(system: str, machine: str) -> Iterator[TorchWheel]:
@@ -86,10 +92,13 @@ def supports_numpy2(version: str, system: str) -> bool:
 
 
 def has_cxx11_abi(version: str) -> bool | None:
-    """Of PyTorch's own Linux wheels. The release before the change had wheels of both kinds."""
+    """Whether PyTorch's own Linux wheels of this version use the C++11 ABI. None if the version does not tell."""
     first = numbers(table("torch")["cxx11_abi_from"])
+    with_both_kinds = (first[0], first[1] - 1)
     release = numbers(version)[:2]
-    return None if release in ((), (first[0], first[1] - 1)) else release >= first
+    if not release or release == with_both_kinds:
+        return None
+    return release >= first
 
 
 def build_of_local_tag(version: str) -> Build:

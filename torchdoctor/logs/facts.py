@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from torchdoctor.knowledge import companions, libraries, table
+from torchdoctor.knowledge import companions, libraries, standard_modules
 from torchdoctor.logs import gpu_facts, listings, package_facts, signs
 from torchdoctor.logs.merging import merge
 from torchdoctor.logs.parse import parse
@@ -67,11 +67,13 @@ def snapshot_of(text: str) -> Snapshot:
 
 
 def _not_found_by_ldd(listed: list[Library]) -> list[Failure]:
-    """An extension's need for torch's own libraries is met once torch is imported."""
+    """torch's own libraries are left out: ldd does not find them, but `import torch` loads them."""
     absent = [library for library in listed if not library.path and not libraries.is_torch(library.name)]
     return merge(
-        MissingLibrary(library=one.name, needer=one.needed_by, words=f"{one.name} => not found", source="text")
-        for one in absent[:20]
+        MissingLibrary(
+            library=library.name, needer=library.needed_by, words=f"{library.name} => not found", source="text"
+        )
+        for library in absent[:20]
     )
 
 
@@ -114,13 +116,13 @@ def _shadows(frames: list[Frame], failures: list[Failure]) -> Iterator[Shadow]:
             imported += [path for path in files if paths.basename(path) == f"{failure.module}.py"]
     for path in imported:
         module = paths.basename(path).removesuffix(".py")
-        is_standard = module in table("standard_modules")["names"].split()
+        is_standard = standard_modules.is_standard(module)
         if not _is_installed(path) and (is_standard or companions.is_torch_related(module)):
             yield Shadow(module, path, "", standard=is_standard)
 
 
 def _was_imported_by_library(frame: Frame, caller: Frame) -> bool:
-    """Or by itself, as a script called torch.py is."""
+    """Whether installed code imported the frame's file, or the file imported itself, as a torch.py does."""
     is_import = frame.function == "<module>" and "runpy" not in caller.path
     return is_import and (_is_installed(caller.path) or caller.path == frame.path)
 

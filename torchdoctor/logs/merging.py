@@ -21,16 +21,24 @@ def merge(failures: Iterable[Failure]) -> list[Failure]:
         lacks_package = not package and (kind, subject) in with_package
         if not lacks_subject and not lacks_package:
             kept.append(failure)
-    return _without_searches(kept)
+    return _without_optional_misses(kept)
 
 
-def _without_searches(failures: list[Failure]) -> list[Failure]:
-    """A package that tries each FFmpeg in turn misses most of them. What stopped the one it found is the real error."""
-    misses = [one for one in failures if isinstance(one, MissingLibrary) and libraries.is_optional(one.library)]
-    real = [failure for failure in failures if isinstance(failure, LoadFailure) and failure not in misses]
-    has_real_error = any(_may_be_same_package(miss, failure) for miss in misses for failure in real)
-    dropped = misses if has_real_error else misses[1:]
+def _without_optional_misses(failures: list[Failure]) -> list[Failure]:
+    """A package that tries each version of FFmpeg in turn misses most of them.
+
+    If it also has another load failure, that is why the version that it found did not load, and every miss is dropped.
+    Otherwise the first miss stands for them all.
+    """
+    misses = [failure for failure in failures if _is_optional_miss(failure)]
+    others = [failure for failure in failures if isinstance(failure, LoadFailure) and failure not in misses]
+    has_other_failure = any(_may_be_same_package(miss, other) for miss in misses for other in others)
+    dropped = misses if has_other_failure else misses[1:]
     return [failure for failure in failures if failure not in dropped]
+
+
+def _is_optional_miss(failure: Failure) -> bool:
+    return isinstance(failure, MissingLibrary) and libraries.is_optional(failure.library)
 
 
 def _may_be_same_package(first: Failure, second: Failure) -> bool:

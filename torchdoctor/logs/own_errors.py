@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from torchdoctor.knowledge import companions, table
+from torchdoctor.knowledge import companions, standard_modules, table
 from torchdoctor.logs.tracebacks import Raised
 from torchdoctor.model import paths
 
@@ -188,8 +188,7 @@ def _is_own_mistake(missing: re.Match[str], raised: Raised) -> bool:
 
 
 def _hides_library(top: str) -> bool:
-    is_standard = top in table("standard_modules")["names"].split()
-    return is_standard or companions.is_known_distribution(companions.distribution_for(top))
+    return standard_modules.is_standard(top) or companions.is_known_distribution(companions.distribution_for(top))
 
 
 def _is_typo_of(typed: str, right: str) -> bool:

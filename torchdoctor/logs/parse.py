@@ -67,7 +67,8 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
             known_chains.add(stacks.chain_of(hit.match.start()))
     own_error, unknown = "", None
     for raised in stacks.exceptions():
-        is_repeat = any(failure.words[:100] in raised.words for failure in failures)  # which `find` passes over
+        # `patterns.find` gives a repeated error once, so the chains of its repeats are not among the known ones.
+        is_repeat = any(failure.words[:100] in raised.words for failure in failures)
         if is_repeat or stacks.chain_of(raised.position) in known_chains:
             continue
         error = _placed(UnknownError(words=raised.words, source=source), raised.frames, owner)
@@ -75,9 +76,12 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
             failures.append(error)
         elif own_errors.is_programs_own(raised):
             own_error = raised.words
-        elif not (raised.type in _ECHOES and (own_error or unknown)):
+        elif raised.type in _ECHOES and (own_error or unknown):
+            continue  # the worker's error says more
+        else:
             unknown = error
     if not unknown and all(map(_is_harmless, failures)):
+        # The program's own error accounts for a lesser sign, such as an exit status, but not for a crash.
         sign = signs.first_grave_sign(text) if own_error else signs.first_sign(text)
         unknown = UnknownError(words=sign, source=source) if sign else None
     return Parsed(merge(failures), own_error, unknown)
@@ -94,7 +98,8 @@ def on_last_stack(failure: F, text: str, owner: Owner) -> F:
 
 def _failure_of(hit: patterns.Hit, text: str, source: Source, frames: list[Frame], owner: Owner) -> Failure:
     match = hit.match
-    failure = hit.reading.failure({name: value.replace("\n", "") for name, value in match.groupdict().items() if value})
+    groups = {name: value.replace("\n", "") for name, value in match.groupdict().items() if value}
+    failure = hit.reading.failure(groups)
     named = match.groupdict().get("package") or _named_before(text, match.start()) or failure.package
     package = companions.distribution_for(named.lower()) if named else ""
     failure = _placed(replace(failure, words=" ".join(match[0].split()), source=source, package=package), frames, owner)

@@ -9,7 +9,7 @@ import stat
 import string
 from collections import deque
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 from torchdoctor.logs import facts, listings, patterns
 from torchdoctor.logs.clean import clean
@@ -18,11 +18,11 @@ from torchdoctor.model.errors import InputError
 
 MAX_BYTES = 1 << 30
 
-_CHUNK = 1 << 20
-_WHOLE = 400_000  # a text up to this long is parsed whole
-_BEFORE, _AFTER = 6000, 3000
-_KEPT = 6  # excerpts for each cue, from each end of the log
-_TRIED = 200  # lines for each cue in one chunk, from each end
+_CHUNK_BYTES = 1 << 20
+_MAX_WHOLE = 400_000  # a text up to this long is parsed whole
+_BEFORE, _AFTER = 6000, 3000  # the characters of an excerpt on either side of its cue
+_MAX_EXCERPTS = 6  # excerpts for each cue, from each end of the log
+_MAX_LINES = 200  # lines for each cue in one chunk, from each end
 _TO_WORDS = str.maketrans(dict.fromkeys(string.punctuation + "\x1b", " "))
 _NO_DIGITS = str.maketrans("", "", string.digits)
 _BOMS = ((codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
@@ -41,7 +41,7 @@ def decoded(file: IO[bytes], name: str, limit: int = MAX_BYTES) -> Iterator[str]
     too_large = InputError(f"{name} is larger than {limit >> 20} MB; pass only the part with the error")
     if _known_size(file) > limit:
         raise too_large
-    chunk = file.read(_CHUNK)
+    chunk = file.read(_CHUNK_BYTES)
     decoder = codecs.getincrementaldecoder(_encoding(chunk[:4096], name))("replace")
     size = 0
     while chunk:
@@ -49,7 +49,7 @@ def decoded(file: IO[bytes], name: str, limit: int = MAX_BYTES) -> Iterator[str]
         if size > limit:
             raise too_large
         yield decoder.decode(chunk)
-        chunk = file.read(_CHUNK)
+        chunk = file.read(_CHUNK_BYTES)
 
 
 def _known_size(file: IO[bytes]) -> int:
@@ -75,18 +75,23 @@ def _encoding(start: bytes, name: str) -> str:
     return "utf-8-sig"
 
 
+class _Stretch(NamedTuple):
+    start: int  # in the whole log
+    text: str
+
+
 class Excerpts:
-    """Collects text piece by piece."""
+    """Takes a log piece by piece. Of a long one it keeps the start, the end, and the text around the cues."""
 
     def __init__(self) -> None:
         self._pieces: list[str] = []
-        self._waiting = 0
+        self._waiting = 0  # the length of the pieces
         self._offset = 0  # of the first piece, in the whole log
         self._searched = 0  # how much of the first piece is only there as context
         self._head = ""
-        self._seen: set[int] = set()
-        self._first: dict[str, list[tuple[int, str]]] = {}
-        self._last: dict[str, deque[tuple[int, str]]] = {}
+        self._seen: set[int] = set()  # hashes of the lines that were met
+        self._first: dict[str, list[_Stretch]] = {}  # by cue
+        self._last: dict[str, deque[_Stretch]] = {}
         self._readings: dict[str, list[Reading]] = {cue: [] for cue in (*facts.CUES, *listings.CUES)}
         for reading in readings():
             self._readings.setdefault(reading.signature.cue, []).append(reading)
@@ -94,7 +99,7 @@ class Excerpts:
     def feed(self, text: str) -> None:
         self._pieces.append(text)
         self._waiting += len(text)
-        if self._waiting > _WHOLE:
+        if self._waiting > _MAX_WHOLE:
             self._search(final=False)
 
     def text(self) -> str:
@@ -104,7 +109,7 @@ class Excerpts:
         kept = [excerpt for group in (*self._first.values(), *self._last.values()) for excerpt in group]
         stretches: list[str] = []
         end = 0
-        for start, excerpt in sorted([(0, self._head), *kept, tail]):
+        for start, excerpt in sorted([_Stretch(0, self._head), *kept, tail]):
             if stretches and start <= end:
                 stretches[-1] += excerpt[end - start :]
             else:
@@ -113,32 +118,36 @@ class Excerpts:
         # The marker keeps the stack of one excerpt from being read as that of the next.
         return "\nTraceback (most recent call last):\n".join(map(clean, stretches))
 
-    def _search(self, *, final: bool) -> tuple[int, str]:
+    def _search(self, *, final: bool) -> _Stretch:
+        """Keep excerpts of the waiting text, and drop all of it but the end, which is returned."""
         text = "".join(self._pieces)
         self._head = self._head or text[:_BEFORE]
         end = len(text) if final else len(text) - _AFTER
         # One pass to learn which words occur spares a pass for each of a hundred cues.
         words = set(text.encode("ascii", "replace").decode().translate(_TO_WORDS).split())
-        for cue, with_cue in self._readings.items():
+        for cue, cue_readings in self._readings.items():
             # The first word may be joined to a colour code or a prefix.
             if words.issuperset(cue.translate(_TO_WORDS).split()[1:]):
-                self._keep(text, cue, with_cue, end)
+                self._keep(text, cue, cue_readings, end)
         start = max(end - _BEFORE, 0)
         self._pieces, self._waiting = [text[start:]], len(text) - start
         self._offset, self._searched = self._offset + start, end - start
-        return self._offset, text[start:]
+        return _Stretch(self._offset, text[start:])
 
-    def _keep(self, text: str, cue: str, with_cue: list[Reading], end: int) -> None:
+    def _keep(self, text: str, cue: str, cue_readings: list[Reading], end: int) -> None:
         for position in self._new_lines(text, cue, end):
-            if with_cue and not patterns.find(text[max(position - 300, 0) : position + 700], with_cue):
+            if cue_readings and not patterns.find(text[max(position - 300, 0) : position + 700], cue_readings):
                 continue
             start = max(position - _BEFORE, 0)
+            excerpt = _Stretch(self._offset + start, text[start : position + _AFTER])
             first = self._first.setdefault(cue, [])
-            kept = first if len(first) < _KEPT else self._last.setdefault(cue, deque(maxlen=_KEPT))
-            kept.append((self._offset + start, text[start : position + _AFTER]))
+            if len(first) < _MAX_EXCERPTS:
+                first.append(excerpt)
+            else:
+                self._last.setdefault(cue, deque(maxlen=_MAX_EXCERPTS)).append(excerpt)
 
     def _new_lines(self, text: str, cue: str, end: int) -> list[int]:
-        """Where the cue stands in words that we have not met, numbers apart."""
+        """The positions of the cue, without lines that repeat an earlier one with other numbers."""
         positions = []
         position = text.find(cue, self._searched, end + len(cue))
         while position >= 0:
@@ -149,4 +158,6 @@ class Excerpts:
             position = text.find(cue, position + 60, end + len(cue))
         if len(self._seen) > 200_000:
             self._seen.clear()
-        return positions if len(positions) <= 2 * _TRIED else positions[:_TRIED] + positions[-_TRIED:]
+        if len(positions) > 2 * _MAX_LINES:
+            return positions[:_MAX_LINES] + positions[-_MAX_LINES:]
+        return positions

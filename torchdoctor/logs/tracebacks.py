@@ -26,6 +26,7 @@ _MARKED_LINE = re.compile(r"^(?:-{1,6}>|❱) ?\d{1,7} (.*)", re.M)  # IPython an
 _CELL = re.compile(r"Cell In ?\[|<ipython-input-|<cell line")
 _REACH = 1500  # how far a message may stand from its nearest frame
 _MAX_FRAMES = 60
+_MAX_BLOCKS = 200
 
 
 class Frame(NamedTuple):
@@ -56,6 +57,8 @@ class Raised(NamedTuple):
 
 
 class Stacks:
+    """A block runs from one "Traceback" heading to the next. A chain is a run of blocks, each caused by the last."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self.frames = [
@@ -67,18 +70,12 @@ class Stacks:
 
     def around(self, position: int) -> list[Frame]:
         """The stack of the message at a position, outermost first, with that of any exception that it caused."""
-        block = bisect.bisect_right(self._starts, position) - 1
+        block = self._block_at(position)
         own = self._between(self._starts[block], position)
         if own and position - own[-1].end > _REACH:
             own = []
-        if not own:  # faulthandler and NumPy print the stack after the message
-            following = self._between(position, position + 10 * _REACH)
-            if following and following[0].start - position < _REACH:
-                return (
-                    following[::-1]
-                    if "most recent call first" in self._text[position : following[0].start]
-                    else following
-                )
+        if not own and (following := self._stack_after(position)):
+            return following
         while self._is_chained(block + 1) and len(own) < _MAX_FRAMES:
             block += 1
             own = self._between(self._starts[block], self._starts[block + 1]) + own
@@ -86,7 +83,7 @@ class Stacks:
 
     def chain_of(self, position: int) -> int:
         """Equal for positions in one chain of tracebacks."""
-        block = bisect.bisect_right(self._starts, position) - 1
+        block = self._block_at(position)
         for _ in range(_MAX_FRAMES):
             if not self._is_chained(block):
                 break
@@ -94,9 +91,9 @@ class Stacks:
         return block
 
     def exceptions(self) -> list[Raised]:
-        """For each of the last chains, the exception that ends it."""
+        """The exception that ends each chain. Only the last blocks of a long text are read."""
         chains: dict[int, list[Raised]] = {}
-        for block in range(len(self._starts) - 1)[-200:]:
+        for block in range(len(self._starts) - 1)[-_MAX_BLOCKS:]:
             low, high = self._starts[block : block + 2]
             raised = self._exception_between(low, high)
             if raised is None and self._is_chained(block + 1) and (frames := self._between(low, high)):
@@ -104,6 +101,17 @@ class Stacks:
             if raised:
                 chains.setdefault(self.chain_of(raised.position), []).append(raised)
         return [last._replace(earlier=tuple(earlier)) for *earlier, last in chains.values() if last.words]
+
+    def _block_at(self, position: int) -> int:
+        return bisect.bisect_right(self._starts, position) - 1
+
+    def _stack_after(self, position: int) -> list[Frame]:
+        """faulthandler and NumPy print the stack after the message."""
+        frames = self._between(position, position + 10 * _REACH)
+        if not frames or frames[0].start - position >= _REACH:
+            return []
+        is_innermost_first = "most recent call first" in self._text[position : frames[0].start]
+        return frames[::-1] if is_innermost_first else frames
 
     def _exception_between(self, low: int, high: int) -> Raised | None:
         text, frames = self._text, self._between(low, high)
@@ -116,11 +124,14 @@ class Stacks:
             match = _EXCEPTION.search(text, frames[0].end, high)
         if match is None:
             return None
-        is_cut = text[match.end() : match.end() + 1].strip() != ""
+        words = match[0]
+        ends_inside_a_word = text[match.end() : match.end() + 1].strip() != ""
+        if ends_inside_a_word and " " in words:
+            words = words.rpartition(" ")[0]
         shown = text[max(start, match.start() - _REACH) : match.start()]
         marked_lines = _MARKED_LINE.findall(shown)
         return Raised(
-            words=match[0].rpartition(" ")[0] if is_cut and " " in match[0] else match[0],
+            words=words,
             position=match.start(),
             frames=self.around(match.start()),
             source=marked_lines[-1] if marked_lines else shown,
@@ -132,6 +143,7 @@ class Stacks:
         return self.frames[max(first, last - _MAX_FRAMES) : last]
 
     def _is_chained(self, block: int) -> bool:
+        """Whether the block continues the chain of the one before it."""
         if not 0 < block < len(self._starts) - 1:
             return False
         return _CHAINED.search(self._text[max(self._starts[block] - 300, 0) : self._starts[block]]) is not None
@@ -139,16 +151,19 @@ class Stacks:
 
 def is_importing(frames: list[Frame]) -> bool:
     """Whether an installed package was being imported, and not run as a program."""
-    callers = ["", *(frame.path for frame in frames)]
-    return any(
-        frame.function == "<module>" and paths.split_site(frame.path)[0] and "runpy" not in caller
-        for frame, caller in zip(frames, callers)
-    )
+    caller = ""
+    for frame in frames:
+        site, _ = paths.split_site(frame.path)
+        if site and frame.function == "<module>" and "runpy" not in caller:
+            return True
+        caller = frame.path
+    return False
 
 
 def _function(match: re.Match[str]) -> str:
+    if name := match["function"] or match["later"] or match["cell"]:
+        return name
     # IPython writes `File path:12, in name`, and leaves the name out for a module's own code.
-    is_ipython_module = match.string.endswith("File ", 0, match.start()) and not match.string.startswith(
-        ",", match.end()
-    )
-    return match["function"] or match["later"] or match["cell"] or "<module>" * is_ipython_module
+    is_from_ipython = match.string.endswith("File ", 0, match.start())
+    is_name_left_out = not match.string.startswith(",", match.end())
+    return "<module>" if is_from_ipython and is_name_left_out else ""

@@ -173,7 +173,9 @@ def _step(name: str) -> Json:
 
 def _library(old: Json) -> Json:
     via = old.get("via", "")
-    return {**old, "via": _VIAS[via]} if via in _VIAS else {**old, "via": "variable", "variable": via}
+    if via in _VIAS:
+        return {**old, "via": _VIAS[via]}
+    return {**old, "via": "variable", "variable": via}
 
 
 def _failure(old: Json) -> Json:
@@ -191,6 +193,7 @@ def _failure(old: Json) -> Json:
         new[nearest_field] = old.get("nearest", "")
     if kind == "name-missing":
         new["module"], new["by_import"] = details.get("from", ""), old.get("words", "").startswith("cannot")
+    # A variant ignores those of these that it has no field for.
     new["count"] = int(details.get("missing", 1))
     new["machine"], new["extension"] = details.get("machine", ""), details.get("extension", "")
     return new
