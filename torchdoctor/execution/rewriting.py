@@ -17,7 +17,7 @@ from torchdoctor.execution.mirror import Substitution
 _CHUNK = 1 << 22
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _NATIVE = (b"\x7fELF", b"!<arch>", *_MACH_O)
-_LAUNCHER_LINE = re.compile(rb"#![^\0\r\n]+(?=[\r\n]+PK\x03\x04)")  # between pip's launcher and its zip
+_SHEBANG = re.compile(rb"#![^\0\r\n]+(?P<zip>[\r\n]+PK\x03\x04)?")  # in pip's launcher, a zip follows it
 _RECORD_HASH = re.compile(rb"sha256=[\w-]{43},\d+")
 _CONDA_HASH = re.compile(rb'("sha256_in_prefix": *")([0-9a-f]{64})')
 
@@ -80,7 +80,7 @@ class Rewriter:
     def _in_binary(self, data: bytes) -> bytes:
         """Offsets must stay, so a path that would grow is left as it is."""
         if data.startswith(b"MZ"):
-            data = _LAUNCHER_LINE.sub(lambda match: self._substitute(match[0]), data)
+            data = _SHEBANG.sub(lambda match: self._substitute(match[0]) if match["zip"] else match[0], data)
         for old, new in self._pairs.items():
             if len(new) > len(old) or new == old:
                 continue
@@ -96,8 +96,10 @@ class Rewriter:
 
 def _replace_in_c_strings(data: bytes, old: bytes, new: bytes) -> bytes:
     """Pads with NULs at the end of each string, as conda does."""
-    rest_of_string = re.compile(re.escape(old) + rb"[^\0]*(?=\0)")
-    return rest_of_string.sub(lambda match: match[0].replace(old, new).ljust(len(match[0]), b"\0"), data)
+    strings, terminator, rest = data.rpartition(b"\0")
+    rest_of_string = re.compile(re.escape(old) + rb"[^\0]*")
+    strings = rest_of_string.sub(lambda match: match[0].replace(old, new).ljust(len(match[0]), b"\0"), strings)
+    return strings + terminator + rest
 
 
 def _hashes_of(data: bytes) -> tuple[bytes, bytes]:
