@@ -89,3 +89,9 @@ def test_a_program_that_never_wanted_torch_is_not_told_to_install_it(env, flags,
     done = run(env, env.python, *flags, "-c", program)
     assert done.returncode
     assert "not-installed" not in done.stderr
+
+
+@pytest.mark.parametrize("name", ["customize", "incident", "observer"])
+def test_our_scripts_hide_no_module_that_the_command_imports_at_start_up(env, name):
+    write_files(env.site, {f"{name}.py": "print('own')", "own.pth": f"import {name}"})
+    assert run(env, env.python, "-c", "pass").stdout == "own\n"

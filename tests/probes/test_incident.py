@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from torchdoctor.probes.scripts import witness
+from torchdoctor.probes.scripts import incident
 
 CAUSE = "libc10_cuda.so: cannot open shared object file"
 
@@ -30,7 +30,7 @@ def wrapped(error, times):
 
 @pytest.mark.parametrize("links", [200, 20_000])
 def test_a_cause_far_down_a_chain(links):
-    facts = witness.describe(wrapped(ImportError(CAUSE, path="/site/ext/_C.so"), links))
+    facts = incident.describe(wrapped(ImportError(CAUSE, path="/site/ext/_C.so"), links))
     assert CAUSE in facts["traceback"]
     assert facts["traceback"].endswith(f"RuntimeError: layer {links - 1}")
     assert len(facts["traceback"]) < 10_000
@@ -41,7 +41,7 @@ def test_a_cause_far_down_a_chain(links):
 def test_a_cause_in_a_large_group(position):
     members = [ValueError(number) for number in range(5000)]
     members.insert(position, OSError(CAUSE))
-    text = witness.format_chain(Group("tasks failed", members))
+    text = incident.format_chain(Group("tasks failed", members))
     assert CAUSE in text
     assert len(text) < 10_000
 
@@ -49,7 +49,7 @@ def test_a_cause_in_a_large_group(position):
 def test_a_circle_of_causes_names_each_once():
     first = OSError(CAUSE)
     first.__context__ = wrapped(first, 1)
-    assert witness.format_chain(first).count(CAUSE) == 1
+    assert incident.format_chain(first).count(CAUSE) == 1
 
 
 @pytest.mark.parametrize("base", [Exception, ModuleNotFoundError, SyntaxError])
@@ -62,7 +62,7 @@ def test_an_exception_whose_methods_raise(base, method, raised):
     error = type("OddGroup", (base,), {method: refuse})("odd")
     error.__cause__ = OSError(CAUSE)
     try:
-        text = witness.describe(error)["traceback"]
+        text = incident.describe(error)["traceback"]
     except raised:
         text = ""  # pytest could not show a failure that holds this exception
     del error
@@ -72,5 +72,5 @@ def test_an_exception_whose_methods_raise(base, method, raised):
 
 def test_a_long_message_is_not_cut_inside_a_word():
     url = "https://bob:secret@host.invalid/simple"
-    message = witness.format_chain(OSError(f"{url}\n" * 5000)).partition("OSError: ")[2]
+    message = incident.format_chain(OSError(f"{url}\n" * 5000)).partition("OSError: ")[2]
     assert set(message.split()) == {url}

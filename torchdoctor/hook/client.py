@@ -21,7 +21,7 @@ from torchdoctor.model import codec
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.request import Incident, Policy, Request
 from torchdoctor.model.snapshot import Unchecked
-from torchdoctor.probes.scripts import witness
+from torchdoctor.probes.scripts.incident import describe, format_chain
 from torchdoctor.render import terminal, text
 from torchdoctor.render.printable import Report
 
@@ -96,7 +96,7 @@ def react(error: BaseException, *, is_in_thread: bool = False) -> None:
 
 def _identity(error: BaseException) -> tuple[int, str]:
     """Not the exception itself, whose frames may hold tensors. With its text, as an id may be used again."""
-    return id(error), witness.format_chain(error).rpartition("\n")[2]
+    return id(error), format_chain(error).rpartition("\n")[2]
 
 
 def _is_first_thread_with(key: str) -> bool:
@@ -109,7 +109,7 @@ def _has_alarm(report: Report) -> bool:
 
 
 def _incident(error: BaseException) -> Incident:
-    return codec.decode(Incident, witness.describe(error))
+    return codec.decode(Incident, describe(error))
 
 
 def _names_torch(failure: Failure) -> bool:

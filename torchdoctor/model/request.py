@@ -10,7 +10,7 @@ DEFAULT_TIMEOUT = 120.0
 
 @dataclass(frozen=True)
 class Incident:
-    """What a process that failed knew about itself. `probes/scripts/witness.py` fills it in."""
+    """What a process that failed knew about itself. `probes/scripts/incident.py` fills it in."""
 
     executable: str = ""
     traceback: str = ""

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 
 _KEPT = 60_000  # bytes, at each end of a section
-_HEADING = re.compile(rb"\0torchdoctor: ([^\0]{1,1000})\0")  # as scripts/witness.py writes it
+_HEADING = re.compile(rb"\0torchdoctor: ([^\0]{1,1000})\0")  # as scripts/channel.py writes it
 _LONGEST_HEADING = 1100
 _FIRST_LINE = re.compile(rb"\A[^\r\n]*")
 

@@ -21,7 +21,7 @@ from torchdoctor.probes.children import supervised
 from torchdoctor.probes.output import Output
 
 _PACKAGE = "_torchdoctor_probe"  # of the scripts, so that their names cannot clash with the user's modules
-_SHARED_MODULES = ("__init__", "checks", "loading", "network", "witness")
+_SHARED_MODULES = ("__init__", "channel", "checks", "incident", "loading", "network")
 _MIN_FREE = 32 << 20
 # Each of these names a folder that an import may write to.
 _PRIVATE = ("TMPDIR", "TEMP", "TMP", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "MPLCONFIGDIR")

@@ -16,7 +16,12 @@ if sys.platform == "win32":
 else:
     from torchdoctor.probes.command.posix import execute
 
-_SCRIPTS = {"customize": "sitecustomize.py", "observer": "_torchdoctor_observer.py", "witness": "witness.py"}
+# Each script, and its name on the command's PYTHONPATH, where a plain name could hide a module of the user's.
+_SCRIPTS = {
+    "customize": "sitecustomize.py",
+    "observer": "_torchdoctor_observer.py",
+    "incident": "_torchdoctor_incident.py",
+}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import witness
+from . import incident
 
 IS_PROBE = True  # keeps these frames out of the tracebacks that we record
 
@@ -24,7 +24,7 @@ def _start_openmp() -> None:
     import ctypes
 
     names = ("libomp.", "libomp-", "libomp140.", "libiomp5.", "libiomp5-", "libiomp5md.")
-    runtimes = [path for path in witness.loaded_libraries() if os.path.basename(path).lower().startswith(names)]
+    runtimes = [path for path in incident.loaded_libraries() if os.path.basename(path).lower().startswith(names)]
     if len(runtimes) > 1:
         for path in runtimes:
             ctypes.CDLL(path).omp_get_max_threads()

@@ -13,7 +13,7 @@ from os import _exit, getpid
 if sys.platform != "win32":
     from os import fork, waitpid
 
-from . import checks, loading, network, witness
+from . import channel, checks, incident, loading, network
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _guard = network.Guard()
 
 
 def main() -> None:
-    request: ImportRequest = witness.request()
+    request: ImportRequest = channel.request()
     _hide_ourselves()
     _set_path(request)
     sys.addaudithook(_guard.audit)
@@ -63,26 +63,26 @@ def _attempt_in_order(steps: list[str], request: ImportRequest) -> bool:
 
 def _attempt_in_children(steps: list[str], request: ImportRequest) -> None:
     """All in one child while they pass. One that fails after others is tried again first, to be judged alone."""
-    witness.append("passes", b"")  # a child adds a byte for each step that passes
+    channel.append("passes", b"")  # a child adds a byte for each step that passes
     while steps:
-        passed_before = len(witness.read("passes"))
+        passed_before = len(channel.read("passes"))
         child = fork()
         if not child:
             for step in steps:
                 if not _attempt(step, request):
                     break
-                witness.append("passes", b".")
+                channel.append("passes", b".")
             _exit(0)
         ending = waitpid(child, 0)[1]
         status = -os.WTERMSIG(ending) if os.WIFSIGNALED(ending) else os.WEXITSTATUS(ending)
-        witness.record_event({"event": "exit", "status": status})
-        passed = len(witness.read("passes")) - passed_before
+        channel.record_event({"event": "exit", "status": status})
+        passed = len(channel.read("passes")) - passed_before
         steps = steps[max(passed, 1) :]
 
 
 def _attempt(step: str, request: ImportRequest) -> bool:
-    witness.record_event({"event": "begin", "step": step})
-    witness.print_heading(step)
+    channel.record_event({"event": "begin", "step": step})
+    channel.print_heading(step)
     _guard.begin_step()
     dump_traceback_later(request["timeout"], exit=True, file=2)
     process, error = getpid(), ""
@@ -92,13 +92,13 @@ def _attempt(step: str, request: ImportRequest) -> bool:
         else:
             __import__(step)
     except BaseException as raised:
-        error = witness.format_chain(raised)
+        error = incident.format_chain(raised)
     if getpid() != process:  # the import forked, and this is its child
         _exit(0)
     _flush_streams()
     cancel_dump_traceback_later()
-    loaded, imported = witness.loaded_libraries(), witness.imported_modules()
-    witness.record_event({"event": "end", "error": error, "loaded": loaded, "imported": imported})
+    loaded, imported = incident.loaded_libraries(), incident.imported_modules()
+    channel.record_event({"event": "end", "error": error, "loaded": loaded, "imported": imported})
     return not error
 
 

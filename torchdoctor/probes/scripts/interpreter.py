@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-from . import witness
+from . import channel
 
 
 def main() -> None:
-    request = witness.request()
+    request = channel.request()
     del sys.path[0]  # the runner's folder
     path = list(sys.path)
     # A file on PYTHONPATH may hide a standard module that we need.
@@ -35,7 +35,7 @@ def main() -> None:
     machine = sysconfig.get_platform().rpartition("-")[2] if os.name == "nt" else os.uname().machine
     if sys.maxsize < 2**32:
         machine = {"x86_64": "x86", "aarch64": "armv7l"}.get(machine, machine)
-    witness.record(
+    channel.record(
         executable=sys.executable,
         version=".".join(map(str, sys.version_info[:3])),
         machine=machine,

@@ -7,7 +7,7 @@ import os
 import sys
 from os import fspath
 
-from . import witness
+from . import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,13 +34,13 @@ def _watched(load: Callable[..., Any], path_of: Callable[[Any], Any]) -> Callabl
         if not isinstance(path_of(binary), (str, os.PathLike)):  # None stands for the program itself
             return load(binary, *options)
         path = fspath(path_of(binary))
-        witness.record_event({"event": "opening", "path": path})
+        channel.record_event({"event": "opening", "path": path})
         try:
             result = load(binary, *options)
         except (OSError, ImportError) as error:
-            witness.record_event({"event": "opened", "path": path, "error": str(error) or "it did not load"})
+            channel.record_event({"event": "opened", "path": path, "error": str(error) or "it did not load"})
             raise
-        witness.record_event({"event": "opened", "path": path, "error": ""})
+        channel.record_event({"event": "opened", "path": path, "error": ""})
         return result
 
     return watched

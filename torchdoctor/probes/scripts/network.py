@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from _weakref import ref
 
-from . import witness
+from . import channel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Guard:
         elif self._reaches_out(event, arguments):
             if not self._has_recorded:  # once for each step, since an import may retry without end
                 self._has_recorded = True
-                witness.record_event({"event": "refused"})
+                channel.record_event({"event": "refused"})
             raise OSError(REFUSAL)
 
     def _remember(self, socket: object) -> None:

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, Callable
 
-from . import witness
+from . import channel
 
 if TYPE_CHECKING:
     from .protocol import NvidiaRequest
@@ -17,11 +17,11 @@ _DEFAULT_COMPUTE_MODE = 0
 
 
 def main() -> None:
-    request: NvidiaRequest = witness.request()
+    request: NvidiaRequest = channel.request()
     has_gpus = _ask_nvml(_load_binding(request["pynvml"]))
     # As root, cuInit leaves /dev/nvidiactl behind even on a machine with no GPU.
     _ask_cuda(start=has_gpus or request["hardware_seen"])
-    witness.record(finished=True)
+    channel.record(finished=True)
 
 
 def _load_binding(path: str) -> Any:
@@ -41,16 +41,16 @@ def _ask_nvml(nvml: Any) -> bool:
     try:
         nvml.nvmlInit()
     except nvml.NVMLError as error:
-        witness.record(nvml_status=error.value)
+        channel.record(nvml_status=error.value)
         return False
-    witness.record(nvml_status=0, version=_ask(nvml.nvmlSystemGetDriverVersion) or "")
-    witness.record(cuda=_ask(nvml.nvmlSystemGetCudaDriverVersion) or 0)
+    channel.record(nvml_status=0, version=_ask(nvml.nvmlSystemGetDriverVersion) or "")
+    channel.record(cuda=_ask(nvml.nvmlSystemGetCudaDriverVersion) or 0)
     gpus = []
     for index in range(_ask(nvml.nvmlDeviceGetCount) or 0):
         device = _ask(nvml.nvmlDeviceGetHandleByIndex, index)
         if device is not None:
             gpus.append(_describe_gpu(nvml, device))
-    witness.record(gpus=gpus)
+    channel.record(gpus=gpus)
     return bool(gpus)
 
 
@@ -84,9 +84,9 @@ def _ask_cuda(*, start: bool) -> None:
     except (OSError, AttributeError):
         return
     if status:
-        witness.record(cuda_status=status)
+        channel.record(cuda_status=status)
         return
     # With forward compatibility this is newer than what the kernel module or NVML reports.
-    witness.record(cuda=version.value)
+    channel.record(cuda=version.value)
     if start:
-        witness.record(cuda_status=cuda.cuInit(0))
+        channel.record(cuda_status=cuda.cuInit(0))

@@ -7,7 +7,7 @@ import marshal
 import os
 import sys
 
-import witness
+import _torchdoctor_incident as incident
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def main() -> None:
     folder = os.path.dirname(os.path.abspath(__file__))
-    del sys.modules[witness.__name__], sys.modules[__name__]
+    del sys.modules[incident.__name__], sys.modules[__name__]
 
     def record(**fields: object) -> None:
         with open(os.path.join(folder, "records"), "ab", buffering=0) as file:
@@ -25,11 +25,11 @@ def main() -> None:
     def excepthook(kind: Any, error: BaseException, traceback: Any) -> None:
         earlier(kind, error, traceback)
         try:
-            record(**witness.describe(error))
+            record(**incident.describe(error))
         except BaseException:  # nothing of ours may change how the program ends
             return
 
-    record(**{**witness.surroundings(), "path": [], "imported": []}, environ=dict(os.environ))
+    record(**{**incident.surroundings(), "path": [], "imported": []}, environ=dict(os.environ))
     earlier, sys.excepthook = sys.excepthook, excepthook
     if earlier is sys.__excepthook__:  # code.InteractiveConsole and others behave differently if the two differ
         sys.__excepthook__ = excepthook
