@@ -146,7 +146,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         return parser.parse_args(argv)  # which prints the help, the version or an error
     # What follows the options of `run` is another program's command line.
     given = commands[name].parse_args(rest) if name == "run" else commands[name].parse_intermixed_args(rest)
-    # cli/common.py reads the options of `check` for every command.
+    # inputs.py and results.py read the options of `check` for every command.
     defaults = commands["check"].parse_args([])
     return argparse.Namespace(**{**vars(defaults), **vars(given), "command": name})
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 
 
 def main(options: Namespace) -> int:
-    policy = common.policy_of(options)
-    return common.report_on(common.snapshot_for(options), policy, options)
+    policy = inputs.policy_of(options)
+    return results.report_on(inputs.snapshot_for(options), policy, options)

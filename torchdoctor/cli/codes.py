@@ -6,7 +6,7 @@ import json
 import textwrap
 from argparse import Namespace
 
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 from torchdoctor.rules.cause import CAUSES
 
 _WIDTH = 100
@@ -15,7 +15,7 @@ _CODE_WIDTH = 23
 
 def main(options: Namespace) -> int:
     if options.code:
-        common.check_code(options.code)
+        inputs.check_code(options.code)
     codes = [options.code] if options.code else sorted(CAUSES)
     descriptions = {code: _paragraphs(code) for code in codes}
     if options.format == "json":
@@ -27,7 +27,7 @@ def main(options: Namespace) -> int:
         output = _section(options.code, descriptions[options.code])
     else:
         output = "\n".join(_row(code, paragraphs[0]) for code, paragraphs in descriptions.items())
-    common.emit(options, lambda paint: output)
+    results.emit(options, lambda paint: output)
     return 0
 
 

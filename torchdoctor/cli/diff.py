@@ -7,7 +7,7 @@ import json
 import os
 from argparse import Namespace
 
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 from torchdoctor.collect.host import list_folder
 from torchdoctor.logs import listings, stream
 from torchdoctor.logs.clean import clean
@@ -29,8 +29,8 @@ def main(options: Namespace) -> int:
     else:
         output = comparison.render(result, verbose=options.verbose)
     if options.format == "markdown":
-        output = markdown.fenced(common.redacted_text(output, Snapshot()).split("\n"))
-    common.emit(options, lambda paint: output)
+        output = markdown.fenced(results.redacted_text(output, Snapshot()).split("\n"))
+    results.emit(options, lambda paint: output)
     return 0 if result.same else 1
 
 
@@ -47,7 +47,7 @@ def _looks_like_json(data: bytes) -> bool:
 
 
 def _side(path: str) -> aspects.Side:
-    with common.opened(path) as file:
+    with inputs.opened(path) as file:
         data = file.read(store.MAX_BYTES + 1)
     if _looks_like_json(data):
         return aspects.of_snapshot(path, store.loads(data, path))

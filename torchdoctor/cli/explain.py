@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from dataclasses import replace
 
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 from torchdoctor.collect.target import examine_target
 from torchdoctor.logs import facts, stream
 from torchdoctor.model.errors import InputError
@@ -15,19 +15,19 @@ from torchdoctor.model.request import Request
 
 
 def main(options: Namespace) -> int:
-    policy = common.policy_of(options)
+    policy = inputs.policy_of(options)
     if options.file == "-" and sys.stdin and sys.stdin.isatty():
         print(f"Paste the error, then press {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.", file=sys.stderr)
-    with common.opened(options.file) as file:
+    with inputs.opened(options.file) as file:
         text = stream.read_text(file, "the input" if options.file == "-" else options.file)
     if not text.strip():
         raise InputError("there is no text to explain; give a file, or paste the error on standard input")
     snapshot = facts.snapshot_of(text)
-    request = replace(common.request_of(options), log=text)
+    request = replace(inputs.request_of(options), log=text)
     has_error = snapshot.failures or snapshot.unknown_error
     if has_error and not options.text_only and _is_examined_environment(snapshot.interpreter.site, request):
-        snapshot = common.examine(request)
-    return common.report_on(snapshot, policy, options)
+        snapshot = inputs.examine(request)
+    return results.report_on(snapshot, policy, options)
 
 
 def _is_examined_environment(site: str, request: Request) -> bool:

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 from torchdoctor.execution.commands import CommandFailed
 from torchdoctor.execution.copies import throwaway_copy
 from torchdoctor.execution.transaction import begin
@@ -26,17 +26,17 @@ def main(options: Namespace) -> int:
         raise InputError("a plan made from a snapshot is never applied; run `torchdoctor fix --apply` on that machine")
     if options.apply and not options.yes and not (sys.stdin and sys.stdin.isatty()):
         raise InputError("there is no terminal to ask on; add --yes to apply the plan without asking")
-    policy = common.policy_of(options)
-    snapshot = common.snapshot_for(options)
+    policy = inputs.policy_of(options)
+    snapshot = inputs.snapshot_for(options)
     verdict = verdict_on(snapshot, policy)
     report, plan = verdict.report, verdict.plan
     if options.apply and plan.steps:
         _say(_describe(report, plan))
         return _apply(snapshot, plan, policy, options)
     if options.format != "text":
-        return common.report_on(snapshot, policy, options)
-    common.emit(options, lambda paint: _describe(report, plan))
-    return common.status_of(report, options)
+        return results.report_on(snapshot, policy, options)
+    results.emit(options, lambda paint: _describe(report, plan))
+    return results.status_of(report, options)
 
 
 def _describe(report: Report, plan: Plan) -> str:
@@ -77,7 +77,7 @@ def _apply(before: Snapshot, plan: Plan, policy: Policy, options: Namespace) -> 
     _list("\nThese steps are left for you:", left, shell)
     has_variables = any(isinstance(step, SetEnv) for step in left)
     _say("\nChecked again, as it will be with those variables set:\n" if has_variables else "\nChecked again:\n")
-    return common.report_on(common.examine(common.request_of(options)), policy, options) or int(bool(left))
+    return results.report_on(inputs.examine(inputs.request_of(options)), policy, options) or int(bool(left))
 
 
 def _agrees() -> bool:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from torchdoctor.cli import common, hook_files
+from torchdoctor.cli import hook_files, inputs, results
 from torchdoctor.collect.target import Target, examine_target
 from torchdoctor.model.errors import InputError
 from torchdoctor.render import terminal
 
 
 def main(options: Namespace) -> int:
-    request = common.request_of(options)
+    request = inputs.request_of(options)
     target = examine_target(request)
     folder = hook_files.folder_of(target, user=options.user)
     try:
@@ -33,7 +33,7 @@ def main(options: Namespace) -> int:
         lines.append(f"The hook is on for {python}, through {files[0] if files else 'other start-up code'}.")
     else:
         lines.append(f"The hook is off for {python}.")
-    common.emit(options, lambda paint: "\n".join(map(terminal.safe, lines)))
+    results.emit(options, lambda paint: "\n".join(map(terminal.safe, lines)))
 
     is_on = target.has_hook and not obstacle
     return 0 if is_on or options.action == "uninstall" else 1

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 from torchdoctor.collect.inventory import take_inventory
 from torchdoctor.model import codec
 from torchdoctor.model.report import Report
@@ -18,23 +18,23 @@ from torchdoctor.verdict import judge
 
 
 def main(options: Namespace) -> int:
-    policy = common.policy_of(options)
+    policy = inputs.policy_of(options)
     about_devices = [code for code, cause in CAUSES.items() if cause.about_devices]
     policy = replace(policy, ignore=(*policy.ignore, *about_devices))
-    roots, snapshot = take_inventory(options.target, common.request_of(options))
+    roots, snapshot = take_inventory(options.target, inputs.request_of(options))
     if options.format == "markdown":
         # The report cuts long lines, so it is made from facts that are already redacted.
-        report = judge(common.redacted(snapshot), policy)
-        lines = common.redacted_text(_as_text(roots, report, options, terminal.plain), snapshot).split("\n")
-        common.emit(options, lambda paint: markdown.fenced(lines))
+        report = judge(results.redacted(snapshot), policy)
+        lines = results.redacted_text(_as_text(roots, report, options, terminal.plain), snapshot).split("\n")
+        results.emit(options, lambda paint: markdown.fenced(lines))
     elif options.format == "json":
         report = judge(snapshot, policy)
         document = {**json.loads(report.to_json()), "libraries": codec.encode(tuple(roots))}
-        common.emit(options, lambda paint: json.dumps(document, indent=2))
+        results.emit(options, lambda paint: json.dumps(document, indent=2))
     else:
         report = judge(snapshot, policy)
-        common.emit(options, lambda paint: _as_text(roots, report, options, paint))
-    return common.status_of(report, options)
+        results.emit(options, lambda paint: _as_text(roots, report, options, paint))
+    return results.status_of(report, options)
 
 
 def _as_text(roots: Sequence[Node], report: Report, options: Namespace, paint: terminal.Paint) -> str:

@@ -9,7 +9,7 @@ import sys
 from argparse import Namespace
 
 from torchdoctor import aftermath
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy
@@ -24,7 +24,7 @@ def main(options: Namespace) -> int:
     argv = options.argv[1:] if options.argv[:1] == ["--"] else options.argv
     if not argv:
         raise InputError("give the command after `--`, as in: torchdoctor run -- python train.py")
-    policy = common.policy_of(options)
+    policy = inputs.policy_of(options)
     try:
         outcome = command.run(argv)
     except OSError as error:
@@ -41,17 +41,17 @@ def main(options: Namespace) -> int:
 
 def _explain(argv: list[str], outcome: command.Outcome, policy: Policy, options: Namespace) -> None:
     """On stderr there is a report only if it has something to say; in a file there always is one."""
-    snapshot = aftermath.snapshot_after(argv, outcome, common.request_of(options), common.examine)
+    snapshot = aftermath.snapshot_after(argv, outcome, inputs.request_of(options), inputs.examine)
     if not options.output:
         if snapshot and _has_something_to_say(judge(snapshot, policy)):
             if options.format == "text":
                 terminal.write(sys.stderr, "\ntorchdoctor: ")
-            common.report_on(snapshot, policy, options, sys.stderr)
+            results.report_on(snapshot, policy, options, sys.stderr)
     elif snapshot or outcome.status:
-        common.report_on(snapshot or aftermath.silent_failure(outcome.status), policy, options, sys.stderr)
+        results.report_on(snapshot or aftermath.silent_failure(outcome.status), policy, options, sys.stderr)
     else:
         report = Report(ok=True, remark="The command ran without a torch problem.")
-        common.emit(options, lambda paint: report.to_json() if options.format == "json" else report.remark)
+        results.emit(options, lambda paint: report.to_json() if options.format == "json" else report.remark)
 
 
 def _has_something_to_say(report: Report) -> bool:

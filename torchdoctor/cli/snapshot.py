@@ -8,7 +8,7 @@ import re
 from argparse import Namespace
 from dataclasses import replace
 
-from torchdoctor.cli import common
+from torchdoctor.cli import inputs, results
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy
 from torchdoctor.snapshots import store
@@ -17,11 +17,11 @@ from torchdoctor.snapshots import store
 def main(options: Namespace) -> int:
     if options.output and (options.output.endswith(("/", os.sep)) or os.path.isdir(options.output)):
         options.output = _file_for_this_host(options.output, "md" if options.format == "markdown" else "json")
-    snapshot = common.examine(replace(common.request_of(options), read_gpu_code=True))
+    snapshot = inputs.examine(replace(inputs.request_of(options), read_gpu_code=True))
     if options.format == "markdown":
-        common.report_on(snapshot, Policy(), options)
+        results.report_on(snapshot, Policy(), options)
     else:
-        common.emit(options, lambda paint: store.dumps(common.redacted(snapshot)).rstrip())
+        results.emit(options, lambda paint: store.dumps(results.redacted(snapshot)).rstrip())
     return 0
 
 

@@ -1,0 +1,83 @@
+"""From the options to what a command works on: a request, a policy, a snapshot or a file."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import IO
+
+from torchdoctor import doctor
+from torchdoctor.knowledge import devices
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.request import Policy, Request
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.render import terminal
+from torchdoctor.rules.cause import CAUSES
+from torchdoctor.snapshots import store
+
+
+def request_of(options: Namespace) -> Request:
+    return Request(
+        modules=tuple(options.modules or ()),
+        python=options.python,
+        quick=options.quick,
+        timeout=options.timeout,
+        read_gpu_code=bool(options.gpu),
+    )
+
+
+def policy_of(options: Namespace) -> Policy:
+    """Raises for a bad value, so call it before any slow work."""
+    ignored = tuple(code for given in options.ignore for code in given.split(","))
+    for code in ignored:
+        check_code(code)
+    for gpu in options.gpu:
+        devices.parse_gpu(gpu)
+    driver = devices.parse_driver(options.driver) if options.driver else ""
+    return Policy(
+        require_gpu=options.require_gpu,
+        gpus=tuple(options.gpu),
+        driver=driver,
+        extra_index=not options.no_extra_index,
+        ignore=ignored,
+    )
+
+
+def check_code(code: str) -> None:
+    if code not in CAUSES:
+        import difflib
+
+        nearest = difflib.get_close_matches(code, CAUSES, 1)
+        hint = f" (the nearest is {nearest[0]})" if nearest else ""
+        raise InputError(f"there is no code {code!r}{hint}; `torchdoctor codes` lists them")
+
+
+def examine(request: Request) -> Snapshot:
+    with terminal.progress(sys.stderr) as show:
+        return doctor.examine(request, lambda doing: show(f"torchdoctor: {doing}..."))
+
+
+def snapshot_for(options: Namespace) -> Snapshot:
+    if not options.snapshot:
+        return examine(request_of(options))
+    if options.modules or options.python:
+        raise InputError("--from judges a snapshot as it was taken, and takes no modules and no --python")
+    with opened(options.snapshot) as file:
+        return store.loads(file.read(store.MAX_BYTES + 1), options.snapshot)
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[IO[bytes]]:
+    if path == "-" and sys.stdin:
+        yield sys.stdin.buffer
+        return
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder, not a file")
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
