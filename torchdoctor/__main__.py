@@ -4,12 +4,18 @@ import os
 import sys
 
 
+def _demote_users_folders() -> None:
+    """The probes must see the user's folder and PYTHONPATH, which may be the fault. Our own imports must not."""
+    folders = {"", *map(os.path.normpath, os.environ.get("PYTHONPATH", "").split(os.pathsep))}
+    starts_with_cwd = __name__ == "__main__" and not os.environ.get("PYTHONSAFEPATH")  # as `python -m` leaves it
+    if starts_with_cwd and sys.path and os.path.isdir(sys.path[0]):
+        folders.add(sys.path[0])
+    folders.discard(os.path.dirname(os.__file__))  # the standard library keeps its place
+    sys.path.sort(key=lambda entry: entry in folders)
+
+
 def main() -> None:
-    # The probes must see the user's folder and PYTHONPATH, which may be the fault. Our own imports must not.
-    users = {"", *(os.path.normpath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep))}
-    if __name__ == "__main__" and sys.path and os.path.isdir(sys.path[0]) and not os.environ.get("PYTHONSAFEPATH"):
-        users.add(sys.path[0])
-    sys.path.sort(key=lambda entry: entry in users and entry != os.path.dirname(os.__file__))
+    _demote_users_folders()
     from torchdoctor.cli import program
 
     sys.exit(program.main(sys.argv[1:]))

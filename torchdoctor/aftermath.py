@@ -32,32 +32,47 @@ def snapshot_after(
     has_crashed = _has_crashed(outcome)
     if not has_crashed and _was_stopped(outcome.status):
         return None
-    log = _log(outcome)
+    has_failed = outcome.status != 0
     incidents = [_incident(process) for process in outcome.processes]
-    python = shutil.which(argv[0]) if _PYTHON.fullmatch(os.path.basename(argv[0])) else None
-    fatal = _fatal(incidents) if outcome.status else None
+    fatal = _fatal(incidents) if has_failed else None
     if fatal and parse(clean(fatal.traceback), "text").failures:
         return examine(replace(request, incident=fatal))
 
+    log = _log(outcome)
     logged = parse(log, "text")
-    failures = [failure for failure in logged.failures if outcome.status or _counts_in_a_success(failure)]
-    # A live exception shows more than its printed form: `python -c` prints no source lines.
-    raised = parse(clean(incidents[-1].traceback), "text") if incidents else logged
-    own_error = "" if logged.unknown_error and fatal else raised.own_error or logged.own_error
-    has_unknown_error = outcome.status != 0 and not own_error and logged.unknown_error is not None
+    failures = [failure for failure in logged.failures if has_failed or _counts_in_a_success(failure)]
+    own_error = "" if fatal and logged.unknown_error else _last_own_error(incidents) or logged.own_error
+    has_unknown_error = has_failed and not own_error and logged.unknown_error is not None
+    last_python = _last_python(argv, incidents)
+
     if failures or has_unknown_error:
-        if not incidents and not python:
+        if not last_python:
             return facts.snapshot_of(log)
         if fatal and not failures:
             return examine(replace(request, incident=fatal))
-        last = replace(incidents[-1], traceback="") if incidents else Incident(python or "")
-        snapshot = examine(replace(request, incident=last, log=log))
-        return snapshot if outcome.status else replace(snapshot, unknown_error=None)
-    if has_crashed and (incidents or python):  # too early or too hard to leave a stack
-        snapshot = examine(replace(request, python=incidents[-1].executable if incidents else python))
+        snapshot = examine(replace(request, incident=last_python, log=log))
+        return snapshot if has_failed else replace(snapshot, unknown_error=None)
+    if has_crashed and last_python:  # too early or too hard to leave a stack
+        snapshot = examine(replace(request, python=last_python.executable))
         if snapshot.torch:
             return replace(snapshot, unknown_error=silent_failure(outcome.status).unknown_error)
-    return Snapshot(own_error=own_error) if outcome.status and own_error else None
+    if has_failed and own_error:
+        return Snapshot(own_error=own_error)
+    return None
+
+
+def _last_own_error(incidents: list[Incident]) -> str:
+    """A live exception shows more than its printed form: `python -c` prints no source lines."""
+    return parse(clean(incidents[-1].traceback), "text").own_error if incidents else ""
+
+
+def _last_python(argv: Sequence[str], incidents: list[Incident]) -> Incident | None:
+    """The last Python that described itself, less its exception; or else the command, if that is a Python."""
+    if incidents:
+        return replace(incidents[-1], traceback="")
+    if _PYTHON.fullmatch(os.path.basename(argv[0])) and (executable := shutil.which(argv[0])):
+        return Incident(executable)
+    return None
 
 
 def silent_failure(status: int) -> Snapshot:

@@ -153,7 +153,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def _with_command_first(argv: list[str]) -> list[str]:
     """The command may come after options, and is `check` where there is none."""
-    if argv and (not argv[0].startswith("-") or argv[0] in ("-h", "--help", "--version")):
+    if not argv:
+        return ["check"]
+    if not argv[0].startswith("-") or argv[0] in ("-h", "--help", "--version"):
         return argv
     for index, word in enumerate(argv):
         if word in COMMANDS and argv[index - 1] not in _TAKE_A_VALUE:

@@ -17,7 +17,8 @@ from torchdoctor.model.request import Request
 def main(options: Namespace) -> int:
     policy = inputs.policy_of(options)
     if options.file == "-" and sys.stdin and sys.stdin.isatty():
-        print(f"Paste the error, then press {'Ctrl-Z and Enter' if os.name == 'nt' else 'Ctrl-D'}.", file=sys.stderr)
+        keys = "Ctrl-Z and Enter" if os.name == "nt" else "Ctrl-D"
+        print(f"Paste the error, then press {keys}.", file=sys.stderr)
     with inputs.opened(options.file) as file:
         text = stream.read_text(file, "the input" if options.file == "-" else options.file)
     if not text.strip():

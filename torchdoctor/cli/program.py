@@ -41,5 +41,5 @@ def _fail(message: str, status: int) -> int:
     try:
         terminal.write(sys.stderr, f"torchdoctor: {terminal.safe(message)}\n")
     except (OSError, AttributeError, ValueError):  # there is nowhere left to say it
-        return status
+        pass
     return status

@@ -13,6 +13,7 @@ from torchdoctor.cli import inputs, results
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy
+from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.probes import command
 from torchdoctor.render import terminal
 from torchdoctor.verdict import judge
@@ -42,13 +43,19 @@ def main(options: Namespace) -> int:
 def _explain(argv: list[str], outcome: command.Outcome, policy: Policy, options: Namespace) -> None:
     """On stderr there is a report only if it has something to say; in a file there always is one."""
     snapshot = aftermath.snapshot_after(argv, outcome, inputs.request_of(options), inputs.examine)
-    if not options.output:
-        if snapshot and _has_something_to_say(judge(snapshot, policy)):
-            if options.format == "text":
-                terminal.write(sys.stderr, "\ntorchdoctor: ")
-            results.report_on(snapshot, policy, options, sys.stderr)
-    elif snapshot or outcome.status:
-        results.report_on(snapshot or aftermath.silent_failure(outcome.status), policy, options, sys.stderr)
+    if options.output:
+        _write_report(snapshot, outcome.status, policy, options)
+    elif snapshot and _has_something_to_say(judge(snapshot, policy)):
+        if options.format == "text":
+            terminal.write(sys.stderr, "\ntorchdoctor: ")
+        results.report_on(snapshot, policy, options, sys.stderr)
+
+
+def _write_report(snapshot: Snapshot | None, status: int, policy: Policy, options: Namespace) -> None:
+    if snapshot:
+        results.report_on(snapshot, policy, options, sys.stderr)
+    elif status:
+        results.report_on(aftermath.silent_failure(status), policy, options, sys.stderr)
     else:
         report = Report(ok=True, remark="The command ran without a torch problem.")
         results.emit(options, lambda paint: report.to_json() if options.format == "json" else report.remark)

@@ -17,7 +17,7 @@ from torchdoctor import _Hooks
 
 _RANKS = ("RANK", "LOCAL_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 _JOBS = ("TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE")
-_STRAGGLERS = 60.0  # seconds for which a job's late starters stay quiet
+_QUIET_TIME = 60.0  # seconds for which a job's late starters stay quiet
 
 
 @contextlib.contextmanager
@@ -51,7 +51,8 @@ def _was_explained(record: str, mark: str) -> bool:
         age = time.time() - float(when)
     except ValueError:
         return False
-    if earlier_mark != mark or process == str(os.getpid()) or not 0 <= age < _STRAGGLERS:
+    is_recent = 0 <= age < _QUIET_TIME
+    if not is_recent or earlier_mark != mark or process == str(os.getpid()):
         return False
     if _job():
         return True

@@ -25,10 +25,12 @@ _searching: "set[tuple[int, str]]" = set()
 class _WatchedSpec(ModuleSpec):
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        if name == "_initializing" and value:
+        if name != "_initializing":
+            return
+        if value:
             vars(self)["_handling"] = sys.exc_info()[1]
             _began(self.name)
-        elif name == "_initializing":
+        else:
             error, handling = sys.exc_info()[1], vars(self).pop("_handling", None)
             super().__setattr__("__class__", ModuleSpec)
             try:

@@ -138,7 +138,11 @@ class Process:
             return Lookup(name, needed_by, None, looked=tuple(places), misfits=tuple(misfits))
         found, *losers = copies.values()
         result = self.files.read(found.path)
-        problem = str(result) if isinstance(result, BadBinary) else "the file is cut short" * result.truncated
+        problem = ""
+        if isinstance(result, BadBinary):
+            problem = str(result)
+        elif result.truncated:
+            problem = "the file is cut short"
         binary = None if problem else self.files.binary(found.path)
         return Lookup(name, needed_by, found, binary, problem, tuple(places), tuple(losers))
 
@@ -155,7 +159,8 @@ class Process:
         lookup = self._judge(name, needer.path, list(self.search.places(name, (needer,))))
         loaded = self.provider(name)
         taken = loaded and self.files.identity(loaded.path)
-        return [p for p in (lookup.found, *lookup.losers) if p and self.files.identity(p.path) != taken]
+        copies = filter(None, (lookup.found, *lookup.losers))
+        return [place for place in copies if self.files.identity(place.path) != taken]
 
 
 def _tidy(path: str) -> str:

@@ -17,17 +17,15 @@ def render(comparison: Comparison, *, verbose: bool) -> str:
     if not others:
         lines = [f"No difference that matters between {_members(first, verbose)}."]
     elif is_pair:
-        lines = [
-            *_differences(others[0], verbose),
-            "",
-            *_heading("-", first, verbose),
-            *_heading("+", others[0], verbose),
-        ]
+        lines = list(_differences(others[0], verbose))
+        lines += ["", *_heading("-", first, verbose), *_heading("+", others[0], verbose)]
     else:
         lines = list(_heading("-", first, verbose))
         for group in others:
-            lines += ["", *_heading("+", group, verbose), *(f"  {line}" for line in _differences(group, verbose))]
-    return "\n".join(map(safe, [*lines, *(f"note: {note}" for note in comparison.notes)]))
+            lines += ["", *_heading("+", group, verbose)]
+            lines += [f"  {line}" for line in _differences(group, verbose)]
+    lines += [f"note: {note}" for note in comparison.notes]
+    return "\n".join(map(safe, lines))
 
 
 def _members(group: Group, verbose: bool) -> str:

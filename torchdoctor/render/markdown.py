@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from torchdoctor.model.libraries import Library
+from torchdoctor.model.packages import Package
 from torchdoctor.model.report import Finding, Report
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import text
@@ -13,13 +15,17 @@ from torchdoctor.render.terminal import safe
 _NUMERICAL = re.compile(
     r"torch|triton|numpy|nvidia|cuda|cudnn|nccl|mkl|magma|onnx|optree|rocm|intel|openmp|blas|tpu|mypy|flake8"
 )
+# What Markdown reads as markup, and the ":" of "https://" and the "." of "www.", which start a link.
+_MARKUP = re.compile(r"[\\`*_\[\]<>&#|~!$]|(?<=\w):(?=//)|(?<=www)\.")
+_ZERO_WIDTH_SPACE = "\u200b"
 
 
 def render(report: Report, snapshot: Snapshot | None = None) -> str:
     blocks = [block for finding in report.findings for block in _finding(finding, report.shell)]
     if not report.findings:
         blocks.append(escape(report.remark or text.all_clear(report)))
-    blocks += [f"Not checked: {escape(each.what)} ({escape(each.why)})" for each in report.unchecked]
+    for unchecked in report.unchecked:
+        blocks.append(f"Not checked: {escape(unchecked.what)} ({escape(unchecked.why)})")
     if snapshot and snapshot.collected.files:
         blocks += ["<details><summary>Environment</summary>", fenced(_environment(snapshot)), "</details>"]
     return "\n\n".join(blocks)
@@ -27,70 +33,89 @@ def render(report: Report, snapshot: Snapshot | None = None) -> str:
 
 def escape(line: str) -> str:
     """No markup, no link, and no mention of anyone."""
-    return re.sub(r"([\\`*_\[\]<>&#|~!$]|(?<=\w):(?=//)|(?<=www)\.)", r"\\\1", safe(line)).replace("@", "@\u200b")
+    escaped = _MARKUP.sub(r"\\\g<0>", safe(line))
+    return escaped.replace("@", f"@{_ZERO_WIDTH_SPACE}")
+
+
+def fenced(lines: Iterable[str]) -> str:
+    """A code block, whose fence is longer than any run of backticks inside it."""
+    body = "\n".join(map(safe, lines))
+    longest_run = max(map(len, re.findall("`+", body)), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    return f"{fence}text\n{body}\n{fence}"
 
 
 def _finding(finding: Finding, shell: str) -> Iterator[str]:
     yield f"### {finding.severity} `{finding.code}` ({finding.confidence}): {escape(finding.summary)}"
     if finding.evidence:
         yield fenced(finding.evidence)
-    for number, remedy in enumerate(finding.remedies):
-        yield (
-            f"**{'Or' if number else 'Fix'}:** "
-            f"{escape(remedy.title)}{' (tried: the import then works)' * remedy.proven}"
-        )
-        yield fenced(line[2:] for line in text.steps(remedy.steps, shell))
-    yield from (f"Note: {escape(note)}" for note in finding.notes)
+    label = "Fix"
+    for remedy in finding.remedies:
+        yield f"**{label}:** {escape(text.remedy_title(remedy))}"
+        yield fenced(line.removeprefix("  ") for line in text.steps(remedy.steps, shell))
+        label = "Or"
+    for note in finding.notes:
+        yield f"Note: {escape(note)}"
 
 
-def fenced(lines: Iterable[str]) -> str:
-    body = "\n".join(map(safe, lines))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-    return f"{fence}text\n{body}\n{fence}"
+def _environment(snapshot: Snapshot) -> list[str]:
+    lines = [f"{label}: {value}" for label, value in _overview(snapshot).items() if value]
+    sections = {
+        "packages": [_package(package) for package in snapshot.packages if _is_relevant(package, snapshot)],
+        "variables": [f"{name}={value}" for name, value in snapshot.variables.items() if name != "PATH"],
+        "libraries": [_library(library) for library in snapshot.libraries],
+    }
+    for title, entries in sections.items():
+        if entries:
+            lines += ["", f"{title}:"]
+            lines += [f"  {entry}" for entry in entries]
+    return lines
 
 
-def _environment(snapshot: Snapshot) -> Iterator[str]:
-    host, interpreter, build, driver = (
-        snapshot.host,
-        snapshot.interpreter,
-        snapshot.torch_build,
-        snapshot.hardware.driver,
-    )
-    flags = [name for name in ("container", "wsl", "jetson", "rosetta") if getattr(host, name)]
-    rows = {
-        "torch": f"{snapshot.torch} ({build.label}, by {snapshot.torch.installer or 'no installer'})"
-        if snapshot.torch
-        else "not installed",
+def _overview(snapshot: Snapshot) -> dict[str, str]:
+    """A value that is unknown is empty."""
+    host, interpreter, tools = snapshot.host, snapshot.interpreter, snapshot.tools
+    build = snapshot.torch_build
+    traits = [name for name in ("container", "wsl", "jetson", "rosetta") if getattr(host, name)]
+    programs = [f"{name} {tools.versions.get(name, '')}".strip() for name in tools.programs]
+    return {
+        "torch": _torch(snapshot),
         "C++11 ABI": "" if build.cxx11_abi is None else str(build.cxx11_abi),
         "GPU code": " ".join(build.gpu_targets),
         "Python": f"{interpreter.version} {interpreter.abi} {interpreter.machine} at {interpreter.executable}",
-        "OS": " ".join([host.description, host.kernel, host.machine, *flags]),
+        "OS": " ".join([host.description, host.kernel, host.machine, *traits]),
         "libc": f"{host.libc} {host.libc_version}".strip(),
         "CPU": host.processor,
         "GPUs": ", ".join(map(str, snapshot.hardware.gpus)) or "none found",
-        "NVIDIA driver": " ".join(
-            filter(None, [driver.version or driver.kernel_version, driver.cuda and f"(CUDA {driver.cuda})"])
-        ),
-        "tools": ", ".join(
-            f"{name} {snapshot.tools.versions.get(name, '')}".strip() for name in snapshot.tools.programs
-        ),
-        "probes": ", ".join(f"{each.step} {each.outcome}" for each in snapshot.attempts),
+        "NVIDIA driver": _driver(snapshot),
+        "tools": ", ".join(programs),
+        "probes": ", ".join(f"{attempt.step} {attempt.outcome}" for attempt in snapshot.attempts),
     }
-    yield from (f"{label}: {value}" for label, value in rows.items() if value)
-    sections = {
-        "packages": [
-            f"[{each.installer or '?'}] {each} {each.conda_build}".rstrip()
-            for each in snapshot.packages
-            if each.build
-            or _NUMERICAL.search(each.key)
-            or any(each.name in failure.stack for failure in snapshot.failures)
-        ],
-        "variables": [f"{name}={value}" for name, value in snapshot.variables.items() if name != "PATH"],
-        "libraries": [
-            f"{each.name} => {each.path or 'not found'} {f'({each.via})' * bool(each.via)}"
-            for each in snapshot.libraries
-        ],
-    }
-    for title, lines in sections.items():
-        if lines:
-            yield from ("", f"{title}:", *(f"  {line}" for line in lines))
+
+
+def _torch(snapshot: Snapshot) -> str:
+    if not snapshot.torch:
+        return "not installed"
+    installer = snapshot.torch.installer or "no installer"
+    return f"{snapshot.torch} ({snapshot.torch_build.label}, by {installer})"
+
+
+def _driver(snapshot: Snapshot) -> str:
+    driver = snapshot.hardware.driver
+    version = driver.version or driver.kernel_version
+    return f"{version} (CUDA {driver.cuda})".lstrip() if driver.cuda else version
+
+
+def _is_relevant(package: Package, snapshot: Snapshot) -> bool:
+    if package.build or _NUMERICAL.search(package.key):
+        return True
+    return any(package.name in failure.stack for failure in snapshot.failures)
+
+
+def _package(package: Package) -> str:
+    return f"[{package.installer or '?'}] {package} {package.conda_build}".rstrip()
+
+
+def _library(library: Library) -> str:
+    how = f"({library.via})" if library.via else ""
+    return f"{library.name} => {library.path or 'not found'} {how}"

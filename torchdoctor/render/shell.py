@@ -77,9 +77,9 @@ def _assign(name: str, value: str | None, shell: str) -> str:
         return f"set {name}=" + re.sub(r'([&|<>^%"()])', r"^\1", value or "")
     if shell == "powershell":
         return f"$env:{name} = {'$null' if value is None else _literal(value, shell)}"
-    if value is None:
-        return f"set -e {name}" if shell == "fish" else f"unset {name}"
-    return f"set -gx {name} {quote(value, shell)}" if shell == "fish" else f"export {name}={quote(value, shell)}"
+    if shell == "fish":
+        return f"set -e {name}" if value is None else f"set -gx {name} {quote(value, shell)}"
+    return f"unset {name}" if value is None else f"export {name}={quote(value, shell)}"
 
 
 def _name(name: str) -> str:

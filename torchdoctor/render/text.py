@@ -11,78 +11,124 @@ from torchdoctor.render.terminal import Paint, plain, safe
 
 _WIDTH = 110
 _LONGEST_EVIDENCE = 280
+_REMEDIES_SHOWN = 2
 
 
 def render(report: Report, *, verbose: bool = False, paint: Paint = plain) -> str:
     alarms = [finding for finding in report.findings if finding.severity != "note"]
+    errors_with_fix = [finding for finding in alarms if finding.severity == "error" and finding.remedies]
     # With several errors, their separate fixes would have to be merged by hand.
-    has_plan = sum(finding.severity == "error" and bool(finding.remedies) for finding in alarms) > 1
-    blocks = [
-        list(_finding(each, report.shell, paint, verbose, has_plan and each.severity == "error")) for each in alarms
-    ]
-    if has_plan:
+    shows_plan = len(errors_with_fix) > 1
+
+    blocks = []
+    for finding in alarms:
+        is_in_plan = shows_plan and finding.severity == "error"
+        remedies = _remedies_to_show(finding, verbose=verbose, is_in_plan=is_in_plan)
+        blocks.append(_finding(finding, remedies, report.shell, paint, verbose=verbose))
+    if shows_plan:
         blocks.append([paint("good", "fix, for all of these, in this order:"), *steps(report.plan, report.shell)])
     if not alarms and report.examined and report.ok:
         blocks.append([paint("good", all_clear(report))])
-    blocks.append(_wrapped(report.remark) if report.remark else [])
-    footer = list(_examined(report.examined, brief=bool(alarms) and not verbose)) if report.examined else []
-    for finding in report.findings:
-        if finding.severity == "note":
-            footer += _wrapped(f"note[{finding.code}]: {finding.summary}")
-            footer += [line for detail in finding.details if verbose for line in _wrapped(detail, "  ")]
-    footer += [line for each in report.unchecked for line in _wrapped(f"not checked: {each.what} ({each.why})")]
-    return "\n\n".join("\n".join(block) for block in [*blocks, footer] if block)
+    blocks.append(_wrapped(report.remark))
+    blocks.append(_footer(report, verbose=verbose, has_alarms=bool(alarms)))
+    return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def all_clear(report: Report) -> str:
     return "No problem found in what was checked." if report.unchecked else "No problem found."
 
 
+def remedy_title(remedy: Remedy) -> str:
+    return f"{remedy.title} (tried: the import then works)" if remedy.proven else remedy.title
+
+
 def steps(plan: Iterable[PlanStep], dialect: str) -> Iterator[str]:
     """Commands are never wrapped, so that they can be pasted."""
     for step in plan:
+        indent = "  "
         if isinstance(step, Manual):
-            yield from _wrapped(step.text, "  ")
-        yield from (f"{'  ' * (1 + isinstance(step, Manual))}{safe(line)}" for line in shell.lines(step, dialect))
+            yield from _wrapped(step.text, indent)
+            indent += "  "
+        for line in shell.lines(step, dialect):
+            yield indent + safe(line)
 
 
-def _finding(finding: Finding, dialect: str, paint: Paint, verbose: bool, in_plan: bool) -> Iterator[str]:
-    doubt = "" if finding.confidence == "confirmed" else f" ({finding.confidence})"
-    yield (
-        paint(finding.severity, f"{finding.severity}[{finding.code}]")
-        + paint("strong", f": {safe(finding.summary)}")
-        + doubt
-    )
-    for line in (*finding.evidence, *(finding.details if verbose else ())):
-        yield f"  {safe(line if verbose or len(line) <= _LONGEST_EVIDENCE else line[:_LONGEST_EVIDENCE] + '...')}"
-    remedies = finding.remedies if verbose else () if in_plan else finding.remedies[:2]
-    for number, remedy in enumerate(remedies):
-        yield ""
-        yield from _remedy(
-            remedy, "or" if number else "next" if finding.code == "unexplained" else "fix", dialect, paint
-        )
-    notes = [*(note for remedy in finding.remedies[:1] for note in remedy.notes), *finding.notes]
+def _remedies_to_show(finding: Finding, *, verbose: bool, is_in_plan: bool) -> tuple[Remedy, ...]:
+    if verbose:
+        return finding.remedies
+    if is_in_plan:
+        return ()
+    return finding.remedies[:_REMEDIES_SHOWN]
+
+
+def _finding(finding: Finding, remedies: tuple[Remedy, ...], dialect: str, paint: Paint, *, verbose: bool) -> list[str]:
+    lines = [_headline(finding, paint)]
+    lines += [f"  {safe(line)}" for line in _evidence(finding, verbose=verbose)]
+
+    label = "next:" if finding.code == "unexplained" else "fix:"
+    for remedy in remedies:
+        title = f"{paint('good', label)} {safe(remedy_title(remedy))}"
+        lines += ["", title.rstrip(), *steps(remedy.steps, dialect)]
+        label = "or:"
+
+    notes = finding.notes
+    if finding.remedies:
+        notes = (*finding.remedies[0].notes, *notes)
     if notes and remedies:
-        yield ""
-    yield from (paint("faint", line) for note in notes for line in _wrapped(f"note: {note}", "  " * (not remedies)))
+        lines.append("")
+    indent = "" if remedies else "  "  # with no fix between, the notes line up with the evidence
+    for note in notes:
+        lines += [paint("faint", line) for line in _wrapped(f"note: {note}", indent)]
+    return lines
 
 
-def _remedy(remedy: Remedy, label: str, dialect: str, paint: Paint) -> Iterator[str]:
-    proof = " (tried: the import then works)" * remedy.proven
-    yield f"{paint('good', label + ':')} {safe(remedy.title)}{proof}".rstrip()
-    yield from steps(remedy.steps, dialect)
+def _headline(finding: Finding, paint: Paint) -> str:
+    headline = paint(finding.severity, f"{finding.severity}[{finding.code}]")
+    headline += paint("strong", f": {safe(finding.summary)}")
+    if finding.confidence != "confirmed":
+        headline += f" ({finding.confidence})"
+    return headline
 
 
-def _examined(examined: Examined, *, brief: bool) -> Iterator[str]:
-    rows = {"python": f"{examined.python} ({', '.join(filter(None, [examined.python_version, examined.system]))})"}
-    if not brief:
-        rows["torch"] = examined.torch
-        rows["extensions"] = ", ".join(examined.extensions)
-        rows["devices"] = ", ".join(examined.devices)
-        rows["passed"] = ", ".join(examined.passed)
-    for label, value in rows.items():
-        if value:
-            yield f"{label + ':':12}{safe(value)}" if not brief else f"{label}: {safe(value)}"
+def _evidence(finding: Finding, *, verbose: bool) -> list[str]:
+    if verbose:
+        return [*finding.evidence, *finding.details]
+    return [_shortened(line) for line in finding.evidence]
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _LONGEST_EVIDENCE else f"{line[:_LONGEST_EVIDENCE]}..."
+
+
+def _footer(report: Report, *, verbose: bool, has_alarms: bool) -> list[str]:
+    """What was examined, the findings that are only notes, and what was not checked."""
+    lines = []
+    if report.examined:
+        lines += _examined(report.examined, brief=has_alarms and not verbose)
+    notes = [finding for finding in report.findings if finding.severity == "note"]
+    for note in notes:
+        lines += _wrapped(f"note[{note.code}]: {note.summary}")
+        if verbose:
+            for detail in note.details:
+                lines += _wrapped(detail, "  ")
+    for unchecked in report.unchecked:
+        lines += _wrapped(f"not checked: {unchecked.what} ({unchecked.why})")
+    return lines
+
+
+def _examined(examined: Examined, *, brief: bool) -> list[str]:
+    platform = ", ".join(filter(None, [examined.python_version, examined.system]))
+    python = f"{examined.python} ({platform})"
+    if brief:
+        return [f"python: {safe(python)}"]
+    rows = {
+        "python:": python,
+        "torch:": examined.torch,
+        "extensions:": ", ".join(examined.extensions),
+        "devices:": ", ".join(examined.devices),
+        "passed:": ", ".join(examined.passed),
+    }
+    return [f"{label:12}{safe(value)}" for label, value in rows.items() if value]
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:

@@ -107,9 +107,10 @@ def _loader_variables() -> dict[str, str]:
     """The loader read these when the process started, and has seen no change to os.environ since."""
     try:
         with FileIO("/proc/self/environ") as file:
-            original = dict(fsdecode(pair).partition("=")[::2] for pair in file.readall().split(b"\0"))
+            entries = [fsdecode(entry).partition("=") for entry in file.readall().split(b"\0")]
     except OSError:
         return {}
+    original = {name: value for name, _, value in entries}
     if "PATH" in os.environ and "PATH" not in original:  # overwritten by a new process title
         return {}
     return {name: original.get(name, "") for name in _LOADER_VARIABLES}
