@@ -12,6 +12,9 @@ times = side_by_side(
         "check --quick": [*DOCTOR, "--python", python, "--quick"],
     }
 )
+baseline = times["import torch, torchvision"]
 for name, seconds in times.items():
-    print(f"{name:28}{seconds:6.2f} s {seconds / times['import torch, torchvision']:6.2f} x")
-print(f"own memory: {own_memory('--python', python):.0f} MB; quick {own_memory('--python', python, '--quick'):.0f} MB")
+    print(f"{name:28}{seconds:6.2f} s {seconds / baseline:6.2f} x")
+full_memory = own_memory("--python", python)
+quick_memory = own_memory("--python", python, "--quick")
+print(f"own memory: {full_memory:.0f} MB; quick {quick_memory:.0f} MB")

@@ -23,7 +23,7 @@ def side_by_side(commands: Mapping[str, Sequence[object]], rounds: int = 5) -> d
             times[name].append(time.perf_counter() - start)
             if done.returncode not in (0, 1):
                 sys.exit(f"{name} ended with status {done.returncode}: {done.stderr.decode()[-300:]}")
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
 def own_memory(*arguments: object) -> float:
@@ -31,7 +31,14 @@ def own_memory(*arguments: object) -> float:
     peak = 0
     with subprocess.Popen([*DOCTOR, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            with open(f"/proc/{process.pid}/status") as status:
-                peak = max([peak, *(int(line.split()[1]) for line in status if line.startswith("RssAnon"))])
+            peak = max(peak, _anonymous_kilobytes(process.pid))
             time.sleep(0.005)
     return peak / 1024
+
+
+def _anonymous_kilobytes(pid: int) -> int:
+    with open(f"/proc/{pid}/status") as status:
+        for line in status:
+            if line.startswith("RssAnon"):
+                return int(line.split()[1])
+    return 0  # it has just ended

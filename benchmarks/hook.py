@@ -7,26 +7,33 @@ import sys
 
 from common import DOCTOR, side_by_side
 
-python = sys.argv[1]
 
-
-def instructions(code: str) -> int:
+def instructions(python: str, code: str) -> int:
     command = ["valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null", python, "-c", code]
-    output = subprocess.run(
-        command, env={**os.environ, "PYTHONHASHSEED": "0"}, cwd="/", capture_output=True, text=True
-    ).stderr
-    return int(re.findall(r"Collected : (\d+)", output)[0])
+    environ = {**os.environ, "PYTHONHASHSEED": "0"}
+    done = subprocess.run(command, env=environ, cwd="/", capture_output=True, text=True)
+    return int(re.findall(r"Collected : (\d+)", done.stderr)[0])
 
 
-bare, imported = instructions("pass"), instructions("import torchdoctor")
-subprocess.run([*DOCTOR, "hook", "install", "--python", python], check=True, stdout=subprocess.DEVNULL)
-try:
-    hooked = instructions("pass")
-    fail = [python, "-c", "import torch_scatter"]
+def change_hook(python: str, action: str) -> None:
+    subprocess.run([*DOCTOR, "hook", action, "--python", python], check=True, stdout=subprocess.DEVNULL)
+
+
+def main(python: str) -> None:
+    bare = instructions(python, "pass")
+    imported = instructions(python, "import torchdoctor")
+    failing = [python, "-c", "import torch_scatter"]
     healthy = [python, "-c", "import torch"]
-    times = side_by_side({"explained": fail, "failed": ["env", "TORCHDOCTOR=0", *fail], "healthy": healthy})
-finally:
-    subprocess.run([*DOCTOR, "hook", "uninstall", "--python", python], check=True, stdout=subprocess.DEVNULL)
-print(f"python -c pass: {bare:,} instructions; the hook adds {hooked / bare - 1:.1%}")
-print(f"import torchdoctor adds {imported / bare - 1:.1%}")
-print(f"failure to diagnosis: {times['explained'] - times['failed']:.2f} s; import torch: {times['healthy']:.2f} s")
+    change_hook(python, "install")
+    try:
+        hooked = instructions(python, "pass")
+        times = side_by_side({"explained": failing, "failed": ["env", "TORCHDOCTOR=0", *failing], "healthy": healthy})
+    finally:
+        change_hook(python, "uninstall")
+    print(f"python -c pass: {bare:,} instructions; the hook adds {hooked / bare - 1:.1%}")
+    print(f"import torchdoctor adds {imported / bare - 1:.1%}")
+    print(f"failure to diagnosis: {times['explained'] - times['failed']:.2f} s; import torch: {times['healthy']:.2f} s")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

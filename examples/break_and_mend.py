@@ -20,6 +20,5 @@ with tempfile.TemporaryDirectory() as folder:
     subprocess.run([*install, "--no-deps", "typing-extensions==4.5.0"], check=True)
 
     print(torchdoctor.diagnose(python=folder), end="\n\n", flush=True)
-    sys.exit(
-        subprocess.run([sys.executable, "-m", "torchdoctor", "fix", "--apply", "--yes", "--python", folder]).returncode
-    )
+    fix = subprocess.run([sys.executable, "-m", "torchdoctor", "fix", "--apply", "--yes", "--python", folder])
+    sys.exit(fix.returncode)

@@ -20,8 +20,9 @@ def main() -> int:
     }
     stale = [name for name, text in pages.items() if not (DOCS / name).exists() or (DOCS / name).read_text() != text]
     if "--check" in sys.argv:
-        print(*(f"docs/{name} is out of date; run scripts/write_docs.py\n" for name in stale), sep="", end="")
-        return int(bool(stale))
+        for name in stale:
+            print(f"docs/{name} is out of date; run scripts/write_docs.py")
+        return 1 if stale else 0
     for name in stale:
         (DOCS / name).write_text(pages[name])
     return 0
