@@ -1,5 +1,7 @@
 """Work in a child process, under caps on processor time and memory. A busy machine uses up neither."""
 
+import importlib.util
+import inspect
 import json
 import math
 import resource
@@ -19,7 +21,7 @@ class OverCap(BaseException):
 
 def over_cap(jobs, seconds=SECONDS):
     """The names of the jobs that broke a cap. `jobs` is a test module's function that gives names and callables."""
-    command = [sys.executable, "-m", "kit.caps", jobs.__module__, jobs.__name__, str(seconds)]
+    command = [sys.executable, "-m", "kit.caps", inspect.getfile(jobs), jobs.__name__, str(seconds)]
     done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -39,8 +41,16 @@ def _fits(job, seconds):
     return True
 
 
-def _main(module, function, seconds):
-    jobs = list(getattr(__import__(module), function)())
+def _load(path):
+    """By its path, since test modules are not importable by name."""
+    spec = importlib.util.spec_from_file_location(Path(path).stem, path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _main(path, function, seconds):
+    jobs = list(getattr(_load(path), function)())
     signal.signal(signal.SIGXCPU, _interrupt)
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     print(json.dumps([name for name, job in jobs if not _fits(job, int(seconds))]))
