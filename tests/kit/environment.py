@@ -80,27 +80,27 @@ class Result:
         assert done.returncode in (0, 1), done.stderr
         self.status, self.json = done.returncode, json.loads(done.stdout)
         self.findings = self.json["findings"]
-        self.alarms = [each for each in self.findings if each["severity"] != "note"]
-        self.codes = [each["code"] for each in self.alarms]
+        self.alarms = [finding for finding in self.findings if finding["severity"] != "note"]
+        self.codes = [alarm["code"] for alarm in self.alarms]
         self.plan = self.json["plan"]
-        self.said = json.dumps(
-            [(each["summary"], each["culprits"], each["evidence"]) for each in self.alarms], ensure_ascii=False
-        )
+        statements = [(alarm["summary"], alarm["culprits"], alarm["evidence"]) for alarm in self.alarms]
+        self.said = json.dumps(statements, ensure_ascii=False)
         self.commands = [" ".join(step.get("argv") or step.get("command") or ()) for step in self.plan]
+
+
+def _digest(data):
+    """As RECORD has it."""
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
 def wheel_files(name, version, files, requires=(), tag=None):
     info = f"{name.replace('-', '_')}-{version}.dist-info"
     files = {path: data if isinstance(data, bytes) else data.encode() for path, data in files.items()}
     tag = tag or (TAG if any(".so" in path for path in files) else "py3-none-any")
-    requirements = "".join(f"Requires-Dist: {each}\n" for each in requires)
+    requirements = "".join(f"Requires-Dist: {requirement}\n" for requirement in requires)
     files[f"{info}/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirements}".encode()
     files[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
-    digests = {
-        path: base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-        for path, data in files.items()
-    }
-    rows = [f"{path},sha256={digests[path]},{len(data)}\n" for path, data in files.items()]
+    rows = [f"{path},sha256={_digest(data)},{len(data)}\n" for path, data in files.items()]
     files[f"{info}/RECORD"] = "".join([*rows, f"{info}/RECORD,,\n"]).encode()
     return files
 
@@ -137,10 +137,8 @@ def torch_files(
     }
     if cuda or hip:
         code = section(".nv_fatbin", gpu.fatbin(*targets)) if cuda else section(".hip_fatbin", gpu.bundle(*targets))
-        libraries |= {
-            f"libc10_{'cuda' if cuda else 'hip'}.so": {},
-            f"libtorch_{'cuda' if cuda else 'hip'}.so": {"code": code},
-        }
+        backend = "cuda" if cuda else "hip"
+        libraries |= {f"libc10_{backend}.so": {}, f"libtorch_{backend}.so": {"code": code}}
     return {
         "torch/__init__.py": _TORCH.format(imports=imports, compute=compute),
         "torch/_ops.py": _OPS,
@@ -202,7 +200,8 @@ class Environment:
 
     def check(self, *arguments, command="check"):
         result = Result(self.doctor(command, "--json", *arguments))
-        assert not [each for each in result.json["unchecked"] if "Error" in each["why"]], result.json["unchecked"]
+        own_faults = [entry for entry in result.json["unchecked"] if "Error" in entry["why"]]
+        assert not own_faults, own_faults
         return result
 
     def run(self, *arguments, **options):
@@ -223,10 +222,12 @@ class Environment:
         for step in plan:
             if step["kind"] == "run":
                 subprocess.run(step["argv"], env=self.environ | step["env"], cwd=self.project, check=True)
-            else:
-                assert step["kind"] == "setenv", step
+                continue
+            assert step["kind"] == "setenv", step
+            if step["value"] is None:
                 self.variables.pop(step["name"], None)
-                self.variables |= {step["name"]: step["value"]} if step["value"] is not None else {}
+            else:
+                self.variables[step["name"]] = step["value"]
 
     def tree(self):
         return {

@@ -13,13 +13,14 @@ def library(name, *, defines=(), uses=(), needs=(), runpath="", rpath="", versio
     """The bytes of a library. `needs` holds names, or (name, bytes) where symbol versions must come from the file."""
     source = "".join(f"int {symbol}(void) {{ return 1; }}\n" for symbol in defines)
     source += "".join(f"int {symbol}(void);\n" for symbol in uses)
-    source += (
-        f"__attribute__((used)) static int calls(void) {{ return {' + '.join([*(f'{s}()' for s in uses), '0'])}; }}\n"
-    )
+    calls = "".join(f"{symbol}() + " for symbol in uses)
+    source += f"__attribute__((used)) static int calls(void) {{ return {calls}0; }}\n"
     options = [f"-Wl,-soname,{name}", *flags]
-    if runpath or rpath:
-        options += [f"-Wl,--{'enable' if runpath else 'disable'}-new-dtags", f"-Wl,-rpath,{runpath or rpath}"]
-    needed = tuple((each, library(each)) if isinstance(each, str) else each for each in needs)
+    if runpath:
+        options += ["-Wl,--enable-new-dtags", f"-Wl,-rpath,{runpath}"]
+    elif rpath:
+        options += ["-Wl,--disable-new-dtags", f"-Wl,-rpath,{rpath}"]
+    needed = tuple((need, library(need)) if isinstance(need, str) else need for need in needs)
     script = "".join(f"{version} {{ global: {symbol}; }};\n" for version, symbol in versions)
     return _compile(source + code, tuple(options), needed, script)
 

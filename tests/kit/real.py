@@ -8,11 +8,12 @@ import zipfile
 TORCH = "2.13.0"
 # PyPI has no CPU build for Linux. Where pip has that wheel already, set TORCH_INDEX to nothing.
 _INDEX = os.environ.get("TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
-CPU_TORCH = (f"torch=={TORCH}+cpu", *["--extra-index-url", _INDEX] * bool(_INDEX))
+_INDEX_OPTIONS = ("--extra-index-url", _INDEX) if _INDEX else ()
+CPU_TORCH = (f"torch=={TORCH}+cpu", *_INDEX_OPTIONS)
 
 
 def pip(verb, *arguments, python=sys.executable):
-    options = ["--no-compile"] * (verb == "install")
+    options = ["--no-compile"] if verb == "install" else []
     subprocess.run([python, "-m", "pip", "--quiet", verb, *options, *arguments], check=True)
 
 
@@ -28,8 +29,8 @@ def download(folder, platform, requirement):
 
 
 def unzip(wheel, folder):
+    """Without the headers and static libraries, which are large and are never loaded."""
     with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(
-            folder, [name for name in archive.namelist() if "/include/" not in name and not name.endswith(".lib")]
-        )
+        members = [name for name in archive.namelist() if "/include/" not in name and not name.endswith(".lib")]
+        archive.extractall(folder, members)
     return folder
