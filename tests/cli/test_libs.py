@@ -63,9 +63,8 @@ def test_a_hostile_wheel_writes_nothing_outside_and_a_bomb_is_refused(env):
     names = ["../../../escaped.so", f"{env.root}/absolute.so", "a\\..\\..\\b.so"]
     wheel = write_wheel(env.root, "evil", "1.0", dict.fromkeys([*names, "evil/ok.so"], library("ok.so")))
     before = env.tree()
-    assert [each["name"] for each in json.loads(env.doctor("libs", "--json", wheel).stdout)["libraries"]] == [
-        "evil/ok.so"
-    ]
+    roots = json.loads(env.doctor("libs", "--json", wheel).stdout)["libraries"]
+    assert [root["name"] for root in roots] == ["evil/ok.so"]
     assert env.tree() == before
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("big.so", bytes(80 << 20))

@@ -9,7 +9,7 @@ import sys
 import pytest
 from kit.environment import ADD_LONG, ROOT, doctor, write_files
 
-from torchdoctor import rules as causes
+from torchdoctor.rules.cause import CAUSES
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_colour_and_progress_on_a_terminal_only(broken, no_color):
 
 
 def test_the_documented_causes_and_schema_are_those_of_the_code():
-    assert all(map(causes.describe, causes.CAUSES))
+    assert all(cause.description for cause in CAUSES.values())
     assert doctor("codes", "gpu-unused").stdout.startswith("gpu-unused\n\nThe machine has")
     assert subprocess.run([sys.executable, ROOT / "scripts" / "write_docs.py", "--check"]).returncode == 0
 

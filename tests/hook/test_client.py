@@ -19,7 +19,7 @@ try:
 except BaseException as error:
     before = state()
     report = torchdoctor.explain(error)
-    assert [str(each) for each in before[:2]] == [str(each) for each in state()[:2]]
+    assert before[:2] == state()[:2]
     assert all(name.startswith("torchdoctor") for name in state()[2] - before[2])
     print(report.to_json())
 """
@@ -29,7 +29,7 @@ def explained(env, *lines):
     done = env.run("-c", EXPLAIN.format("\n".join(f"    {line}" for line in lines)))
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
-    return [each["code"] for each in report["findings"]], report, done.stderr
+    return [finding["code"] for finding in report["findings"]], report, done.stderr
 
 
 @pytest.mark.parametrize(

@@ -26,12 +26,8 @@ def test_by_sitecustomize_and_with_an_earlier_hook(broken):
 
 
 def test_in_a_thread_and_at_the_prompt(hooked):
-    assert (
-        DIAGNOSIS
-        in hooked.run(
-            "-c", "import threading; threading.Thread(target=__import__, args=['torch_scatter']).start()"
-        ).stderr
-    )
+    in_thread = "import threading; threading.Thread(target=__import__, args=['torch_scatter']).start()"
+    assert DIAGNOSIS in hooked.run("-c", in_thread).stderr
     assert hooked.run("-i", input="import torch_scatter\nimport torch_scatter\n").stderr.count(DIAGNOSIS) == 2
 
 
@@ -53,9 +49,11 @@ def test_a_console_gets_its_traceback_and_the_diagnosis_follows(hooked):
 
 @pytest.mark.parametrize("by_extension", [False, True])
 def test_in_ipython(broken, by_extension):
-    if not by_extension:
+    cells = "import torch_scatter\n1 / 0\n"
+    if by_extension:
+        cells = f"%load_ext torchdoctor\n{cells}"
+    else:
         broken.doctor("hook", "install")
-    cells = "%load_ext torchdoctor\n" * by_extension + "import torch_scatter\n1 / 0\n"
     done = broken.run("-m", "IPython", "--simple-prompt", "--no-banner", f"--ipython-dir={broken.root}", input=cells)
     assert done.stderr.count(DIAGNOSIS) == 1
     assert NOTE not in done.stdout
@@ -84,7 +82,7 @@ def test_in_a_jupyter_kernel(env):
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
-    printed = " ".join("".join(each.get("text", "") for each in messages).split())
+    printed = " ".join("".join(message.get("text", "") for message in messages).split())
     assert "torch is not installed for this notebook's kernel" in printed
     assert f"Choose the kernel of {other.python}" in printed
-    assert any("### error `not-installed`" in each.get("data", {}).get("text/markdown", "") for each in messages)
+    assert any("### error `not-installed`" in message.get("data", {}).get("text/markdown", "") for message in messages)

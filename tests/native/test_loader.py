@@ -29,7 +29,7 @@ int main(int count, char **names) {
 """
 
 search_paths = st.lists(
-    st.sampled_from(["$ORIGIN", *(f"$ORIGIN/../{each}" for each in FOLDERS)]), min_size=1, max_size=2
+    st.sampled_from(["$ORIGIN", *(f"$ORIGIN/../{folder}" for folder in FOLDERS)]), min_size=1, max_size=2
 ).map(":".join)
 
 
@@ -37,12 +37,9 @@ search_paths = st.lists(
 def trees(draw):
     files = {}
     for number, name in enumerate(NAMES):
+        later = NAMES[number + 1 :]
         for folder in draw(st.sets(st.sampled_from(FOLDERS), min_size=1)):
-            needs = (
-                draw(st.lists(st.sampled_from(NAMES[number + 1 :]), unique=True, max_size=2))
-                if NAMES[number + 1 :]
-                else []
-            )
+            needs = draw(st.lists(st.sampled_from(later), unique=True, max_size=2)) if later else []
             search = draw(st.dictionaries(st.sampled_from(["rpath", "runpath"]), search_paths, max_size=1))
             files[folder, name] = {"needs": tuple(needs), **search}
     opened = draw(st.lists(st.sampled_from(sorted(files)), min_size=1, max_size=2))
@@ -74,7 +71,7 @@ def test_the_model_loads_what_the_loader_loads(linux, compiler, search, tree):
             root.joinpath(*place).write_bytes(for_machine(data, 22) if place == misfit and search is Glibc else data)
         (root / "open").write_bytes(opener(compiler))
         (root / "open").chmod(0o755)
-        environ = {"LD_LIBRARY_PATH": ":".join(each and str(root / each) for each in variable)}
+        environ = {"LD_LIBRARY_PATH": ":".join(str(root / folder) if folder else "" for folder in variable)}
         paths = [str(root.joinpath(*place)) for place in opened]
         real = subprocess.run([root / "open", *paths], env=environ, cwd=root / "c", capture_output=True, text=True)
 
@@ -88,4 +85,4 @@ def test_the_model_loads_what_the_loader_loads(linux, compiler, search, tree):
         else:
             assert not missing
             mapped = {line.split()[-1] for line in real.stdout.splitlines() if "/libq" in line}
-            assert {os.path.realpath(each.path) for each in process.loaded if "/libq" in each.path} == mapped
+            assert {os.path.realpath(binary.path) for binary in process.loaded if "/libq" in binary.path} == mapped

@@ -9,42 +9,15 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 from kit import foreign, gpu
+from kit.elf import agrees_with_pyelftools
 from kit.libraries import library, section
 
 from torchdoctor.native import elf, gpucode, ldcache, macho, pe, symbols, zstd
 from torchdoctor.native.binary import Import
 from torchdoctor.native.files import Files
-
-
-def agrees_with_pyelftools(path):
-    files, path = Files(), str(path)
-    ours = files.binary(path)
-    with open(path, "rb") as file:
-        theirs = ELFFile(file)
-        tags = list(theirs.get_section_by_name(".dynamic").iter_tags())
-        table = [
-            each
-            for each in theirs.get_section_by_name(".dynsym").iter_symbols()
-            if each["st_info"]["bind"] != "STB_LOCAL"
-        ]
-        needs = theirs.get_section_by_name(".gnu.version_r")
-        versions = (
-            {need.name: tuple(each.name for each in names) for need, names in needs.iter_versions()} if needs else {}
-        )
-    assert ours.needed == tuple(tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED")
-    assert ours.soname == "".join(tag.soname for tag in tags if tag.entry.d_tag == "DT_SONAME")
-    assert ":".join(ours.runpath) == "".join(tag.runpath for tag in tags if tag.entry.d_tag == "DT_RUNPATH")
-    assert ":".join(ours.rpath) == "".join(tag.rpath for tag in tags if tag.entry.d_tag == "DT_RPATH")
-    assert ours.versions_needed == versions
-    assert files.exports(path) == {each.name for each in table if each["st_shndx"] != "SHN_UNDEF"}
-    required = {
-        each.name for each in table if each["st_shndx"] == "SHN_UNDEF" and each["st_info"]["bind"] == "STB_GLOBAL"
-    }
-    assert {each.symbol for each in files.imports(path)} == required
 
 
 def test_elf_reader_on_this_machines_libraries(linux):

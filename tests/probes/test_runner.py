@@ -4,33 +4,18 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import pytest
 from kit.environment import ADD_LONG, LOADS
 from kit.libraries import on_load
+from kit.processes import has_ended, wait_until
 
 from torchdoctor.collect.machine import Examination
 from torchdoctor.model.request import Request
 
 
-def is_running(pid):
-    try:
-        with open(f"/proc/{pid}/stat") as file:
-            return file.read().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
-
-
-def sleeper(path):
+def hang_with_a_child(path):
     """Forks a grandchild that holds the output open, and hangs."""
     return on_load(
         f'if (!fork()) {{ FILE *f = fopen("{path}", "w"); fprintf(f, "%d", getpid()); fclose(f); }} for (;;) pause()'
@@ -74,11 +59,11 @@ def test_noise_is_no_fault_and_does_not_reach_the_report(env):
 
 def test_a_hang_is_located_and_everything_it_started_is_ended(env):
     env.torch()
-    env.extension(code=sleeper(env.root / "pid"))
+    env.extension(code=hang_with_a_child(env.root / "pid"))
     result = env.check("--timeout", "3")
     assert result.codes == ["import-hung"]
     assert "torch_scatter/_ops.so" in result.said
-    assert wait_until(lambda: not is_running((env.root / "pid").read_text()))
+    wait_until(lambda: has_ended((env.root / "pid").read_text()))
     assert not os.listdir(env.root / "tmp")
 
 
@@ -86,7 +71,7 @@ def test_a_hang_is_located_and_everything_it_started_is_ended(env):
 def test_being_stopped_in_mid_probe(env, stop, message):
     env.torch()
     pid = env.root / "pid"
-    env.extension(code=sleeper(pid))
+    env.extension(code=hang_with_a_child(pid))
     command = [sys.executable, "-m", "torchdoctor", "--python", env.python]
     process = subprocess.Popen(
         command,
@@ -95,11 +80,11 @@ def test_being_stopped_in_mid_probe(env, stop, message):
         text=True,
         preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
     )
-    assert wait_until(lambda: pid.exists() and pid.read_text())
+    wait_until(lambda: pid.exists() and pid.read_text())
     process.send_signal(stop)
     assert process.communicate(timeout=60)[1] == message
     assert process.returncode == 128 + stop
-    assert wait_until(lambda: not is_running(pid.read_text()))
+    wait_until(lambda: has_ended(pid.read_text()))
     assert not os.listdir(env.root / "tmp")
 
 
@@ -114,11 +99,11 @@ def test_being_killed_in_mid_probe(env, stop):
         cwd=env.project,
         preexec_fn=lambda: signal.signal(signal.SIGQUIT, signal.SIG_DFL),
     )
-    assert wait_until(lambda: pid.exists() and pid.read_text())
+    wait_until(lambda: pid.exists() and pid.read_text())
     process.send_signal(stop)
     assert process.wait(60) == -stop
-    assert wait_until(lambda: not any(map(is_running, pid.read_text().split())))
-    assert wait_until(lambda: not os.listdir(env.root / "tmp"))
+    wait_until(lambda: all(map(has_ended, pid.read_text().split())))
+    wait_until(lambda: not os.listdir(env.root / "tmp"))
 
 
 @pytest.mark.parametrize("ending", ["", "os.abort()"], ids=["passes", "crashes"])
@@ -126,7 +111,7 @@ def test_a_daemon_that_an_import_starts_is_ended(env, ending):
     pid = env.root / "pid"
     env.torch(imports=f"{daemon(pid)}\n{ending}")
     assert env.check().codes == (["import-crashed"] if ending else [])
-    assert not any(map(is_running, pid.read_text().split()))
+    assert all(map(has_ended, pid.read_text().split()))
 
 
 def test_a_python_that_an_import_starts_writes_no_bytecode(env):
@@ -158,7 +143,7 @@ def test_a_stage_that_fails_is_listed_and_the_others_go_on(env, monkeypatch):
     monkeypatch.setattr("torchdoctor.collect.hardware.examine_hardware", lambda host: 1 / 0)
     snapshot = Examination(Request(python=str(env.python))).snapshot(probe=True)
     assert [entry.what for entry in snapshot.unchecked] == ["the GPUs and their drivers"]
-    assert not snapshot.hardware.surveyed
+    assert not snapshot.collected.drivers
     assert snapshot.failures[0].subject == ADD_LONG
 
 
