@@ -92,7 +92,7 @@ def test_our_own_imports_are_not_hidden_by_the_users_files(env):
     write_files(
         env.project,
         dict.fromkeys(
-            ["json.py", "argparse.py", "dataclasses.py", "packaging.py", "witness.py"], "raise SystemExit(9)"
+            ["json.py", "argparse.py", "dataclasses.py", "packaging.py", "channel.py"], "raise SystemExit(9)"
         ),
     )
     env.variables["PYTHONPATH"] = env.folder(

@@ -64,7 +64,7 @@ def test_a_crash_after_megabytes_of_output_is_a_crash(env):
     assert env.check().codes == ["import-crashed"]
 
 
-@pytest.mark.parametrize("name", ["witness", "imports"])
+@pytest.mark.parametrize("name", ["channel", "imports"])
 def test_the_probes_own_scripts_cannot_be_imported(env, name):
     env.torch()
     result = env.check(name)
@@ -74,10 +74,10 @@ def test_the_probes_own_scripts_cannot_be_imported(env, name):
 
 @pytest.mark.parametrize("at_start_up", [False, True])
 def test_a_users_module_may_share_a_name_with_one_of_our_scripts(env, at_start_up):
-    env.torch(imports="import imports, interpreter, witness; assert imports.OWN and interpreter.OWN and witness.OWN")
-    env.add("own", "1.0", dict.fromkeys(["imports.py", "interpreter.py", "witness.py"], "OWN = True"))
+    env.torch(imports="import imports, interpreter, channel; assert imports.OWN and interpreter.OWN and channel.OWN")
+    env.add("own", "1.0", dict.fromkeys(["imports.py", "interpreter.py", "channel.py"], "OWN = True"))
     if at_start_up:
-        (env.site / "own.pth").write_text("import imports, interpreter, witness\n")
+        (env.site / "own.pth").write_text("import imports, interpreter, channel\n")
     assert env.check().findings == []
 
 

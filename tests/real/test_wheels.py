@@ -9,9 +9,9 @@ import sysconfig
 from collections import Counter
 
 import pytest
+from kit.elf import agrees_with_pyelftools
 from kit.environment import ROOT, Result, doctor, write_files
 from kit.real import CPU_TORCH, TORCH, download, pip, unzip
-from test_native import agrees_with_pyelftools
 
 from torchdoctor.collect.machine import Examination
 from torchdoctor.model.request import Request
