@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from torchdoctor.model.libraries import Library
+from torchdoctor.model.libraries import Library, in_words
 from torchdoctor.model.packages import Package
 from torchdoctor.model.report import Finding, Report
 from torchdoctor.model.snapshot import Snapshot
@@ -117,5 +117,6 @@ def _package(package: Package) -> str:
 
 
 def _library(library: Library) -> str:
-    how = f"({library.via})" if library.via else ""
-    return f"{library.name} => {library.path or 'not found'} {how}"
+    line = f"{library.name} => {library.path or 'not found'}"
+    how = in_words(library.via, library.variable)
+    return f"{line} ({how})" if how else line
