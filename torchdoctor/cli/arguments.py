@@ -146,14 +146,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         return parser.parse_args(argv)  # which prints the help, the version or an error
     # What follows the options of `run` is another program's command line.
     given = commands[name].parse_args(rest) if name == "run" else commands[name].parse_intermixed_args(rest)
-    # cli/common.py reads the options of `check` for every command.
+    # inputs.py and results.py read the options of `check` for every command.
     defaults = commands["check"].parse_args([])
     return argparse.Namespace(**{**vars(defaults), **vars(given), "command": name})
 
 
 def _with_command_first(argv: list[str]) -> list[str]:
     """The command may come after options, and is `check` where there is none."""
-    if argv and (not argv[0].startswith("-") or argv[0] in ("-h", "--help", "--version")):
+    if not argv:
+        return ["check"]
+    if not argv[0].startswith("-") or argv[0] in ("-h", "--help", "--version"):
         return argv
     for index, word in enumerate(argv):
         if word in COMMANDS and argv[index - 1] not in _TAKE_A_VALUE:
