@@ -35,12 +35,9 @@ def choose(
 
     With no backend, any will do. PyPI's build also serves as a CPU build, where nothing smaller is to be had.
     """
-    wheels = [
-        wheel
-        for wheel in releases.published(*platform_of(snapshot))
-        if wheel.on_pypi or not pypi_only
-        if accept(wheel.version) and _installs(snapshot, wheel) and _serves(snapshot, wheel, backend)
-    ]
+    offered = [wheel for wheel in releases.published(*platform_of(snapshot)) if wheel.on_pypi or not pypi_only]
+    accepted = [wheel for wheel in offered if accept(wheel.version)]
+    wheels = [wheel for wheel in accepted if _installs(snapshot, wheel) and _serves(snapshot, wheel, backend)]
     return max(wheels, key=lambda wheel: _merit(snapshot, wheel, backend), default=None)
 
 
@@ -52,7 +49,10 @@ def _installs(snapshot: Snapshot, wheel: TorchWheel) -> bool:
     if python and not numbers(wheel.pythons[0]) <= python <= numbers(wheel.pythons[1]):
         return False
     system_version = numbers(host.libc_version if host.system == "linux" else host.os_version)
-    return not system_version or (*system_version, 0)[:2] >= numbers(wheel.floor)
+    if not system_version:
+        return True
+    major_and_minor = (*system_version, 0)[:2]  # macOS may give only a major
+    return major_and_minor >= numbers(wheel.floor)
 
 
 def _serves(snapshot: Snapshot, wheel: TorchWheel, backend: str) -> bool:
@@ -68,9 +68,10 @@ def _serves(snapshot: Snapshot, wheel: TorchWheel, backend: str) -> bool:
 
 
 def _merit(snapshot: Snapshot, wheel: TorchWheel, backend: str) -> tuple[object, ...]:
+    """A sort key: the greatest is the best, and an earlier item outweighs all later ones."""
     installed = public(snapshot.torch.version) if snapshot.torch else ""
     newest_cuda = numbers(devices.newest_cuda(snapshot.hardware.driver))
-    is_past_driver = backend == "cuda" and () < newest_cuda < numbers(wheel.build.runtime)
+    is_past_driver = backend == "cuda" and bool(newest_cuda) and newest_cuda < numbers(wheel.build.runtime)
     return (
         wheel.version == installed,
         series(wheel.version) == series(installed),

@@ -18,9 +18,11 @@ _GPU_COMPILERS = {"cuda": "nvcc", "rocm": "hipcc"}
 
 
 def can_compile(package: Package) -> bool:
-    """Whether its source is to be had: a wheel that is tagged plain `linux` was compiled from it, by someone."""
+    """Whether its source can be found."""
     known = companions.companion(package.name)
-    return bool(package.origin) or (known is not None and known.sdist) or any("-linux_" in tag for tag in package.tags)
+    has_sdist = known is not None and known.sdist
+    was_built_locally = any("-linux_" in tag for tag in package.tags)  # a published wheel says manylinux
+    return bool(package.origin) or has_sdist or was_built_locally
 
 
 def compile_here(context: Context, package: Package) -> Recipe:
@@ -39,7 +41,11 @@ def compile_here(context: Context, package: Package) -> Recipe:
     if tools := _missing_tools(snapshot, known, links_torch=links_torch):
         operations.append(Install(tools))
     same_release = f"=={public(package.version)}" if is_version(package.version) and not is_alias else ""
-    variables = _gpu_variables(snapshot, torch, known) if for_gpu else dict(known.cpu_build if torch.backend else {})
+    variables = {}
+    if for_gpu:
+        variables = _gpu_variables(snapshot, torch, known)
+    elif torch.backend:
+        variables = dict(known.cpu_build)
     location = "" if package.origin else package.location
     operations.append(
         Compile(Requirement(known.name, same_release), package.origin, package.editable, variables, location)

@@ -44,7 +44,7 @@ class Context:
 
     @property
     def torch_is_from_pypi(self) -> bool:
-        """Unless the tables list its variant as one that only PyTorch's index has."""
+        """True unless the tables list its variant as one that only PyTorch's index has."""
         if self.new_torch:
             return self.new_torch.on_pypi
         wheels = releases.published(*platform_of(self.snapshot))
@@ -60,5 +60,8 @@ class Context:
         return self.snapshot.package(name) or Package(name)
 
     def conda_channels(self, package: Package | None) -> tuple[str, ...]:
-        channels = [known.conda_channel for known in (package, self.snapshot.torch) if known]
-        return (next((channel for channel in channels if channel not in ("", "pypi", "<unknown>")), "conda-forge"),)
+        """The package's own channel, or else torch's, or else conda-forge."""
+        for source in (package, self.snapshot.torch):
+            if source and source.conda_channel not in ("", "pypi", "<unknown>"):
+                return (source.conda_channel,)
+        return ("conda-forge",)

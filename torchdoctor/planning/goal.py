@@ -16,12 +16,12 @@ from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.report import SetEnv
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import compiling, matching, recipes, system, torch_move
+from torchdoctor.planning.conflicts import PACKAGE_CHANGES, without_overruled
 from torchdoctor.planning.context import Context
 from torchdoctor.planning.operations import Move, Operation, Recipe, by_hand, in_order
 from torchdoctor.planning.protection import protected
 
 _CLAUSE = re.compile(r"(?:[<>]=?|[=!~]=|===)\w[\w.*+!]{0,80}", re.ASCII)
-_PACKAGE_CHANGES = (wanted.MatchTorch, wanted.Upgrade, wanted.Reinstall, wanted.Rebuild, wanted.Remove)
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,18 @@ class Goal:
 
 def goal_for(snapshot: Snapshot, changes: Iterable[Change], *, extra_index: bool) -> Goal:
     """torch's own move is settled first, since every other change is made to fit the torch that results."""
-    changes = distinct(changes)
     context = Context(snapshot, extra_index)
+    asked = distinct(changes)
+    changes = without_overruled(context, asked)
     context.new_torch = torch_move.new_torch(context, changes)
     all_recipes = [_recipe(context, change) for change in changes]
+    for change in asked:
+        # Another release takes this one's place, and the installer would remove only one of several copies.
+        if isinstance(change, wanted.Reinstall) and change not in changes:
+            all_recipes.append(Recipe("", recipes.removal_of_duplicates(context, context.package(change.package))))
     if context.new_torch:
         move = torch_move.install_wheel(context, context.new_torch, refit=torch_move.REFIT_TORCH in changes)
-        handled = {canonical(change.package) for change in changes if isinstance(change, _PACKAGE_CHANGES)}
+        handled = {canonical(change.package) for change in changes if isinstance(change, PACKAGE_CHANGES)}
         left = [package for package in torch_move.left_behind(context) if package.key not in handled]
         all_recipes = [move, *all_recipes, *(matching.match(context, package) for package in left)]
     variables = changed_variables(changes, snapshot.variables, snapshot.host.system)
@@ -58,7 +63,7 @@ def _recipe(context: Context, change: Change) -> Recipe:
     if isinstance(change, wanted.ChooseTorch) or change == torch_move.REFIT_TORCH:
         backend = change.backend if isinstance(change, wanted.ChooseTorch) else ""
         return Recipe() if context.new_torch else torch_move.without_a_wheel(context, backend)
-    if isinstance(change, _PACKAGE_CHANGES):
+    if isinstance(change, PACKAGE_CHANGES):
         return _for_package(context, change)
     if isinstance(change, wanted.Satisfy):
         return _satisfy(context, change.requirement)
@@ -85,6 +90,8 @@ def _for_package(context: Context, change: PackageChange) -> Recipe:
     if not is_name(package.name):  # it may come from a log, and must not reach a command
         return by_hand("reinstall the package", "Install the package that the file belongs to again.")
     if isinstance(change, wanted.Upgrade):
+        if context.new_torch and package.role == "torch":
+            return Recipe()
         return recipes.upgrade(context, package)
     if isinstance(change, wanted.Remove):
         return Recipe(f"remove {package.name}", [recipes.removal(package)])

@@ -16,7 +16,7 @@ class Install:
     holds: tuple[Requirement, ...] = ()  # installed versions that the resolver must not move
     index: str = ""
     page: str = ""  # of wheels, to be used in place of any index
-    force: bool = False  # these alone, again, whatever is installed
+    force: bool = False  # install them even if they are there, and none of their dependencies
     upgrade: bool = False
     location: str = ""  # where the package lives
 
@@ -106,9 +106,10 @@ def _phase(operation: Operation) -> tuple[int, ...]:
 
 
 def _join(first: Operation, second: Operation) -> Operation | None:
-    """So that the resolver sees all of their requirements together."""
+    """One operation for both, if there can be one, so that the resolver sees their requirements together."""
     if isinstance(first, Install) and isinstance(second, Install):
-        if replace(first, requirements=(), holds=()) != replace(second, requirements=(), holds=()):
+        have_same_options = replace(first, requirements=(), holds=()) == replace(second, requirements=(), holds=())
+        if not have_same_options:
             return None
         requirements = distinct(first.requirements + second.requirements)
         names = {requirement.key for requirement in requirements}

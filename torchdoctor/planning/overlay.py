@@ -22,7 +22,7 @@ def is_needed(snapshot: Snapshot) -> bool:
 
 
 def pip_overrules_system(snapshot: Snapshot) -> bool:
-    """Where it has already put torch into a Python that the system manages, as in many images, it may do so again."""
+    """Whether pip or uv put torch into a Python that the system manages, as in many images. A plan may then too."""
     return (
         snapshot.interpreter.externally_managed
         and snapshot.torch is not None

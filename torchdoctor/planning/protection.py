@@ -34,7 +34,20 @@ def protected(snapshot: Snapshot, operation: Operation) -> Operation:
         objection = _objection_to_conda(operation)
     else:
         return operation
+    objection = _objection_to_links(snapshot, operation) or objection
     return Prerequisite(Manual(objection)) if objection else operation
+
+
+def _objection_to_links(snapshot: Snapshot, operation: PipOperation | CondaOperation) -> str:
+    """Every installer removes a package file by file, and so through the link."""
+    for requirement in _requirements(operation):
+        package = snapshot.package(requirement.name)
+        if package and package.links_to:
+            return (
+                f"{package} is a link to {package.links_to}, where an installer would overwrite your files. "
+                f"{_task(operation, requirement)}"
+            )
+    return ""
 
 
 def _objection_to_conda(operation: CondaOperation) -> str:
@@ -66,8 +79,8 @@ def _objection_to_pip(snapshot: Snapshot, operation: PipOperation) -> str:
     return ""
 
 
-def _requirements(operation: PipOperation) -> tuple[Requirement, ...]:
-    if isinstance(operation, Uninstall):
+def _requirements(operation: PipOperation | CondaOperation) -> tuple[Requirement, ...]:
+    if isinstance(operation, (Uninstall, CondaRemove)):
         return (Requirement(operation.name),)
     return (operation.requirement,) if isinstance(operation, Compile) else operation.requirements
 
@@ -76,18 +89,16 @@ def _is_vouched_for(snapshot: Snapshot, name: str) -> bool:
     """By our tables, or by the metadata on the machine."""
     if companions.is_known_distribution(name) or libraries.is_known_wheel(name):
         return True
-    declared = (requirement.key for package in snapshot.packages for requirement in package.requires)
-    left_over = (canonical(leftover.package) for leftover in snapshot.leftovers if leftover.version)
-    return snapshot.collected.files and (
-        snapshot.package(name) is not None or canonical(name) in (*declared, *left_over)
-    )
+    if not snapshot.collected.files:
+        return False
+    declared = {requirement.key for package in snapshot.packages for requirement in package.requires}
+    left_over = {canonical(leftover.package) for leftover in snapshot.leftovers if leftover.version}
+    return snapshot.package(name) is not None or canonical(name) in declared | left_over
 
 
 def _why_keep_off(snapshot: Snapshot, package: Package, operation: PipOperation) -> str:
     if package.editable:
         return f"is your editable install of {package.source or package.location}"
-    if package.links_to:
-        return f"is a link to {package.links_to}, where pip would overwrite your files"
     if package.origin and not isinstance(operation, Uninstall):
         return f"was installed from {package.origin}, and the index's package would replace that"
     is_in_site = paths.is_site(package.location) or package.location in ("", snapshot.interpreter.site)
@@ -96,8 +107,8 @@ def _why_keep_off(snapshot: Snapshot, package: Package, operation: PipOperation)
     return ""
 
 
-def _task(operation: PipOperation, requirement: Requirement) -> str:
-    if isinstance(operation, Uninstall):
+def _task(operation: PipOperation | CondaOperation, requirement: Requirement) -> str:
+    if isinstance(operation, (Uninstall, CondaRemove)):
         return "Move it out of Python's way yourself."
     is_rebuild = isinstance(operation, Compile) or operation.force
     first = "Build it again there against this torch" if is_rebuild else f"Bring it to {requirement} there"

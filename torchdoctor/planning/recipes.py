@@ -23,7 +23,8 @@ from torchdoctor.planning.operations import (
 
 def satisfy(context: Context, requirement: Requirement) -> Recipe:
     package = context.snapshot.package(requirement.name)
-    if package.conda_name if package else requirement.conda:
+    is_condas = bool(package.conda_name) if package else requirement.conda
+    if is_condas:
         wanted = Requirement(package.conda_name if package else requirement.name, requirement.specifier)
         return Recipe(f"install {wanted}", [CondaInstall((wanted,), context.conda_channels(package))])
     needs_torch = package is not None and any(need.name == "torch" for need in package.requires)
@@ -60,10 +61,7 @@ def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
         return Recipe(title, [CondaInstall((same,), context.conda_channels(package), force=True)])
     if package.origin:
         return Recipe(title, [Compile(Requirement(package.name), package.origin, package.editable)])
-    copies = [
-        copy for copy in context.snapshot.packages if (copy.key, copy.location) == (package.key, package.location)
-    ]
-    version = _version_to_keep(context, copies or [package])
+    version = _version_to_keep(context, _copies(context, package) or [package])
     known, variant = companions.companion(package.name), version.partition("+")[2]
     is_on_torch_index = package.role == "torch" or (known is not None and known.on_torch_index)
     index = page = ""
@@ -78,8 +76,19 @@ def reinstall(context: Context, package: Package, *, refit: bool) -> Recipe:
     specifier = f"=={version}" if is_version(version) else ""
     if specifier and refit and not package.build:  # that release may have no wheel for this Python
         specifier = f"<{numbers(version)[0] + 1}"
-    install = Install((Requirement(package.name, specifier),), (), index, page, force=True, location=package.location)
-    return Recipe(title, [Uninstall(package.name, len(copies)), install] if len(copies) > 1 else [install])
+    requirement = Requirement(package.name, specifier)
+    install = Install((requirement,), index=index, page=page, force=True, location=package.location)
+    return Recipe(title, [*removal_of_duplicates(context, package), install])
+
+
+def removal_of_duplicates(context: Context, package: Package) -> list[Operation]:
+    """Where one folder has several releases of it, all of them go."""
+    count = len(_copies(context, package))
+    return [Uninstall(package.name, count)] if count > 1 and not package.conda_name else []
+
+
+def _copies(context: Context, package: Package) -> list[Package]:
+    return [copy for copy in context.snapshot.packages if (copy.key, copy.location) == (package.key, package.location)]
 
 
 def _version_to_keep(context: Context, copies: list[Package]) -> str:

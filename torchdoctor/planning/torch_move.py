@@ -6,7 +6,7 @@ from torchdoctor.knowledge import companions, constraints, devices, releases
 from torchdoctor.knowledge.companions import Companion
 from torchdoctor.knowledge.releases import TorchWheel
 from torchdoctor.knowledge.specifiers import satisfies
-from torchdoctor.model.changes import Change, ChooseTorch, MatchTorch, Reinstall, Satisfy
+from torchdoctor.model.changes import Change, ChooseTorch, MatchTorch, Reinstall, Satisfy, Upgrade
 from torchdoctor.model.names import numbers, public
 from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.planning.choice import choose, natural_backend, platform_of
@@ -26,14 +26,20 @@ def new_torch(context: Context, changes: list[Change]) -> TorchWheel | None:
     wanted_backend = next((wish.backend for wish in wishes if wish.backend), "")
     if context.torch_is_from_conda and wanted_backend in _CONDA_BACKENDS:
         return None
-    matched = list(filter(None, (companions.companion(one.package) for one in changes if isinstance(one, MatchTorch))))
+    to_match = [change.package for change in changes if isinstance(change, MatchTorch)]
+    matched = list(filter(None, map(companions.companion, to_match)))
     ended = [known for known in matched if known.ended and not known.specifier_for(context.torch_version)]
     bounds = [change.requirement for change in changes if isinstance(change, Satisfy)]
     is_bound_elsewhere = not all(goes_with(bound, context.torch_version) for bound in bounds)
-    if not (wishes or ended or is_bound_elsewhere or _needs_pypis_torch(context, matched)):
+    is_upgrade = Upgrade("torch") in changes
+    # The installer could upgrade torch by itself, but the extensions need to know which one it will be.
+    upgrade_affects_others = is_upgrade and bool(snapshot.extensions)
+    if not (wishes or ended or is_bound_elsewhere or upgrade_affects_others or _needs_pypis_torch(context, matched)):
         return None
 
     def suits_wishes(version: str) -> bool:
+        if is_upgrade and numbers(version)[:2] <= numbers(context.torch_version)[:2]:
+            return False
         is_new_enough = all(numbers(version) >= numbers(wish.at_least) for wish in wishes)
         return is_new_enough and all(known.specifier_for(version) for known in ended)
 
@@ -141,6 +147,7 @@ def _from_conda(context: Context, backend: str) -> Recipe:
     if backend == "cuda":
         wheel = choose(context.snapshot, backend)  # its CUDA is one that has code for the GPU
         limits = [devices.newest_cuda(context.snapshot.hardware.driver), wheel.build.runtime if wheel else ""]
-        if majors := [numbers(limit)[0] for limit in limits if numbers(limit)]:
+        majors = [numbers(limit)[0] for limit in limits if numbers(limit)]
+        if majors:
             requirements.append(Requirement("cuda-version", f"<{min(majors) + 1}"))
     return Recipe(f"install conda-forge's {requirements[0]}", [CondaInstall(tuple(requirements), ("conda-forge",))])

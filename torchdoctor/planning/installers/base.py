@@ -17,7 +17,9 @@ class Installer:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.in_overlay = overlay.is_needed(snapshot)
-        self.python = overlay.python(snapshot) if self.in_overlay else snapshot.interpreter.executable or "python"
+        self.python = snapshot.interpreter.executable or "python"
+        if self.in_overlay:
+            self.python = overlay.python(snapshot)
 
     @staticmethod
     def suits(snapshot: Snapshot) -> bool:
@@ -85,5 +87,5 @@ class Installer:
 
 
 def has_pip(snapshot: Snapshot) -> bool:
-    """Or may have: text, and the files of another system, do not tell."""
+    """Also true where it is unknown, as with pasted text or the files of another system."""
     return not snapshot.interpreter.prefix or snapshot.package("pip") is not None

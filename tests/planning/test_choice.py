@@ -1,0 +1,110 @@
+"""The torch that is chosen must suit the machine."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kit import machines
+from kit.machines import codes, torch
+from kit.plans import STATED, machine
+
+from torchdoctor.knowledge import devices, releases, table
+from torchdoctor.model import changes
+from torchdoctor.model.machine import Driver, Hardware, Host
+from torchdoctor.model.names import numbers
+from torchdoctor.model.packages import Package
+from torchdoctor.model.report import Manual
+from torchdoctor.planning.choice import choose
+from torchdoctor.planning.plan import plan
+
+NVIDIA_ARCHS = [f"sm_{capability}" for capability in table("devices")["cuda_capabilities"]]
+AMD_ARCHS = ["gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
+SYSTEMS = [("linux", "x86_64"), ("linux", "aarch64"), ("windows", "x86_64"), ("macos", "aarch64"), ("macos", "x86_64")]
+LINUX = SYSTEMS[0]
+
+
+def machine_with(archs, driver="", python=11, platform=LINUX, floor=("2.36", "15.1"), installed=None):
+    """A snapshot, and the backend that its GPUs need."""
+    gpus = tuple(map(devices.parse_gpu, archs))
+    backend = devices.BACKEND_OF_VENDOR[gpus[0].vendor] if gpus else "cpu"
+    packages = [torch(installed, "cpu")] if installed else []
+    snapshot = machine(
+        *packages,
+        interpreter=replace(machines.PYTHON, version=f"3.{python}.0", machine=platform[1]),
+        host=Host(system=platform[0], libc_version=floor[0], os_version=floor[1]),
+        hardware=Hardware(gpus, Driver(driver if backend == "cuda" else "")),
+        collected=STATED,
+    )
+    return snapshot, backend
+
+
+def with_wheel(snapshot, wheel):
+    return replace(snapshot, packages=(Package("torch", wheel.version, build=wheel.build),))
+
+
+@settings(max_examples=settings.default.max_examples * 4)
+@given(
+    archs=st.lists(st.sampled_from(NVIDIA_ARCHS), max_size=2) | st.lists(st.sampled_from(AMD_ARCHS), max_size=2),
+    driver=st.sampled_from(["", "450.80.02", "470.57.02", "527.41", "535.54.03", "570.26", "580.65.06", "620.70"]),
+    python=st.integers(8, 15),
+    platform=st.sampled_from(SYSTEMS),
+    floor=st.sampled_from([("2.17", "11.7"), ("2.27", "13.6"), ("2.36", "15.1")]),
+    installed=st.sampled_from([None, "1.13.1", "2.2.2", "2.6.0", "2.14.1", "2.16.0"]),
+    pypi_only=st.booleans(),
+)
+def test_a_torch_is_recommended_exactly_when_one_passes_our_own_checks(
+    archs, driver, python, platform, floor, installed, pypi_only
+):
+    before, backend = machine_with(archs, driver, python, platform, floor, installed)
+    system_version = {"linux": floor[0], "macos": floor[1]}.get(platform[0])
+
+    def suits(wheel):
+        return (
+            (wheel.on_pypi or not pypi_only)
+            and (wheel.build.backend == backend or (backend == "cpu" and wheel.on_pypi))
+            and numbers(wheel.pythons[0]) <= (3, python) <= numbers(wheel.pythons[1])
+            and (system_version is None or numbers(wheel.floor) <= numbers(system_version))
+            and codes(with_wheel(before, wheel)) == []
+        )
+
+    chosen = choose(before, backend, pypi_only=pypi_only)
+    if chosen:
+        assert suits(chosen)
+        return
+    # Our checks pass a wheel whose GPU targets the tables do not give, so that says nothing.
+    judged = [wheel for wheel in releases.published(*platform) if wheel.targets or backend == "cpu"]
+    assert [wheel for wheel in judged if suits(wheel)] == []
+    steps = plan(before, [changes.ChooseTorch(backend)], extra_index=not pypi_only).steps
+    assert all(isinstance(step, Manual) or step.argv[-1] == "torch" for step in steps)
+
+
+@pytest.mark.parametrize(
+    ("arch", "driver", "expected"),
+    [
+        ("sm_61", "580.65.06", "cu126"),  # the later builds of 2.8 dropped Pascal
+        ("sm_89", "580.65.06", "cu128"),  # PyPI's
+        ("sm_120", "570.26", "cu128"),
+        ("gfx1100", "", "rocm6.4"),
+    ],
+)
+def test_the_installed_release_is_kept_and_gets_the_build_for_its_gpu(arch, driver, expected):
+    chosen = choose(*machine_with([arch], driver, installed="2.8.0"))
+    assert (chosen.version, chosen.variant) == ("2.8.0", expected)
+
+
+@pytest.mark.parametrize(
+    ("arch", "driver", "installed", "expected"),
+    [
+        ("sm_120", "570.26", "2.6.0", ("cu128", "cu129")),  # Blackwell needs CUDA 12.8, and this driver cannot run 13
+        ("sm_80", "470.57.02", "2.8.0", ("cu118",)),  # the driver runs only CUDA 11
+    ],
+)
+def test_the_release_moves_when_it_has_no_such_build(arch, driver, installed, expected):
+    chosen = choose(*machine_with([arch], driver, installed=installed))
+    assert chosen.version != installed
+    assert chosen.variant in expected
+
+
+def test_none_is_chosen_where_the_gpu_needs_a_newer_driver():
+    assert choose(*machine_with(["sm_120"], "470.57.02")) is None

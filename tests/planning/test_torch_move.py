@@ -1,0 +1,77 @@
+"""When torch moves, its extensions follow."""
+
+from dataclasses import replace
+
+import pytest
+from kit.machines import extension, torch
+from kit.plans import STATED, commands, machine
+
+from torchdoctor.model import changes
+from torchdoctor.model.machine import Driver, Gpu, Hardware, Tools
+from torchdoctor.model.packages import Requirement
+from torchdoctor.model.report import Manual
+
+
+def test_pascal_on_a_new_driver_gets_an_older_variant_and_companions_follow():
+    hardware = Hardware((Gpu("nvidia", "GTX 1080", "sm_61"),), Driver("580.95.05"))
+    snapshot = machine(
+        torch("2.14.1", "cu130", "sm_75"),
+        extension("torchvision", "0.29.1", "cu130"),
+        hardware=hardware,
+        collected=STATED,
+    )
+    index = "--index-url https://download.pytorch.org/whl/cu126"
+    assert commands(snapshot, changes.ChooseTorch("cuda")) == [
+        f"install {index} torch==2.14.1+cu126",
+        f"install --force-reinstall --no-deps {index} torchvision==0.29.1",
+    ]
+
+
+def test_torch_moves_when_the_extension_has_ended():
+    snapshot = machine(
+        torch("2.8.0", "cu128"), extension("torchtext", "0.18.0"), extension("torchvision", "0.23.0", "cu128")
+    )
+    assert commands(snapshot, changes.MatchTorch("torchtext")) == ["install torch==2.3.1 torchvision==0.18.1"]
+
+
+def test_with_one_index_torch_becomes_pypis_build():
+    snapshot = machine(
+        replace(torch("2.13.0", "cpu"), version="2.13.0+cpu"), extension("torchvision", "0.28.0", "cu130")
+    )
+    assert commands(snapshot, changes.MatchTorch("torchvision"), extra_index=False)[0] == "install torch===2.13.0"
+
+
+@pytest.mark.parametrize("bystander", [False, True])
+def test_an_extension_follows_whether_or_not_it_was_asked_about(bystander):
+    snapshot = machine(torch("2.8.0", "cpu"), extension("torch-scatter", "2.1.2", bystander=bystander))
+    assert commands(snapshot, changes.ChooseTorch("cuda"))[-1] == (
+        "install --force-reinstall --no-deps --no-index "
+        "--find-links https://data.pyg.org/whl/torch-2.8.0+cu128.html torch-scatter"
+    )
+
+
+def test_a_bound_on_a_companion_chooses_the_torch_and_gives_one_version_of_each():
+    snapshot = machine(torch("2.14.1", "cpu"), extension("torchvision", "0.29.1"))
+    bound = changes.Satisfy(Requirement("torchvision", "<0.17"))
+    assert commands(snapshot, changes.ChooseTorch("cuda"), bound) == ["install torch==2.1.2 torchvision==0.16.2"]
+
+
+def test_a_bound_that_no_suitable_torch_meets_is_left_to_the_user():
+    snapshot = machine(torch("2.6.0", "cpu"), extension("torchvision", "0.21.0"))
+    bound = changes.Satisfy(Requirement("torchvision", "<0.17"))
+    assert commands(snapshot, changes.ChooseTorch("cuda", at_least="2.14"), bound) == [
+        "install torch==2.14.1 torchvision==0.29.1",
+        Manual("torchvision<0.17 goes with no torch that suits this Python and machine."),
+    ]
+
+
+def test_condas_torch_gives_way_to_a_wheel_for_a_gpu_that_conda_does_not_serve():
+    snapshot = machine(
+        torch("2.8.0", "cpu", installer="conda", conda_name="pytorch"),
+        gpus=[Gpu("amd", arch="gfx1100")],
+        tools=Tools({"mamba": "mamba"}),
+    )
+    assert commands(snapshot, changes.ChooseTorch("rocm")) == [
+        "mamba remove -y -p /env --force pytorch",
+        "install --index-url https://download.pytorch.org/whl/rocm6.4 torch==2.8.0+rocm6.4",
+    ]

@@ -1,0 +1,46 @@
+"""Which changes give way, where those for different findings pull one package in two directions."""
+
+from __future__ import annotations
+
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.model.changes import Change, MatchTorch, PackageChange, Rebuild, Reinstall, Remove, Satisfy, Upgrade
+from torchdoctor.model.packages import Package
+from torchdoctor.planning.context import Context
+from torchdoctor.planning.torch_move import REFIT_TORCH
+
+PACKAGE_CHANGES = (MatchTorch, Upgrade, Reinstall, Rebuild, Remove)
+
+
+def without_overruled(context: Context, changes: list[Change]) -> list[Change]:
+    """`changes` are in the order of their findings, the most important first."""
+    kept: list[Change] = []
+    for change in changes:
+        if not any(_disagree_on_removal(context, change, earlier) for earlier in kept):
+            kept.append(change)
+    return [change for change in kept if not _would_undo_a_move(context, change, kept)]
+
+
+def _disagree_on_removal(context: Context, first: Change, second: Change) -> bool:
+    if not isinstance(first, PACKAGE_CHANGES) or not isinstance(second, PACKAGE_CHANGES):
+        return False
+    is_one_package = _key(context, first) == _key(context, second)
+    return is_one_package and isinstance(first, Remove) != isinstance(second, Remove)
+
+
+def _would_undo_a_move(context: Context, change: Change, others: list[Change]) -> bool:
+    """A reinstall and a rebuild pin the installed release, and run after the other installs."""
+    if not isinstance(change, (Reinstall, Rebuild)) or change == REFIT_TORCH:
+        return False
+    package = context.package(change.package)
+    return any(_moves(context, other, package) for other in others)
+
+
+def _moves(context: Context, change: Change, package: Package) -> bool:
+    if isinstance(change, Satisfy):
+        is_about_it = context.package(change.requirement.name).key == package.key
+        return is_about_it and not satisfies(package.version, change.requirement.specifier)
+    return isinstance(change, Upgrade) and _key(context, change) == package.key
+
+
+def _key(context: Context, change: PackageChange) -> str:
+    return context.package(change.package).key
