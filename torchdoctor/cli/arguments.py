@@ -82,6 +82,7 @@ _IGNORE = _parent(
 )
 _TEXT_ONLY = _parent("--text-only", action="store_true", help="never look at this machine")
 _APPLY = _parent("--apply", action="store_true", help="carry the plan out, after asking")
+_UNDO = _parent("--undo", action="store_true", help="take back the last --apply, after asking")
 _YES = _parent("--yes", action="store_true", help="do not ask")
 _USER = _parent("--user", action="store_true", help="in the user's site-packages")
 _SITECUSTOMIZE = _parent("--sitecustomize", action="store_true", help="as a block in sitecustomize.py, not a .pth file")
@@ -112,7 +113,7 @@ COMMANDS = {
         "run a command, and explain it if torch makes it fail",
         [_QUICK, _TIMEOUT, _NO_EXTRA_INDEX, _IGNORE, *_REPORTING, _COMMAND_LINE],
     ),
-    "fix": ("print the plan that mends every error, or carry it out", [_APPLY, _YES, *_CHECKING]),
+    "fix": ("print the plan that mends every error, or carry it out", [_APPLY, _UNDO, _YES, *_CHECKING]),
     "libs": (
         "show what something loads, from where, and why",
         [_TARGET, _PYTHON, _TIMEOUT, _NO_EXTRA_INDEX, _STRICT, _IGNORE, *_REPORTING],

@@ -1,4 +1,4 @@
-"""The check for an interrupted transaction. Every command runs it, so it imports the rest only when needed."""
+"""The check for an interrupted transaction. There is seldom one, so it imports the rest only when needed."""
 
 from __future__ import annotations
 

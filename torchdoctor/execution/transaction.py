@@ -106,3 +106,12 @@ def begin(copy: Copy, description: Sequence[str], renames: Sequence[tuple[str, s
     roots = copy.tree.original.layout.roots
     transaction.apply(lambda folder: stage_difference(copy.tree, folder), renames, roots, description)
     return transaction
+
+
+def begin_renames(
+    interpreter: Interpreter, description: Sequence[str], renames: Sequence[tuple[str, str]]
+) -> Transaction:
+    """Like `begin`, for a change that leaves the environment's own files alone and so needs no copy."""
+    transaction = Transaction(interpreter)
+    transaction.apply(lambda folder: {}, renames, (), description)
+    return transaction

@@ -1,1 +1,1 @@
-"""`fix` beyond printing: rehearse a plan on a copy of the environment, and apply what was rehearsed."""
+"""`fix` beyond printing: run a plan on a copy of the environment, and move the result into the original."""
