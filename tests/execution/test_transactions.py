@@ -211,7 +211,7 @@ def test_a_process_that_ends_without_keeping_rolls_back(scene):
     script = """if 1:
         import sys
         sys.path += sys.argv[2:]
-        from scenes import describe
+        from kit.scenes import describe
         from torchdoctor.execution import copies, transaction
         with copies.throwaway_copy(describe(sys.argv[1])) as copy:
             open(copy.prefix + "/new", "w").close()
@@ -225,7 +225,7 @@ def test_a_second_holder_is_refused_and_a_live_transaction_is_left_alone(scene):
     script = """if 1:
         import sys
         sys.path += sys.argv[2:]
-        from scenes import describe
+        from kit.scenes import describe
         from torchdoctor.execution import recovery, undo
         print(repr(recovery.recover(describe(sys.argv[1]))))
         try:

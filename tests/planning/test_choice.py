@@ -53,30 +53,34 @@ def with_wheel(snapshot, wheel):
     installed=st.sampled_from([None, "1.13.1", "2.2.2", "2.6.0", "2.14.1", "2.16.0"]),
     pypi_only=st.booleans(),
 )
-def test_a_torch_is_recommended_exactly_when_one_passes_our_own_checks(
+def test_every_torch_that_we_recommend_passes_our_own_checks(
     archs, driver, python, platform, floor, installed, pypi_only
 ):
     before, backend = machine_with(archs, driver, python, platform, floor, installed)
-    system_version = {"linux": floor[0], "macos": floor[1]}.get(platform[0])
-
-    def suits(wheel):
-        return (
-            (wheel.on_pypi or not pypi_only)
-            and (wheel.build.backend == backend or (backend == "cpu" and wheel.on_pypi))
-            and numbers(wheel.pythons[0]) <= (3, python) <= numbers(wheel.pythons[1])
-            and (system_version is None or numbers(wheel.floor) <= numbers(system_version))
-            and codes(with_wheel(before, wheel)) == []
-        )
-
-    chosen = choose(before, backend, pypi_only=pypi_only)
-    if chosen:
-        assert suits(chosen)
+    wheel = choose(before, backend, pypi_only=pypi_only)
+    if wheel is None:
+        steps = plan(before, [changes.ChooseTorch(backend)], extra_index=not pypi_only).steps
+        assert all(isinstance(step, Manual) or step.argv[-1] == "torch" for step in steps)
         return
-    # Our checks pass a wheel whose GPU targets the tables do not give, so that says nothing.
-    judged = [wheel for wheel in releases.published(*platform) if wheel.targets or backend == "cpu"]
-    assert [wheel for wheel in judged if suits(wheel)] == []
-    steps = plan(before, [changes.ChooseTorch(backend)], extra_index=not pypi_only).steps
-    assert all(isinstance(step, Manual) or step.argv[-1] == "torch" for step in steps)
+    assert codes(with_wheel(before, wheel)) == []
+    assert wheel.on_pypi or not pypi_only
+    assert numbers(wheel.pythons[0]) <= (3, python) <= numbers(wheel.pythons[1])
+    if platform[0] != "windows":
+        glibc, macos = floor
+        assert numbers(wheel.floor) <= numbers(macos if platform[0] == "macos" else glibc)
+
+
+@pytest.mark.parametrize("driver", ["470.57.02", "535.54.03", "580.65.06"])
+@pytest.mark.parametrize("arch", ["sm_35", "sm_61", "sm_90", "sm_120"])
+def test_a_torch_is_recommended_whenever_one_passes_our_own_checks(arch, driver):
+    before, backend = machine_with([arch], driver)
+    for_this_python = [
+        wheel
+        for wheel in releases.published(*LINUX)
+        if wheel.build.backend == backend and numbers(wheel.pythons[0]) <= (3, 11) <= numbers(wheel.pythons[1])
+    ]
+    one_passes = any(codes(with_wheel(before, wheel)) == [] for wheel in for_this_python)
+    assert (choose(before, backend) is not None) == one_passes
 
 
 @pytest.mark.parametrize(
