@@ -8,7 +8,7 @@ import os
 from argparse import Namespace
 
 from torchdoctor.cli import common
-from torchdoctor.collect.host import list_folder
+from torchdoctor.collect.fs import list_folder
 from torchdoctor.logs import listings, stream
 from torchdoctor.logs.clean import clean
 from torchdoctor.model import codec

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from torchdoctor.collect.distribution import Distribution
-from torchdoctor.collect.host import list_folder, read_text
+from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.knowledge import devices, libraries, releases
 from torchdoctor.model import paths
 from torchdoctor.model.names import numbers, series

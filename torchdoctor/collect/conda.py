@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchdoctor.collect.distribution import Distribution, Recorded
-from torchdoctor.collect.host import list_folder, read_text
+from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlparse
 
 from torchdoctor.collect import importable
-from torchdoctor.collect.host import read_text
+from torchdoctor.collect.fs import read_text
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical, is_name
 from torchdoctor.model.packages import Requirement

@@ -6,7 +6,7 @@ import os
 import re
 
 from torchdoctor.collect.distribution import Distribution
-from torchdoctor.collect.host import list_folder, read_text
+from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.collect.importable import is_namespace
 from torchdoctor.collect.target import Target
 from torchdoctor.model import paths

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from torchdoctor.collect.host import list_folder, read_text
+from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.collect.site import Site
 from torchdoctor.knowledge import devices
 from torchdoctor.model.machine import DeviceNode, Driver, Gpu, Hardware, Host

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
+from torchdoctor.collect.fs import read_text
 from torchdoctor.collect.target import Target
 from torchdoctor.model.machine import Host, machine_name
 from torchdoctor.native.binary import Binary
@@ -37,24 +38,6 @@ def examine_host(target: Target, program: Binary | None) -> Host:
             rosetta=is_apple_silicon and target.interpreter.machine == "x86_64",
         )
     return _linux(host, target, program)
-
-
-def read_text(path: str, limit: int = 1 << 16) -> str:
-    """The start of a small regular file, or nothing where it cannot be read."""
-    try:
-        if not os.path.isfile(path):
-            return ""
-        with open(path, encoding="utf-8", errors="replace") as file:
-            return file.read(limit)
-    except (OSError, ValueError):
-        return ""
-
-
-def list_folder(path: str) -> list[str]:
-    try:
-        return sorted(os.listdir(path))
-    except (OSError, ValueError):
-        return []
 
 
 def _linux(host: Host, target: Target, program: Binary | None) -> Host:

@@ -6,7 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from torchdoctor.collect.host import list_folder, read_text
+from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.model import paths
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from torchdoctor.collect.host import read_text
+from torchdoctor.collect.fs import read_text
 from torchdoctor.collect.target import Target, find_python
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.snapshot import Unchecked

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from torchdoctor.collect.distribution import Distribution
-from torchdoctor.collect.host import list_folder
+from torchdoctor.collect.fs import list_folder
 from torchdoctor.collect.site import Site
 from torchdoctor.knowledge import companions
 from torchdoctor.model import paths

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from torchdoctor.collect import builds
 from torchdoctor.collect.distribution import Distribution
-from torchdoctor.collect.host import list_folder
+from torchdoctor.collect.fs import list_folder
 from torchdoctor.collect.import_failures import variant_group
 from torchdoctor.collect.linking import Linker
 from torchdoctor.collect.scope import Scope

@@ -6,7 +6,7 @@ import os
 import re
 
 from torchdoctor.collect.distribution import Distribution
-from torchdoctor.collect.host import read_text
+from torchdoctor.collect.fs import read_text
 from torchdoctor.model import paths
 
 _MAX_SOURCE = 1 << 20

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 
-from torchdoctor.collect.host import list_folder
+from torchdoctor.collect.fs import list_folder
 from torchdoctor.collect.site import Site
 from torchdoctor.collect.target import Target
 from torchdoctor.knowledge import companions

@@ -6,7 +6,7 @@ import ast
 import os
 from collections.abc import Collection, Iterator
 
-from torchdoctor.collect.host import read_text
+from torchdoctor.collect.fs import read_text
 
 # Calls that a library makes while it defines things. A script's calls are any others.
 _DEFINING_CALLS = frozenset(

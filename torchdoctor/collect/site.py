@@ -8,7 +8,7 @@ from functools import cached_property
 
 from torchdoctor.collect.conda import with_conda_packages
 from torchdoctor.collect.distribution import Distribution
-from torchdoctor.collect.host import list_folder, read_text
+from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical
 

@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from torchdoctor.collect.host import read_text
+from torchdoctor.collect.fs import read_text
 from torchdoctor.collect.target import Target
 from torchdoctor.model import paths
 from torchdoctor.model.machine import Tools
