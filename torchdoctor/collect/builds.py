@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from torchdoctor.collect.distribution import Distribution
@@ -20,6 +21,7 @@ from torchdoctor.native.files import Files
 _LITERAL = re.compile(r"""^(\w+)(?: *:[^=\n]+| *)= *['"]([\w.+-]+)['"]""", re.MULTILINE)
 _PYTHON_ABI = re.compile(r"\.(?:cpython-|cp)(3\d+t?)[dm]?-")
 _VERSION_FIELDS = {"hip": "rocm", "cuda": "cuda", "xpu": "xpu"}
+_NO_GPU_LIBRARY = "torch/lib has no GPU library"
 
 
 def linked_to_torch(distribution: Distribution, files: Files) -> list[Binary]:
@@ -28,10 +30,12 @@ def linked_to_torch(distribution: Distribution, files: Files) -> list[Binary]:
 
 
 def backend_of(binary: Binary) -> tuple[str, str]:
-    """A binary's backend, and the library that shows it. torch's own libraries are the best witnesses."""
-    telling = [name for name in binary.needed if libraries.backend_of(name)]
-    name = min(telling, key=lambda name: not libraries.is_torch(name), default="")
-    return libraries.backend_of(name) or "cpu", paths.basename(name)
+    """A binary's backend, and the library that shows it. One of torch's own is preferred to a vendor's."""
+    gpu_libraries = [name for name in binary.needed if libraries.backend_of(name)]
+    if not gpu_libraries:
+        return "cpu", ""
+    name = next(filter(libraries.is_torch, gpu_libraries), gpu_libraries[0])
+    return libraries.backend_of(name), paths.basename(name)
 
 
 def torch_libraries(torch: Distribution) -> dict[str, str]:
@@ -43,42 +47,74 @@ def torch_libraries(torch: Distribution) -> dict[str, str]:
 
 def torch_build(torch: Distribution, files: Files) -> Build:
     literals = _version_file(torch, "torch")
-    own = torch_libraries(torch)
-    field = next((field for field in _VERSION_FIELDS if field in literals), "")
-    if field:
-        backend, evidence = _VERSION_FIELDS[field], f"torch/version.py says {field} = {literals[field]}"
-        runtime = series(literals.get("rocm") or literals[field]) if backend != "xpu" else ""
-    else:
-        stem = (
-            ""
-            if literals
-            else next((stem for stem in own if libraries.is_torch(stem) and libraries.backend_of(stem)), "")
-        )
-        backend, runtime = libraries.backend_of(stem) or "cpu" * bool(literals or own), ""
-        evidence = f"torch/lib has {paths.basename(own[stem])}" if stem else "torch/lib has no GPU library"
-    c10 = files.binary(own.get("c10", ""))
-    abi = _string_abi(list(files.exports(c10.path))) if c10 and c10.system == "linux" else None
-    return Build(backend, runtime, evidence, literals.get("__version__", ""), cxx11_abi=abi)
+    own_libraries = torch_libraries(torch)
+    build = _build_from_version_file(literals) if literals else _build_from_libraries(own_libraries)
+    c10 = files.binary(own_libraries.get("c10", ""))
+    if c10 and c10.system == "linux":
+        return replace(build, cxx11_abi=_uses_cxx11_abi(files.exports(c10.path)))
+    return build
+
+
+def _build_from_version_file(literals: dict[str, str]) -> Build:
+    version = literals.get("__version__", "")
+    for field, backend in _VERSION_FIELDS.items():
+        if field in literals:
+            runtime = "" if backend == "xpu" else series(literals.get("rocm") or literals[field])
+            return Build(backend, runtime, f"torch/version.py says {field} = {literals[field]}", version)
+    return Build("cpu", evidence=_NO_GPU_LIBRARY, version=version)
+
+
+def _build_from_libraries(own_libraries: dict[str, str]) -> Build:
+    for stem, path in own_libraries.items():
+        if libraries.is_torch(stem) and libraries.backend_of(stem):
+            return Build(libraries.backend_of(stem), evidence=f"torch/lib has {paths.basename(path)}")
+    return Build("cpu" if own_libraries else "", evidence=_NO_GPU_LIBRARY)
 
 
 def extension_build(extension: Distribution, binaries: list[Binary], torch: Build, files: Files) -> Build:
-    version = _version_file(extension, next(iter(extension.modules), "")).get("__version__", "")
-    if numbers(version) != numbers(extension.version) or "+" in extension.version:
-        version = extension.version
-    tagged = releases.build_of_local_tag(version)
-    # A package with files for several backends takes those that fit; otherwise its GPU files win over its CPU ones.
-    chosen = max(binaries, key=lambda binary: (backend_of(binary)[0] != "cpu", backend_of(binary)[0] == torch.backend))
-    backend, witness = backend_of(chosen)
-    major = next(filter(None, (libraries.cuda_major(name) for binary in binaries for name in binary.needed)), "")
-    agrees = tagged.backend == backend and (not major or tagged.runtime.startswith(f"{major}."))
-    imported = [each.symbol for binary in binaries[:20] for each in files.imports(binary.path)]
+    tagged = releases.build_of_local_tag(_full_version(extension))
+    binary = _main_binary(binaries, torch)
+    backend, gpu_library = backend_of(binary)
+    evidence = "its binaries need no GPU library"
+    if gpu_library:
+        evidence = f"{paths.basename(binary.path)} needs {gpu_library}"
+    imported = [entry.symbol for binary in binaries[:20] for entry in files.imports(binary.path)]
     return replace(
         tagged,
         backend=backend,
-        runtime=tagged.runtime if agrees else major * (backend == "cuda"),
-        evidence=f"{paths.basename(chosen.path)} needs {witness}" if witness else "its binaries need no GPU library",
-        cxx11_abi=_string_abi([symbol for symbol in imported if symbols.is_torch(symbol)]),
+        runtime=_runtime(tagged, backend, binaries),
+        evidence=evidence,
+        cxx11_abi=_uses_cxx11_abi([symbol for symbol in imported if symbols.is_torch(symbol)]),
     )
+
+
+def _full_version(extension: Distribution) -> str:
+    """Its version.py may have a local tag, such as +cu121, that its metadata lacks."""
+    module = next(iter(extension.modules), "")
+    in_file = _version_file(extension, module).get("__version__", "")
+    if "+" not in extension.version and numbers(in_file) == numbers(extension.version):
+        return in_file
+    return extension.version
+
+
+def _main_binary(binaries: list[Binary], torch: Build) -> Binary:
+    """A file for a GPU is preferred to one for the CPU, and among those, one for torch's backend."""
+
+    def preference(binary: Binary) -> tuple[bool, bool]:
+        backend, _ = backend_of(binary)
+        return backend != "cpu", backend == torch.backend
+
+    return max(binaries, key=preference)
+
+
+def _runtime(tagged: Build, backend: str, binaries: list[Binary]) -> str:
+    """The version in the local tag is the more exact, but counts only if the binaries agree with it."""
+    majors = (libraries.cuda_major(name) for binary in binaries for name in binary.needed)
+    cuda_major = next(filter(None, majors), "")
+    is_same_major = not cuda_major or tagged.runtime.startswith(f"{cuda_major}.")
+    if tagged.backend == backend and is_same_major:
+        return tagged.runtime
+    return cuda_major if backend == "cuda" else ""
 
 
 def gpu_targets(binaries: list[str], files: Files, *, main_only: bool = False) -> tuple[str, ...]:
@@ -93,13 +129,14 @@ def gpu_targets(binaries: list[str], files: Files, *, main_only: bool = False) -
 def python_abi(distribution: Distribution, wanted: str) -> str:
     """The Python that its extension modules are for; the wanted one if it has any that suit it."""
     if any("-abi3-" in tag for tag in distribution.tags):
-        return ""  # it is meant for many Pythons, and does without any file that is not
+        return ""  # the wheel is for many Pythons, so a file in it for one Python must be optional
     names = [os.path.basename(path) for path in distribution.binaries]
     found = [f"cp{match[1]}" for match in map(_PYTHON_ABI.search, names) if match]
     return wanted if wanted in found else next(iter(found), "")
 
 
 def machine(distribution: Distribution, wanted: str, files: Files) -> str:
+    """The processor that its binaries are for; the wanted one if any of them suits it."""
     found = ""
     for binary in filter(None, map(files.binary, distribution.binaries[:50])):
         if wanted in binary.machines:
@@ -113,7 +150,10 @@ def _version_file(distribution: Distribution, module: str) -> dict[str, str]:
     return dict(_LITERAL.findall(read_text(os.path.join(distribution.folder(module), "version.py"))))
 
 
-def _string_abi(names: list[str]) -> bool | None:
+def _uses_cxx11_abi(names: Collection[str]) -> bool | None:
+    """None where no symbol has a std::string in it."""
     if any("__cxx11" in name for name in names):
         return True
-    return False if any(symbols.string_abi(name) is False for name in names if "Ss" in name) else None
+    if any("Ss" in name and symbols.string_abi(name) is False for name in names):
+        return False
+    return None

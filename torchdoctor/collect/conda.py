@@ -22,57 +22,73 @@ class CondaPackage(Distribution):
     editable = False
     source = repository = ""
 
-    def __init__(self, prefix: str, meta: str, record: dict[str, Any], python: Distribution | None) -> None:
-        if python:
-            super().__init__(python.location, python.info)
+    def __init__(self, prefix: str, meta: str, record: dict[str, Any], metadata: Distribution | None) -> None:
+        """`meta` is its file in conda-meta. `metadata` is the .dist-info that it installed, if it has one."""
+        if metadata:
+            super().__init__(metadata.location, metadata.info)
         else:
             super().__init__(prefix, name=record["name"], version=record["version"])
             self.tops = []
-        self._prefix, self._metas = prefix, [meta]
-        self.conda_name, self.conda_build = record["name"], str(record.get("build", ""))
+        self._prefix = prefix
+        self._metas = [meta]
+        self.conda_name = record["name"]
+        self.conda_build = str(record.get("build", ""))
         self.conda_channel = _channel(str(record.get("channel", "")))
-        self.conda_requires = tuple(filter(None, map(_need, record.get("depends", ()))))
-        libraries = [name for name in record["files"] if ".so" in name or name.endswith((".dll", ".pyd", ".dylib"))]
-        self.binaries = [
-            os.path.normpath(os.path.join(prefix, name)) for name in libraries if paths.is_shared_library(name)
-        ]
+        self.conda_requires = tuple(filter(None, map(_requirement, record.get("depends", ()))))
+        self.binaries = [_in_prefix(prefix, name) for name in record["files"] if _is_library(name)]
 
     def absorb(self, other: CondaPackage) -> None:
         self._metas += other._metas
         self.binaries += other.binaries
-        self.conda_requires = tuple(
-            need for need in (*self.conda_requires, *other.conda_requires) if need.name != other.name
-        )
+        requirements = (*self.conda_requires, *other.conda_requires)
+        self.conda_requires = tuple(requirement for requirement in requirements if requirement.name != other.name)
 
     def files(self) -> dict[str, Recorded]:
         """Without sizes, which change when conda writes its prefix into a file."""
         names = [name for meta in self._metas for name in (_read(meta) or {}).get("files", ())]
-        return {os.path.normpath(os.path.join(self._prefix, name)): Recorded() for name in names}
+        return {_in_prefix(self._prefix, name): Recorded() for name in names}
 
 
 def with_conda_packages(prefix: str, distributions: list[Distribution]) -> list[Distribution]:
     """The distributions, with conda's in place of those that it installed, and then its other packages."""
-    by_info = {each.info: each for each in distributions}
+    by_info = {distribution.info: distribution for distribution in distributions}
     packages = {package.info or package.name: package for package in _packages(prefix, by_info)}
     by_name = {package.conda_name: package for package in packages.values()}
     if "pytorch" in by_name and "libtorch" in by_name:  # conda-forge splits one build in two
         by_name["pytorch"].absorb(packages.pop("libtorch"))
-    return [*(packages.pop(each.info, each) for each in distributions), *packages.values()]
+    python_packages = [packages.pop(distribution.info, distribution) for distribution in distributions]
+    return [*python_packages, *packages.values()]
 
 
 def _packages(prefix: str, by_info: dict[str, Distribution]) -> Iterator[CondaPackage]:
     folder = os.path.join(prefix, "conda-meta")
     for name in list_folder(folder):
         meta = os.path.join(folder, name)
-        if name.endswith(".json") and (record := _read(meta)):
-            matches = (_INFO.match(file) for file in record["files"] if "-info" in file and "_vendor" not in file)
-            infos = [os.path.normpath(os.path.join(prefix, match[1])) for match in matches if match]
-            python = next((by_info[info] for info in infos if info in by_info), None)
-            # pip leaves conda's record behind when it replaces a package.
-            if not infos or (python and not _was_replaced(python, meta)):
-                yield CondaPackage(prefix, meta, record, python)
-            else:
-                _mark_replacement(record["name"], infos[0], by_info)
+        record = _read(meta) if name.endswith(".json") else None
+        if not record:
+            continue
+        infos = _metadata_folders(prefix, record["files"])
+        metadata = next((by_info[info] for info in infos if info in by_info), None)
+        if not infos:  # it is no Python package
+            yield CondaPackage(prefix, meta, record, None)
+        elif metadata and not _was_replaced(metadata, meta):
+            yield CondaPackage(prefix, meta, record, metadata)
+        else:  # pip leaves conda's record behind when it replaces a package
+            _mark_replacement(record["name"], infos[0], by_info)
+
+
+def _metadata_folders(prefix: str, names: list[str]) -> list[str]:
+    matches = (_INFO.match(name) for name in names if "-info" in name and "_vendor" not in name)
+    return [_in_prefix(prefix, match[1]) for match in matches if match]
+
+
+def _in_prefix(prefix: str, name: str) -> str:
+    return os.path.normpath(os.path.join(prefix, name))
+
+
+def _is_library(name: str) -> bool:
+    may_be_library = ".so" in name or name.endswith((".dll", ".pyd", ".dylib"))  # quicker than the full test
+    return may_be_library and paths.is_shared_library(name)
 
 
 def _mark_replacement(conda_name: str, old_info: str, by_info: dict[str, Distribution]) -> None:
@@ -82,9 +98,12 @@ def _mark_replacement(conda_name: str, old_info: str, by_info: dict[str, Distrib
             distribution.replaced_conda_name = conda_name
 
 
-def _was_replaced(python: Distribution, meta: str) -> bool:
+def _was_replaced(metadata: Distribution, meta: str) -> bool:
+    """Whether pip or uv wrote the metadata after conda wrote its record."""
+    if metadata.installer not in ("pip", "uv"):
+        return False
     try:
-        return python.installer in ("pip", "uv") and os.path.getmtime(python.info) > os.path.getmtime(meta) + 1
+        return os.path.getmtime(metadata.info) > os.path.getmtime(meta) + 1
     except OSError:
         return False
 
@@ -101,14 +120,18 @@ def _read(meta: str) -> dict[str, Any] | None:
 def _channel(text: str) -> str:
     """A name alone: a channel's URL can hold a token."""
     words = [word for word in text.split("/") if word and not re.fullmatch(r"noarch|(linux|osx|win)-\w+", word)]
-    return "defaults" if words[-2:] == ["pkgs", "main"] else "".join(words[-1:])
+    if words[-2:] == ["pkgs", "main"]:
+        return "defaults"
+    return words[-1] if words else ""
 
 
-def _need(spec: str) -> Requirement | None:
+def _requirement(spec: str) -> Requirement | None:
     """`mkl >=2025.3,<2026.0a0`, `python_abi 3.11.* *_cp311` or `libtorch 2.8.0 cpu_0`, as far as PEP 440 can say it."""
-    name, version, *_ = [*spec.split(), "", ""]
-    if not name or name.startswith("__"):
+    words = spec.split()
+    if not words or words[0].startswith("__"):  # a virtual package, such as __glibc
         return None
+    version = words[1] if len(words) > 1 else ""
     if version[:1].isdigit():
         version = f"=={version}"
-    return Requirement(name, version if re.fullmatch(r"[<>=!][\w.,*<>=!]+", version) else "", conda=True)
+    is_specifier = re.fullmatch(r"[<>=!][\w.,*<>=!]+", version)
+    return Requirement(words[0], version if is_specifier else "", conda=True)

@@ -27,6 +27,13 @@ class Recorded(NamedTuple):
     sha256: str = ""  # as RECORD writes it
 
 
+class _Outline(NamedTuple):
+    """What RECORD tells without the cost of parsing every row. Both are empty if it is absent or cut short."""
+
+    top_names: list[str]
+    binaries: list[str]
+
+
 class _DirectUrl(NamedTuple):
     source: str = ""
     repository: str = ""
@@ -45,9 +52,10 @@ class Distribution:
         self.hidden = False
         self.linked_project = ""  # the checkout that an .egg-link names, as `setup.py develop` leaves it
         self.located: dict[str, str] = {}  # where an editable install's modules really are
-        named, _, rest = os.path.splitext(os.path.basename(info))[0].partition("-")
-        self.name = name or next(filter(is_name, self._metadata.get("Name", ())), named)
-        self.version = version or next(iter(self._metadata.get("Version", ())), rest.partition("-")[0])
+        name_in_folder, _, rest = os.path.splitext(os.path.basename(info))[0].partition("-")
+        version_in_folder = rest.partition("-")[0]
+        self.name = name or next(filter(is_name, self._metadata.get("Name", ())), name_in_folder)
+        self.version = version or next(iter(self._metadata.get("Version", ())), version_in_folder)
 
     @property
     def key(self) -> str:
@@ -58,6 +66,7 @@ class Distribution:
 
     @cached_property
     def _metadata(self) -> dict[str, list[str]]:
+        # An .egg-info may itself be the file.
         text = self.read("METADATA", 1 << 18) or self.read("PKG-INFO", 1 << 18) or read_text(self.info)
         return _headers(text.partition("\n\n")[0])
 
@@ -102,7 +111,7 @@ class Distribution:
         return self._direct_url.editable
 
     def files(self) -> dict[str, Recorded]:
-        """Less C and C++ headers, which are three quarters of torch's and are never loaded."""
+        """Without C and C++ headers, which are three quarters of torch's and are never loaded."""
         return self._recorded([line for line in self.read("RECORD").split("\n") if ".h," not in line])
 
     def _recorded(self, lines: list[str]) -> dict[str, Recorded]:
@@ -113,30 +122,29 @@ class Distribution:
             except (ValueError, csv.Error):
                 continue
             path = f"{self.location}/{name}"
-            path = os.path.normpath(path) if os.name == "nt" or name.startswith(".") else path
-            files[path] = Recorded(
-                int(size) if size.isdecimal() and len(size) < 20 else None, digest.partition("sha256=")[2]
-            )
+            if os.name == "nt" or name.startswith("."):  # elsewhere it is normal already, and normpath is slow
+                path = os.path.normpath(path)
+            is_size_valid = size.isdecimal() and len(size) < 20
+            files[path] = Recorded(int(size) if is_size_valid else None, digest.partition("sha256=")[2])
         return files
 
     @cached_property
-    def _outline(self) -> tuple[list[str], list[str]]:
-        """Its top-level names and its binaries, without the cost of parsing every row."""
+    def _outline(self) -> _Outline:
         record = "\n" + self.read("RECORD")
-        tops = list(dict.fromkeys(_TOP.findall(record)))
-        if not any(top.endswith(".dist-info") for top in tops):  # a whole RECORD lists itself
-            return [], []
-        rows = [
-            record[record.rfind("\n", 0, match.start()) + 1 : match.end()] + ","
-            for match in _LIBRARY_ROW.finditer(record)
-        ]
-        return tops, list(self._recorded(rows))
+        top_names = list(dict.fromkeys(_TOP.findall(record)))
+        if not any(name.endswith(".dist-info") for name in top_names):  # a whole RECORD lists itself
+            return _Outline([], [])
+        rows = []
+        for match in _LIBRARY_ROW.finditer(record):
+            start = record.rfind("\n", 0, match.start()) + 1
+            rows.append(record[start : match.end()] + ",")  # with an empty hash and size
+        return _Outline(top_names, list(self._recorded(rows)))
 
     @cached_property
     def tops(self) -> list[str]:
         """The top-level modules that it provides. Those of an editable install are set by `editable`."""
-        names = [name.partition(".")[0] for name in self._outline[0] if _is_importable(name)]
-        if not names:  # there is no RECORD, so take what is really there of the names that it may have
+        names = [name.partition(".")[0] for name in self._outline.top_names if _is_importable(name)]
+        if not names:  # without a RECORD, guess the names and keep those that exist
             candidates = self.read("top_level.txt").split() or [self.key.replace("-", "_")]
             names = [name for name in candidates if not self.info or self._has_module(name)]
         return [name for name in dict.fromkeys(names) if name.isidentifier()]
@@ -149,18 +157,20 @@ class Distribution:
 
     @cached_property
     def binaries(self) -> list[str]:
-        if self._outline[0] and not self.editable:
-            return self._outline[1]
+        if self._outline.top_names and not self.editable:
+            return self._outline.binaries
         return [path for top in self.tops for path in libraries_under(self.folder(top))]
 
     @cached_property
     def modules(self) -> tuple[str, ...]:
         """Its top-level modules, with the one that a user would import first."""
         tops = [top for top in self.tops if top not in importable.NOT_LIBRARIES and not top.startswith("test_")]
-        return tuple(sorted(tops, key=self._rank))
+        if len(tops) > 1:
+            tops.sort(key=self._rank)
+        return tuple(tops)
 
     def _rank(self, top: str) -> tuple[bool, ...]:
-        is_package = os.path.isfile(os.path.join(self.folder(top), "__init__.py")) if len(self.tops) > 1 else True
+        is_package = os.path.isfile(os.path.join(self.folder(top), "__init__.py"))
         return *importable.likeness(top, self.key), not is_package
 
     @cached_property
@@ -170,14 +180,21 @@ class Distribution:
 
 def _read_direct_url(record: Any) -> _DirectUrl:
     """PEP 610. A wheel from a file or a URL counts as one from an index."""
-    part = record.get("subdirectory", "")
+    subdirectory = record.get("subdirectory", "")
     if vcs := record.get("vcs_info"):
-        commit = vcs["vcs"] + "+" + record["url"] + "@" + vcs["commit_id"]
-        return _DirectUrl(repository=f"{commit}#subdirectory={part}" if part else commit)
-    url, editable = urlparse(record["url"]), bool(record["dir_info"].get("editable"))
-    folder = unquote(url.path).removeprefix("/" if os.name == "nt" else "")
-    folder = os.path.join(folder, part) if part else folder
-    return _DirectUrl(folder if url.scheme == "file" and os.path.isdir(folder) else "", editable=editable)
+        repository = vcs["vcs"] + "+" + record["url"] + "@" + vcs["commit_id"]
+        if subdirectory:
+            repository += f"#subdirectory={subdirectory}"
+        return _DirectUrl(repository=repository)
+    url = urlparse(record["url"])
+    editable = bool(record["dir_info"].get("editable"))
+    folder = unquote(url.path)
+    if os.name == "nt":
+        folder = folder.removeprefix("/")  # /C:/project
+    if subdirectory:
+        folder = os.path.join(folder, subdirectory)
+    is_here = url.scheme == "file" and os.path.isdir(folder)
+    return _DirectUrl(folder if is_here else "", editable=editable)
 
 
 def _headers(text: str) -> dict[str, list[str]]:
@@ -193,7 +210,7 @@ def _is_importable(name: str) -> bool:
 
 def libraries_under(top: str) -> list[str]:
     if os.path.isfile(top):
-        return [top] * paths.is_shared_library(top)
+        return [top] if paths.is_shared_library(top) else []
     found = []
     for folder, subfolders, names in os.walk(top):
         subfolders[:] = sorted(name for name in subfolders if name not in ("__pycache__", "include", "build", ".git"))

@@ -23,13 +23,13 @@ def examine_hardware(host: Host, root: str = "/") -> Hardware:
     if host.system != "linux":
         is_apple_silicon = (host.system, host.machine) == ("macos", "aarch64")
         return Hardware((Gpu("apple", "Apple silicon GPU"),) if is_apple_silicon else ())
-    on_bus, computing = list(_pci_gpus(root)), list(_kfd_gpus(root))
-    kernel = read_text(f"{root}/sys/module/nvidia/version") or read_text(f"{root}/proc/driver/nvidia/version")
-    version = re.search(r"\b\d{3}\.\d+(?:\.\d+)?", kernel)
-    has_tpu = any(gpu.vendor == "google" for gpu in on_bus)
+    gpus = list(_pci_gpus(root))
+    if amd_gpus := list(_kfd_gpus(root)):  # unlike the bus, AMD's driver tells their architecture
+        gpus = [gpu for gpu in gpus if gpu.vendor != "amd"] + amd_gpus
+    has_tpu = any(gpu.vendor == "google" for gpu in gpus)
     return Hardware(
-        gpus=(*(gpu for gpu in on_bus if gpu.vendor != "amd" or not computing), *computing),
-        driver=Driver(kernel_version=version[0] if version else ""),
+        gpus=tuple(gpus),
+        driver=Driver(kernel_version=_nvidia_module_version(root)),
         kernel_modules=tuple(name for name in _KERNEL_MODULES if os.path.isdir(f"{root}/sys/module/{name}")),
         nodes=tuple(_nodes(root, find_holders=has_tpu)),
     )
@@ -37,22 +37,33 @@ def examine_hardware(host: Host, root: str = "/") -> Hardware:
 
 def find_libtpu(site: Site, environ: Mapping[str, str], files: Files) -> tuple[str, bool | None]:
     """The libtpu that torch_xla picks, and whether it is real."""
-    packaged = [
-        os.path.join(distribution.folder(module), *name.split("/"))
-        for module, name in (("torch_xla", "lib/libtpu.so"), ("libtpu", "libtpu.so"))
-        if (distribution := site.providing(module))
-    ]
-    path = environ.get("TPU_LIBRARY_PATH") or next(filter(os.path.isfile, packaged), "")
+    path = environ.get("TPU_LIBRARY_PATH") or _packaged_libtpu(site)
     if not path:
         return "", None
     return path, bool(files.binary(path)) and os.path.getsize(path) >= _SMALLEST_LIBTPU
+
+
+def _packaged_libtpu(site: Site) -> str:
+    for module, *parts in (("torch_xla", "lib", "libtpu.so"), ("libtpu", "libtpu.so")):
+        if distribution := site.providing(module):
+            path = os.path.join(distribution.folder(module), *parts)
+            if os.path.isfile(path):
+                return path
+    return ""
+
+
+def _nvidia_module_version(root: str) -> str:
+    text = read_text(f"{root}/sys/module/nvidia/version") or read_text(f"{root}/proc/driver/nvidia/version")
+    version = re.search(r"\b\d{3}\.\d+(?:\.\d+)?", text)
+    return version[0] if version else ""
 
 
 def _pci_gpus(root: str) -> Iterator[Gpu]:
     bus = f"{root}/sys/bus/pci/devices"
     for address in list_folder(bus):
         vendor, device, kind = (read_text(f"{bus}/{address}/{name}").strip() for name in ("vendor", "device", "class"))
-        if gpu := devices.pci_gpu(vendor[2:], device[2:], kind.startswith((_PCI_DISPLAY, _PCI_ACCELERATOR))):
+        is_gpu_class = kind.startswith((_PCI_DISPLAY, _PCI_ACCELERATOR))
+        if gpu := devices.pci_gpu(vendor.removeprefix("0x"), device.removeprefix("0x"), is_gpu_class):
             model = re.search(r"Model:\s*(.+)", read_text(f"{root}/proc/driver/nvidia/gpus/{address}/information"))
             yield Gpu(gpu.vendor, model[1].strip()) if model else gpu
 
@@ -87,6 +98,7 @@ def _group(path: str) -> str:
 
 
 def _holders(root: str) -> dict[str, list[int]]:
+    """The processes that have each device open."""
     holders: dict[str, list[int]] = {}
     for process in filter(str.isdecimal, list_folder(f"{root}/proc")):
         for descriptor in list_folder(f"{root}/proc/{process}/fd"):

@@ -26,18 +26,22 @@ def examine_host(target: Target, program: Binary | None) -> Host:
         shell="fish" if target.environ.get("SHELL", "").endswith("fish") else "posix",
     )
     if sys.platform == "darwin":
-        version = platform.mac_ver()[0]
-        # Under Rosetta uname says x86_64, but the kernel's own name gives the processor away.
-        is_apple_silicon = "ARM64" in uname.version
-        return replace(
-            host,
-            system="macos",
-            description=f"macOS {version}",
-            os_version=version,
-            machine="aarch64" if is_apple_silicon else host.machine,
-            rosetta=is_apple_silicon and target.interpreter.machine == "x86_64",
-        )
+        return _macos(host, target, uname.version)
     return _linux(host, target, program)
+
+
+def _macos(host: Host, target: Target, kernel_version: str) -> Host:
+    version = platform.mac_ver()[0]
+    # Under Rosetta, uname's machine is x86_64. The kernel's version still names the real processor.
+    is_apple_silicon = "ARM64" in kernel_version
+    return replace(
+        host,
+        system="macos",
+        description=f"macOS {version}",
+        os_version=version,
+        machine="aarch64" if is_apple_silicon else host.machine,
+        rosetta=is_apple_silicon and target.interpreter.machine == "x86_64",
+    )
 
 
 def _linux(host: Host, target: Target, program: Binary | None) -> Host:
@@ -45,34 +49,47 @@ def _linux(host: Host, target: Target, program: Binary | None) -> Host:
 
     release = distro.os_release_info()
     processor = re.search(r"model name\s*: (.*)", read_text("/proc/cpuinfo", 4096))
-    is_musl = program is not None and "musl" in program.interpreter
     return replace(
         host,
         system="linux",
         description=release.get("pretty_name", "Linux"),
         distros=tuple(f"{release.get('id', '')} {release.get('id_like', '')}".split()),
-        libc="musl" if is_musl else "glibc" * bool(target.glibc),
+        libc=_libc(target, program),
         libc_version=target.glibc,
         processor=processor[1] if processor else "",
-        container=any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/.singularity.d")))
-        or "KUBERNETES_SERVICE_HOST" in target.environ,
+        container=_is_container(target.environ),
         wsl="microsoft" in host.kernel.lower() or os.path.exists("/dev/dxg"),
         jetson="tegra" in host.kernel or os.path.exists("/etc/nv_tegra_release"),
     )
 
 
+def _libc(target: Target, program: Binary | None) -> str:
+    if program and "musl" in program.interpreter:
+        return "musl"
+    return "glibc" if target.glibc else ""
+
+
+def _is_container(environ: Mapping[str, str]) -> bool:
+    marks = ("/.dockerenv", "/run/.containerenv", "/.singularity.d")
+    return "KUBERNETES_SERVICE_HOST" in environ or any(map(os.path.exists, marks))
+
+
 def _windows(environ: Mapping[str, str]) -> Host:
     version = ".".join(map(str, vars(sys)["getwindowsversion"]()[:3]))
-    # cmd sets PROMPT and PowerShell does not; Git Bash sets MSYSTEM.
-    shell = "posix" if "MSYSTEM" in environ else "cmd" if "PROMPT" in environ else "powershell"
     return Host(
         system="windows",
         description=f"Windows {version}",
         os_version=version,
         machine=machine_name(environ.get("PROCESSOR_ARCHITEW6432") or environ.get("PROCESSOR_ARCHITECTURE", "")),
         processor=environ.get("PROCESSOR_IDENTIFIER", ""),
-        shell=shell,
+        shell=_windows_shell(environ),
     )
+
+
+def _windows_shell(environ: Mapping[str, str]) -> str:
+    if "MSYSTEM" in environ:  # Git Bash sets it
+        return "posix"
+    return "cmd" if "PROMPT" in environ else "powershell"  # only cmd sets it
 
 
 def _address_limit() -> int | None:

@@ -26,7 +26,8 @@ class FailureReader:
 
     def failures(self, records: list[StepRecord]) -> list[Failure]:
         judged = [record for record in records if not self.needs_network(record)]
-        return merge(replace(failure, step=record.step) for record in judged for failure in self._failures(record))
+        found = [replace(failure, step=record.step) for record in judged for failure in self._failures(record)]
+        return merge(found)
 
     def unchecked(self, records: list[StepRecord]) -> Iterator[Unchecked]:
         why = "it asked for the network, which a check does not use"
@@ -34,9 +35,8 @@ class FailureReader:
             if record.step.kind == "check":
                 yield Unchecked(str(record.step), why)
             else:
-                yield Unchecked(
-                    f"importing {record.step.name}", f'{why}; `python -c "import {record.step.name}"` will tell'
-                )
+                module = record.step.name
+                yield Unchecked(f"importing {module}", f'{why}; `python -c "import {module}"` will tell')
 
     def needs_network(self, record: StepRecord) -> bool:
         """It was refused the network and then failed, in a way that the refusal could explain."""
@@ -49,7 +49,7 @@ class FailureReader:
     def _failures(self, record: StepRecord) -> list[Failure]:
         raised = self._parse(record.error or "")
         failures = list(self._failed_loads(record, raised))
-        if record.error is None:
+        if record.error is None:  # the step never ended
             failures.append(self._crash_or_hang(record))
         elif raised:
             failures += raised
@@ -77,19 +77,13 @@ class FailureReader:
 
     def _crash_or_hang(self, record: StepRecord) -> Failure:
         output = clean(record.output)
-        failure: Failure
         if record.attempt.outcome == "hung":
-            words = f"no answer after {self._timeout:g} seconds"
-            failure = parse.on_last_stack(Hang(words=words, source="probe"), output, self._owner)
+            failure: Failure = Hang(words=f"no answer after {self._timeout:g} seconds", source="probe")
         else:
-            ending = describe_status(record.status or 0) or f"exit status {record.status}"
-            words = f"the process ended with {ending}"
-            before_dump = output.partition("Fatal Python error")[0]
-            if last_line := before_dump.strip().rpartition("\n")[2]:
-                words += f", after: {shorten(last_line, 200)}"
-            failure = parse.on_last_stack(Crash(words=words, source="probe", ending=ending), output, self._owner)
-        opened = next((path for path, error in record.loads.items() if error is None), "")
-        return replace(failure, opened=opened, package=self._owner(opened) or failure.package)
+            failure = _crash(record.status, output)
+        failure = parse.on_last_stack(failure, output, self._owner)
+        being_loaded = next((path for path, error in record.loads.items() if error is None), "")
+        return replace(failure, opened=being_loaded, package=self._owner(being_loaded) or failure.package)
 
     def _failed_loads(self, record: StepRecord, raised: list[Failure]) -> Iterator[Failure]:
         """The loader's own words, for each binary whose failure matters."""
@@ -104,13 +98,15 @@ class FailureReader:
                 yield replace(failure, frames=same.frames, stack=same.stack, package=failure.package or same.package)
             elif error in (record.error or ""):
                 yield failure
-            elif self._is_extension_file(path):
-                loaded_another_file = self._owner(path) in map(self._owner, succeeded)
-                if not (libraries.is_optional(failure.subject) and loaded_another_file):
-                    yield replace(failure, swallowed=record.passed and self._was_imported(path, record))
+            elif self._is_extension_file(path) and not self._is_optional_part(path, failure, succeeded):
+                yield replace(failure, swallowed=record.passed and self._was_imported(path, record))
+
+    def _is_optional_part(self, path: str, failure: Failure, succeeded: list[str]) -> bool:
+        """It lacks a library that is known to be optional, and another file of its package did load."""
+        return libraries.is_optional(failure.subject) and self._owner(path) in map(self._owner, succeeded)
 
     def _was_imported(self, binary: str, record: StepRecord) -> bool:
-        """Whether the binary's own package got through its import. Another may have gone on without that."""
+        """Whether the binary's own package was imported. A step also passes if its module catches that failure."""
         package = self._scope.site.get(self._owner(binary))
         return package is not None and next(iter(package.modules), "") in record.imported
 
@@ -131,8 +127,17 @@ class FailureReader:
         return package in self._scope.subjects
 
 
+def _crash(status: int | None, output: str) -> Crash:
+    ending = describe_status(status or 0) or f"exit status {status}"
+    words = f"the process ended with {ending}"
+    before_dump = output.partition("Fatal Python error")[0]
+    if last_line := before_dump.strip().rpartition("\n")[2]:
+        words += f", after: {shorten(last_line, 200)}"
+    return Crash(words=words, source="probe", ending=ending)
+
+
 def _is_same(first: Failure, second: Failure) -> bool:
-    return first.key[:2] == second.key[:2]
+    return first.kind == second.kind and first.subject == second.subject
 
 
 def _counts_when_printed(failure: Failure, record: StepRecord) -> bool:

@@ -28,32 +28,40 @@ def find_damage(
     found: list[Damage] = []
     for distribution in distributions:
         damage = [*_compare(distribution, site, suspects, files), *_left_over(distribution, site)]
-        damage.sort(key=lambda each: (each.path not in suspects, each.path.endswith(".py")))
+        damage.sort(key=lambda file: (file.path not in suspects, file.path.endswith(".py")))
         found += damage[:_MAX_PER_PACKAGE]
     return found
 
 
 def _compare(distribution: Distribution, site: Site, suspects: Collection[str], files: Files) -> Iterator[Damage]:
-    shared = {path for path in distribution.binaries if _rival(site, distribution, path)}
+    shared = {path for path in distribution.binaries if _other_claimant(site, distribution, path)}
     for path, recorded in distribution.files().items():
-        if not _CODE.search(path, len(path) - 24) or _is_script_of_environment(path, distribution):
+        if not _is_code(path) or _is_script_of_environment(path, distribution):
             continue
         try:
             size = os.stat(path).st_size
         except (FileNotFoundError, NotADirectoryError):
-            is_compiled_only = path.endswith(".py") and os.path.exists(path + "c")
-            # NVIDIA's wheels share an empty __init__.py, which goes with the first of them to be removed.
-            is_harmless = (
-                recorded.size == 0 or is_compiled_only or _DISPENSABLE.search(path, len(distribution.location))
-            )
-            if path in suspects or not is_harmless:
+            if path in suspects or not _is_dispensable(path, recorded, distribution):
                 yield Damage(distribution.name, path, "missing")
             continue
         except (OSError, ValueError):
             continue
-        differs = recorded.size not in (None, size)
-        if differs or path in suspects or path in shared:
+        size_differs = recorded.size is not None and recorded.size != size
+        if size_differs or path in suspects or path in shared:
             yield from _inspect(distribution, site, path, recorded, size, files)
+
+
+def _is_code(path: str) -> bool:
+    return _CODE.search(path, len(path) - 24) is not None  # searching only its end is much quicker
+
+
+def _is_dispensable(path: str, recorded: Recorded, distribution: Distribution) -> bool:
+    # NVIDIA's wheels share an empty __init__.py, which goes with the first of them to be removed.
+    if recorded.size == 0:
+        return True
+    if path.endswith(".py") and os.path.exists(path + "c"):  # only its bytecode was kept
+        return True
+    return _DISPENSABLE.search(path, len(distribution.location)) is not None
 
 
 def _is_script_of_environment(path: str, distribution: Distribution) -> bool:
@@ -66,34 +74,63 @@ def _is_script_of_environment(path: str, distribution: Distribution) -> bool:
 def _inspect(
     distribution: Distribution, site: Site, path: str, recorded: Recorded, size: int, files: Files
 ) -> Iterator[Damage]:
-    sizes = f"{size:,} bytes" + (f", recorded as {recorded.size:,}" if recorded.size is not None else "")
-    binary = files.binary(path)
-    if (binary and binary.truncated) or (not size and (recorded.size or not path.endswith(".py"))):
+    sizes = f"{size:,} bytes"
+    if recorded.size is not None:
+        sizes += f", recorded as {recorded.size:,}"
+    if _is_truncated(path, recorded, size, files):
         yield Damage(distribution.name, path, "truncated", sizes)
         return
-    rival = _rival(site, distribution, path)
+    other = _other_claimant(site, distribution, path)
     if recorded.size is None:  # conda's: all that we can tell is whether pip wrote over it
-        theirs = rival.files().get(path) if rival else None
-        if rival and theirs and theirs.size == size and not os.path.islink(path):
-            yield Damage(distribution.name, path, "overwritten", other=rival.name)
-    elif recorded.size != size or (recorded.sha256 and _sha256(path) not in (recorded.sha256, "")):
-        detail = sizes if recorded.size != size else "its hash differs from the recorded one"
-        yield Damage(
-            distribution.name, path, "overwritten" if rival else "changed", detail, rival.name if rival else ""
-        )
+        if other and _matches_record(other, path, size):
+            yield Damage(distribution.name, path, "overwritten", other=other.name)
+        return
+    if recorded.size != size:
+        detail = sizes
+    elif _hash_differs(path, recorded):
+        detail = "its hash differs from the recorded one"
+    else:
+        return
+    if other:
+        yield Damage(distribution.name, path, "overwritten", detail, other.name)
+    else:
+        yield Damage(distribution.name, path, "changed", detail)
 
 
-def _rival(site: Site, distribution: Distribution, path: str) -> Distribution | None:
-    return next((each for each in reversed(site.claimants(path)) if each.key != distribution.key), None)
+def _is_truncated(path: str, recorded: Recorded, size: int, files: Files) -> bool:
+    if size == 0:
+        may_be_empty = path.endswith(".py") and not recorded.size
+        return not may_be_empty
+    binary = files.binary(path)
+    return binary is not None and binary.truncated
+
+
+def _matches_record(distribution: Distribution, path: str, size: int) -> bool:
+    recorded = distribution.files().get(path)
+    return recorded is not None and recorded.size == size and not os.path.islink(path)
+
+
+def _hash_differs(path: str, recorded: Recorded) -> bool:
+    if not recorded.sha256:
+        return False
+    actual = _sha256(path)
+    return bool(actual) and actual != recorded.sha256
+
+
+def _other_claimant(site: Site, distribution: Distribution, path: str) -> Distribution | None:
+    """The other distribution that wrote the path last."""
+    return next((other for other in reversed(site.claimants(path)) if other.key != distribution.key), None)
 
 
 def _left_over(distribution: Distribution, site: Site) -> Iterator[Damage]:
     """Code of another version that was installed in the same place and never removed."""
     for other in site.all:
-        if other is not distribution and (other.key, other.location) == (distribution.key, distribution.location):
-            strays = (path for path in other.files().keys() - distribution.files().keys() if _CODE.search(path))
-            for path in islice(filter(os.path.exists, sorted(strays)), _MAX_PER_PACKAGE):
-                yield Damage(distribution.name, path, "left over", other.version, other.name)
+        if other is distribution or other.key != distribution.key or other.location != distribution.location:
+            continue
+        only_in_other = other.files().keys() - distribution.files().keys()
+        still_there = (path for path in sorted(only_in_other) if _CODE.search(path) and os.path.exists(path))
+        for path in islice(still_there, _MAX_PER_PACKAGE):
+            yield Damage(distribution.name, path, "left over", other.version, other.name)
 
 
 def _sha256(path: str) -> str:

@@ -25,24 +25,21 @@ from torchdoctor.native.loader import Lookup, Process
 from torchdoctor.native.search import Search, search_class
 
 _FILES_PER_PACKAGE = 4
+_MAX_EXTENSION_MODULES = 50
 _NEW_MUTEX_RUNTIME = (14, 40)  # code built since Visual Studio 17.10 crashes in an older msvcp140.dll
 
 
 def loader_search(scope: Scope, host: Host, environ: Mapping[str, str], cwd: str) -> Search:
     interpreter = scope.interpreter
     is_foreign = scope.system != host.system
-    # A Windows venv's python.exe only starts the real one.
-    executable = (
-        os.path.join(interpreter.base_prefix, "python.exe") if host.system == "windows" else interpreter.executable
-    )
-    user_base = os.path.dirname(os.path.dirname(interpreter.user_site))
+    executable = interpreter.executable
+    if host.system == "windows":  # a venv's python.exe only starts the real one
+        executable = os.path.join(interpreter.base_prefix, "python.exe")
     folders = [os.path.join(scope.torch.folder("torch"), "lib")] if scope.torch else []
     if not is_foreign:
-        folders += [
-            os.path.join(top, "Library", "bin")
-            for top in (interpreter.prefix, interpreter.base_prefix, user_base)
-            if top
-        ]
+        user_base = os.path.dirname(os.path.dirname(interpreter.user_site))
+        prefixes = (interpreter.prefix, interpreter.base_prefix, user_base)
+        folders += [os.path.join(prefix, "Library", "bin") for prefix in prefixes if prefix]
     return search_class(scope.system, host.libc)(
         machine=interpreter.machine,
         environ={} if is_foreign else environ,
@@ -64,7 +61,10 @@ class Survey:
         loaded: Sequence[str] = (),
         overlay: tuple[str, str] | None = None,
     ) -> None:
-        self.scope, self._host, self._search, self._overlay = scope, host, search, overlay
+        self.scope = scope
+        self._host = host
+        self._search = search
+        self._overlay = overlay
         self._owner = scope.site.owner
         self._preloadable = self._find_preloadable()
         self.process = self._start(loaded)
@@ -78,34 +78,27 @@ class Survey:
     def _find_preloadable(self) -> dict[str, str]:
         """torch opens the libraries of NVIDIA's and AMD's wheels by hand, and many extensions do so with their own."""
         scope = self.scope
-        runtimes = [each for each in scope.site.visible if is_gpu_runtime(each.key) and each.info]
-        sources = [*(each for each in scope.subjects if each.tops), *runtimes, *filter(None, [scope.torch])]
-        return {self._search.key(os.path.basename(path)): path for each in sources for path in each.binaries}
+        packages = [subject for subject in scope.subjects if subject.tops]
+        packages += [package for package in scope.site.visible if is_gpu_runtime(package.key) and package.info]
+        if scope.torch:
+            packages.append(scope.torch)  # last, so that its own copy of a library is the one kept
+        return {self._search.key(os.path.basename(path)): path for package in packages for path in package.binaries}
 
     def torch_files(self) -> list[str]:
         """What `import torch` opens. Some of the other libraries of a healthy install never load."""
         if not self.scope.torch:
             return []
         folder = self.scope.torch.folder("torch")
-        modules = [name for name in list_folder(folder) if name.startswith("_C.") and paths.is_shared_library(name)]
-        listed = [path for path in self.scope.torch.binaries if paths.is_within(path, folder)]
-        modules = [os.path.join(folder, name) for name in modules] or [
-            p for p in listed if paths.basename(p).startswith("_C.")
-        ]
-        if self.scope.system == "windows":
-            first = [path for path in listed if path.endswith(".dll") and paths.basename(paths.parent(path)) == "lib"]
-            first = list(filter(os.path.exists, first))
-        else:
-            first = [path for path in listed if libraries.stem(path) == "torch_global_deps"][:1]
-        return [*first, *modules[:1]]
+        recorded = [path for path in self.scope.torch.binaries if paths.is_within(path, folder)]
+        opened = _opened_before_c_module(recorded, self.scope.system)
+        if c_module := _c_module(folder, recorded):
+            opened.append(c_module)
+        return opened
 
     def torch_problems(self) -> list[Failure]:
         linker = Linker(self.process, self._host, self._owner)
-        return [
-            replace(each, step=importing("torch"))
-            for lookups in self._torch_lookups
-            for each in linker.problems(lookups)
-        ]
+        failures = [failure for lookups in self._torch_lookups for failure in linker.problems(lookups)]
+        return [replace(failure, step=importing("torch")) for failure in failures]
 
     def open(self, path: str) -> tuple[Process, list[Lookup]]:
         """Load a file into a process that has imported torch."""
@@ -116,38 +109,39 @@ class Survey:
 
     def problems_of(self, package: Distribution, *, judge: bool = True) -> list[Failure]:
         """Only what is sure to matter: only the package knows which of its files it can do without."""
-        groups: dict[str, list[list[LoadFailure]]] = {}
+        groups: dict[str, list[list[LoadFailure]]] = {}  # the failures of each file, by its group of variants
         for path in self._files_of(package):
             process, lookups = self.open(path)
             if judge:
                 groups.setdefault(variant_group(path), []).append(self.new_problems(process, lookups))
-        broken = [variants[-1] for variants in groups.values() if all(variants)]
-        if len(broken) < len(groups):
-            broken = [[failure for failure in each if _concerns_torch(failure)] for each in broken]
+        # A group is broken if all of its variants fail, and its last one stands for it.
+        by_file = [variants[-1] for variants in groups.values() if all(variants)]
+        if len(by_file) < len(groups):  # some files load, so the others may be optional
+            by_file = [list(filter(_concerns_torch, failures)) for failures in by_file]
+        reported = [failures for failures in by_file if failures][:_FILES_PER_PACKAGE]
         step = importing(package.modules[0]) if package.modules else None
-        return [
-            replace(failure, step=step) for each in [*filter(None, broken)][:_FILES_PER_PACKAGE] for failure in each
-        ]
+        return [replace(failure, step=step) for failures in reported for failure in failures]
 
     def _files_of(self, package: Distribution) -> list[str]:
         build = self.scope.build_of(package)
         if not build:
-            return [path for path in package.binaries if ".cp" in paths.basename(path) or ".abi3." in path][:50]
-        return [
-            each.path for each in self.scope.extensions[package] if builds.backend_of(each)[0] in ("cpu", build.backend)
-        ]
+            return list(filter(_is_extension_module, package.binaries))[:_MAX_EXTENSION_MODULES]
+        usable_backends = ("cpu", build.backend)
+        binaries = self.scope.extensions[package]
+        return [binary.path for binary in binaries if builds.backend_of(binary)[0] in usable_backends]
 
     def new_problems(self, process: Process, lookups: list[Lookup]) -> list[LoadFailure]:
         """Those that torch does not have by itself. Without its own libraries, every extension would look broken."""
+        torch = self.scope.torch
         torch_lacks = {lookup.name for lookup in self.process.lookups if not lookup.binary}
-        has_torch = {"c10", "torch_cpu"} <= {libraries.stem(binary.path) for binary in process.loaded}
-        return [
-            each
-            for each in Linker(process, self._host, self._owner).problems(lookups)
-            if each.subject not in torch_lacks
-            and not (self.scope.torch and each.package == self.scope.torch.name)
-            and (has_torch or not _concerns_torch(each))
-        ]
+        is_torch_loaded = {"c10", "torch_cpu"} <= {libraries.stem(binary.path) for binary in process.loaded}
+        problems = []
+        for failure in Linker(process, self._host, self._owner).problems(lookups):
+            is_torchs_own = failure.subject in torch_lacks or (torch and failure.package == torch.name)
+            follows_from_broken_torch = not is_torch_loaded and _concerns_torch(failure)
+            if not is_torchs_own and not follows_from_broken_torch:
+                problems.append(failure)
+        return problems
 
     def explain(self, failure: Failure, loaded: Sequence[str]) -> Failure:
         """A failure that the real loader reported, with what the files add: needer, provider and any spare."""
@@ -162,7 +156,7 @@ class Survey:
         if isinstance(failure, InitFailed):
             return self._with_old_runtime(failure, process)
         for lookup in lookups:
-            # The model took it that a package opens this library by hand, and none did.
+            # The model assumed that a package opens this library by hand. The failure shows that none did.
             if lookup.name == failure.subject and lookup.binary and lookup.found and lookup.found.via == "package":
                 return replace(failure, needer=lookup.needed_by, spare=lookup.binary.path)
         return failure
@@ -180,7 +174,10 @@ class Survey:
 
     def _with_old_runtime(self, failure: InitFailed, process: Process) -> InitFailed:
         runtime = process.provider(libraries.VISUAL_CXX)
-        if not runtime or not () < numbers(runtime.file_version) < _NEW_MUTEX_RUNTIME:
+        if not runtime:
+            return failure
+        version = numbers(runtime.file_version)
+        if not version or version >= _NEW_MUTEX_RUNTIME:
             return failure
         needer = self.scope.files.binary(failure.needer) or runtime
         copies = (self.scope.files.binary(place.path) for place in process.other_copies(libraries.VISUAL_CXX, needer))
@@ -196,10 +193,9 @@ class Survey:
         for lookup in filter(_is_worth_recording, (*self._lookups, *more)):
             key = paths.basename(lookup.name), lookup.found.path if lookup.found else ""
             # "Already loaded" says less than the search that first found the file.
-            if key not in records or records[key].via == "loaded":
-                library = self._library(lookup)
-                if key not in records or library.via != "loaded":
-                    records[key] = library
+            is_searched = lookup.found is None or lookup.found.via != "loaded"
+            if key not in records or (records[key].via == "loaded" and is_searched):
+                records[key] = self._library(lookup)
         return tuple(records.values())
 
     def _library(self, lookup: Lookup) -> Library:
@@ -212,11 +208,36 @@ class Survey:
         return Library(name, needed_by=lookup.needed_by, losers=losers, looked=tuple(looked[:30]))
 
 
+def _opened_before_c_module(recorded: list[str], system: str) -> list[str]:
+    if system == "windows":
+        in_lib = [path for path in recorded if paths.basename(paths.parent(path)) == "lib"]
+        return [path for path in in_lib if path.endswith(".dll") and os.path.exists(path)]
+    for path in recorded:
+        if libraries.stem(path) == "torch_global_deps":
+            return [path]
+    return []
+
+
+def _c_module(folder: str, recorded: list[str]) -> str:
+    """The file of torch._C, or where it should be if it is gone."""
+    for name in list_folder(folder):
+        if name.startswith("_C.") and paths.is_shared_library(name):
+            return os.path.join(folder, name)
+    return next((path for path in recorded if paths.basename(path).startswith("_C.")), "")
+
+
+def _is_extension_module(path: str) -> bool:
+    return ".cp" in paths.basename(path) or ".abi3." in path
+
+
 def _is_worth_recording(lookup: Lookup) -> bool:
     """Not a file that was opened by its own path, nor a part of the system that has no file."""
     place = lookup.found
-    is_opened_directly = not lookup.needed_by and os.path.isabs(lookup.name) and not (place and place.entry)
-    return not is_opened_directly and (place is None or bool(place.path))
+    if place and not place.path:
+        return False
+    if place and place.entry:
+        return True
+    return bool(lookup.needed_by) or not os.path.isabs(lookup.name)
 
 
 def _as_seen(predicted: LoadFailure, seen: LoadFailure, opened: str) -> LoadFailure:

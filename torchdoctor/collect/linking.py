@@ -31,12 +31,15 @@ _EXECSTACK_REFUSED_FROM = (2, 41)
 class Linker:
     def __init__(self, process: Process, host: Host, owner: Callable[[str], str], wanted: str = "") -> None:
         """`wanted` is a symbol that the real loader missed, which is then never left out of a sample."""
-        self._process, self._files, self._host, self._owner, self._wanted = process, process.files, host, owner, wanted
+        self._process = process
+        self._files = process.files
+        self._host = host
+        self._owner = owner
+        self._wanted = wanted
 
     def problems(self, lookups: list[Lookup]) -> list[LoadFailure]:
         found = [failure for lookup in lookups for failure in self._of_lookup(lookup)]
-        fresh = [each.binary for each in lookups if each.binary and each.found and each.found.via != "loaded"]
-        for binary in dict.fromkeys(fresh):
+        for binary in dict.fromkeys(_newly_loaded(lookups)):
             found += [*self._of_file(binary), *self._versions(binary), *self._symbols(binary)]
         opened = lookups[0].name if lookups else ""
         return [
@@ -61,111 +64,146 @@ class Linker:
             yield BadFile(needer=path, provider=path, words=lookup.problem, spare=spare)
 
     def _of_file(self, binary: Binary) -> Iterator[LoadFailure]:
-        host = self._host
-        is_refused = host.libc == "glibc" and numbers(host.libc_version) >= _EXECSTACK_REFUSED_FROM
-        if (
-            binary.execstack
-            and is_refused
-            and "execstack=2" not in self._process.search.environ.get("GLIBC_TUNABLES", "")
-        ):
+        if binary.execstack and self._refuses_executable_stack():
             yield ExecutableStack(needer=binary.path)
-        if host.os_version and numbers(binary.min_os)[:1] > numbers(host.os_version)[:1]:
+        os_version = self._host.os_version
+        if os_version and _major(binary.min_os) > _major(os_version):
             yield NeedsNewerMacos(version=binary.min_os, needer=binary.path)
+
+    def _refuses_executable_stack(self) -> bool:
+        if "execstack=2" in self._process.search.environ.get("GLIBC_TUNABLES", ""):
+            return False
+        return self._host.libc == "glibc" and numbers(self._host.libc_version) >= _EXECSTACK_REFUSED_FROM
 
     def _versions(self, binary: Binary) -> Iterator[LoadFailure]:
         for name, versions in binary.versions_needed.items():
             provider = self._process.provider(name)
             if not provider or not provider.versions_defined:  # the loader only warns of a library with no versions
                 continue
-            if absent := [version for version in versions if version not in provider.versions_defined]:
-                # The newest one says most, unless the real loader named another.
-                version = (
-                    self._wanted if self._wanted in absent else max(absent, key=lambda each: (each[:5], numbers(each)))
-                )
-                family = [
-                    each
-                    for each in provider.versions_defined
-                    if each.rstrip("0123456789.") == version.rstrip("0123456789.")
-                ]
-                spares = (copy for copy in self._copies(name, binary) if set(absent) <= set(copy.versions_defined))
-                yield MissingSymbolVersion(
-                    version=version,
-                    needer=binary.path,
-                    provider=provider.path,
-                    spare=next((copy.path for copy in spares), ""),
-                    newest=max(family, key=numbers, default=""),
-                )
+            absent = [version for version in versions if version not in provider.versions_defined]
+            if not absent:
+                continue
+            # The newest one says most, unless the real loader named another.
+            version = self._wanted if self._wanted in absent else max(absent, key=_version_order)
+            same_family = [defined for defined in provider.versions_defined if _family(defined) == _family(version)]
+            spares = (copy.path for copy in self._copies(name, binary) if set(absent) <= set(copy.versions_defined))
+            yield MissingSymbolVersion(
+                version=version,
+                needer=binary.path,
+                provider=provider.path,
+                spare=next(spares, ""),
+                newest=max(same_family, key=numbers, default=""),
+            )
 
     def _symbols(self, binary: Binary) -> Iterator[LoadFailure]:
-        search = self._process.search
-        is_complete = all(self._process.provider(name) or search.is_built_in(name) for name in binary.needed)
-        if any(libraries.is_torch(name) and not self._process.provider(name) for name in binary.needed):
+        absent_libraries = [name for name in binary.needed if not self._process.provider(name)]
+        if any(map(libraries.is_torch, absent_libraries)):
             return  # the library that is missing says more than its symbols could
-        unresolved = self._unresolved(binary)
-        # A name that has no std::string in it tells a wrong torch from a wrong C++ ABI.
-        unresolved.sort(key=lambda each: (each.symbol != self._wanted, symbols.string_abi(each.symbol) is not None))
+        has_all_libraries = all(map(self._process.search.is_built_in, absent_libraries))
+        unresolved = sorted(self._unresolved(binary), key=self._report_order)
         reported = 0
-        for each in unresolved:
-            if is_complete or each.library or symbols.is_torch(each.symbol):
-                failure = self._symbol_failure(binary, each)
-                # Without a known provider, it may come from a library that the package opens by hand.
-                if failure.provider or each.symbol == self._wanted:
-                    yield replace(failure, count=len(unresolved))
-                    reported += 1
+        for missing in unresolved:
+            may_be_in_absent_library = not (has_all_libraries or missing.library or symbols.is_torch(missing.symbol))
+            if may_be_in_absent_library:
+                continue
+            failure = self._symbol_failure(binary, missing)
+            # Without a known provider, it may come from a library that the package opens by hand.
+            if failure.provider or missing.symbol == self._wanted:
+                yield replace(failure, count=len(unresolved))
+                reported += 1
             if reported == _SYMBOLS_PER_FILE:
                 return
 
+    def _report_order(self, missing: Import) -> tuple[bool, bool]:
+        """The wanted symbol, then those with no std::string in them: they tell a wrong torch from a wrong C++ ABI."""
+        return missing.symbol != self._wanted, symbols.string_abi(missing.symbol) is not None
+
     def _unresolved(self, binary: Binary) -> list[Import]:
-        process, exports = self._process, self._files.exports
         by_library: dict[str, set[str]] = {}
-        for each in self._files.imports(binary.path):
-            by_library.setdefault(each.library, set()).add(each.symbol)
-        direct = list(filter(None, map(process.provider, binary.needed)))
+        for imported in self._files.imports(binary.path):
+            by_library.setdefault(imported.library, set()).add(imported.symbol)
+        direct = list(filter(None, map(self._process.provider, binary.needed)))
         if self._is_whole_torch(binary, direct):
             by_library[""] = {name for name in by_library.get("", ()) if not symbols.is_torch(name)}
         # torch's come last: they are the largest, and need not be read once all is found.
-        direct.sort(key=lambda each: libraries.is_torch(each.path))
+        direct.sort(key=lambda library: libraries.is_torch(library.path))
         unresolved: list[Import] = []
         for library, names in by_library.items():
-            provider = process.provider(library)
-            if (library and (not provider or provider.reexports)) or (not library and binary.system != "linux"):
-                continue
-            # ELF takes a symbol from any library; the other formats only from the one that they name.
-            for candidate in (
-                *filter(None, [provider]),
-                *((*direct, *process.loaded) if binary.system == "linux" else ()),
-            ):
-                if not names or not (names := names - exports(candidate.path)):
-                    break
-            unresolved += (Import(name, library) for name in sorted(names))
+            if sources := self._sources(binary, library, direct):
+                unresolved += (Import(name, library) for name in sorted(self._not_exported(names, sources)))
         return unresolved
+
+    def _sources(self, binary: Binary, library: str, direct: list[Binary]) -> list[Binary]:
+        """The files that may supply what `binary` imports from `library`. Empty where that cannot be told."""
+        sources = []
+        if library:
+            provider = self._process.provider(library)
+            if not provider or provider.reexports:
+                return []
+            sources.append(provider)
+        if binary.system == "linux":  # ELF takes a symbol from any library; the other formats only from the named one
+            sources += [*direct, *self._process.loaded]
+        return sources
+
+    def _not_exported(self, names: set[str], sources: list[Binary]) -> set[str]:
+        for source in sources:
+            if not names:
+                break
+            names = names - self._files.exports(source.path)
+        return names
 
     def _is_whole_torch(self, binary: Binary, direct: list[Binary]) -> bool:
         """torch's own libraries agree with each other, as long as they all come from one folder."""
-        folders = {paths.parent(each.path) for each in (binary, *direct) if libraries.is_torch(each.path)}
+        folders = {paths.parent(library.path) for library in (binary, *direct) if libraries.is_torch(library.path)}
         return libraries.is_torch(binary.path) and len(folders) == 1 and not self._wanted
 
     def _symbol_failure(self, binary: Binary, missing: Import) -> MissingSymbol:
-        process, exports, symbol = self._process, self._files.exports, missing.symbol
+        exports, symbol = self._files.exports, missing.symbol
         failure = MissingSymbol(symbol=symbol, needer=binary.path)
-        for name in [missing.library] if missing.library else binary.needed:
-            if provider := process.provider(name):
+        names = [missing.library] if missing.library else binary.needed
+        for name in names:
+            if provider := self._process.provider(name):
                 for copy in self._copies(name, binary):
                     if symbol in exports(copy.path):
                         return replace(failure, provider=provider.path, spare=copy.path)
-        if missing.library:
-            providers = list(filter(None, [process.provider(missing.library)]))
-        elif symbols.is_torch(symbol):
-            providers = [each for each in process.loaded if libraries.is_torch(each.path)]
-        else:
-            stem = libraries.stem(libraries.library_of_symbol(symbol))
-            providers = [each for each in process.loaded if libraries.stem(each.soname or each.path) == stem]
+        providers = self._expected_providers(missing)
         for provider in providers:
             if nearest := symbols.nearest(symbol, exports(provider.path)):
                 return replace(failure, provider=provider.path, nearest=nearest)
-        largest = max(providers, key=lambda each: len(exports(each.path)), default=None)
+        largest = max(providers, key=lambda library: len(exports(library.path)), default=None)
         return replace(failure, provider=largest.path if largest else "")
+
+    def _expected_providers(self, missing: Import) -> list[Binary]:
+        """The loaded libraries that should have had the symbol."""
+        if missing.library:
+            provider = self._process.provider(missing.library)
+            return [provider] if provider else []
+        loaded = self._process.loaded
+        if symbols.is_torch(missing.symbol):
+            return [library for library in loaded if libraries.is_torch(library.path)]
+        stem = libraries.stem(libraries.library_of_symbol(missing.symbol))
+        return [library for library in loaded if libraries.stem(library.soname or library.path) == stem]
 
     def _copies(self, name: str, needer: Binary) -> Iterator[Binary]:
         found = (self._files.binary(place.path) for place in self._process.other_copies(name, needer))
         return (copy for copy in found if copy and not copy.truncated)
+
+
+def _newly_loaded(lookups: list[Lookup]) -> Iterator[Binary]:
+    for lookup in lookups:
+        if lookup.binary and lookup.found and lookup.found.via != "loaded":
+            yield lookup.binary
+
+
+def _major(version: str) -> int:
+    return next(iter(numbers(version)), 0)
+
+
+def _family(symbol_version: str) -> str:
+    """`GLIBCXX_` of `GLIBCXX_3.4.30`."""
+    return symbol_version.rstrip("0123456789.")
+
+
+def _version_order(symbol_version: str) -> tuple[str, tuple[int, ...]]:
+    """GLIBC and GLIBCXX rank above CXXABI, and then the higher number."""
+    return symbol_version[: len("GLIBC")], numbers(symbol_version)

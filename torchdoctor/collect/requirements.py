@@ -20,8 +20,11 @@ _MACHINES = {("macos", "aarch64"): "arm64", ("windows", "aarch64"): "ARM64", ("w
 
 
 def markers(interpreter: Interpreter, system: str) -> dict[str, str]:
+    sys_platform, platform_system, os_name = _SYSTEMS[system]
     return {
-        **dict(zip(("sys_platform", "platform_system", "os_name"), _SYSTEMS[system])),
+        "sys_platform": sys_platform,
+        "platform_system": platform_system,
+        "os_name": os_name,
         "platform_machine": _MACHINES.get((system, interpreter.machine), interpreter.machine),
         "python_version": series(interpreter.version),
         "python_full_version": interpreter.version,
@@ -36,43 +39,49 @@ def requires_torch(distribution: Distribution) -> bool:
 def follow(
     site: Site, roots: Iterable[Distribution], environment: dict[str, str]
 ) -> dict[Distribution, list[Requirement]]:
-    """The needs of the roots, and of everything installed that they need."""
-    needs: dict[Distribution, list[Requirement]] = {}
+    """The requirements of the roots, and of everything installed that they require."""
+    followed: dict[Distribution, list[Requirement]] = {}
     pending = [(root, "") for root in roots]
     done = set()
     while pending:
-        distribution, extra = item = pending.pop()
-        if item in done:
+        distribution, extra = pending.pop()
+        if (distribution, extra) in done:
             continue
-        done.add(item)
-        known = needs.setdefault(distribution, [])
-        for need, extras in _needs(distribution, extra, environment):
-            if need not in known:
-                known.append(need)
-            if provider := site.get(need.name):
+        done.add((distribution, extra))
+        known = followed.setdefault(distribution, [])
+        for requirement, extras in _requirements(distribution, extra, environment):
+            if requirement not in known:
+                known.append(requirement)
+            if provider := site.get(requirement.name):
                 pending += [(provider, wanted) for wanted in ("", *extras)]
-    return needs
+    return followed
 
 
-def _needs(
+def _requirements(
     distribution: Distribution, extra: str, environment: dict[str, str]
 ) -> list[tuple[Requirement, Iterable[str]]]:
+    """Those that one extra adds, or with no extra, those that always apply. Each has the extras that it asks for."""
     if distribution.conda_name:
-        return [(need, ()) for need in distribution.conda_requires]
+        return [(requirement, ()) for requirement in distribution.conda_requires]
     from packaging.requirements import Requirement as Parsed
 
-    needs: list[tuple[Requirement, Iterable[str]]] = []
-    word = re.split("[-_.]", extra.lower())[0]
+    found: list[tuple[Requirement, Iterable[str]]] = []
     for line in distribution.requirements:
-        marker = line.partition(";")[2].lower()
-        if ("extra" in marker) != bool(
-            extra
-        ) or word not in marker:  # parsing is slow, and most lines are for other extras
+        if not _may_belong_to(extra, line):
             continue
         try:
-            requirement = Parsed(line)
-            if not requirement.marker or requirement.marker.evaluate({**environment, "extra": extra}):
-                needs.append((Requirement(requirement.name, str(requirement.specifier)), requirement.extras))
+            parsed = Parsed(line)
+            if not parsed.marker or parsed.marker.evaluate({**environment, "extra": extra}):
+                found.append((Requirement(parsed.name, str(parsed.specifier)), parsed.extras))
         except (ValueError, KeyError):
             continue
-    return needs
+    return found
+
+
+def _may_belong_to(extra: str, line: str) -> bool:
+    """Parsing is slow, and most lines are for other extras."""
+    marker = line.partition(";")[2].lower()
+    if not extra:
+        return "extra" not in marker
+    first_word = re.split("[-_.]", extra.lower())[0]  # the marker may spell the separators differently
+    return "extra" in marker and first_word in marker

@@ -14,23 +14,40 @@ from torchdoctor.model.packages import Package, Shadow
 
 
 def find_shadows(target: Target, site: Site, packages: Iterable[Package]) -> Iterator[Shadow]:
-    stdlib = target.interpreter.stdlib
     wanted = {module for package in packages for module in package.modules}
-    holders: dict[str, list[str]] = {}
+    copies: dict[str, list[str]] = {}
     for entry in site.path:
-        for name, path in _modules_in(entry):
-            holders.setdefault(name, []).append(path)
-    for name, (winner, *losers) in holders.items():
-        hidden = next((path for path in losers if paths.is_within(path, stdlib) and not site.owner(path)), "")
-        is_standard = bool(hidden) and not paths.split_site(hidden)[0] and not paths.is_within(winner, stdlib)
-        is_stray = winner.endswith(".py") and companions.is_torch_related(name) and not site.owner(winner)
-        if not (is_standard or is_stray or (name in wanted and losers)) or not _is_regular(winner):
+        for module, path in _modules_in(entry):
+            copies.setdefault(module, []).append(path)
+    for module, (first, *later) in copies.items():
+        standard = _hidden_standard_module(target, site, first, later)
+        is_stray = first.endswith(".py") and companions.is_torch_related(module) and not site.owner(first)
+        if not (standard or is_stray or module in wanted):
             continue
-        hidden = hidden if is_standard else next(filter(_is_regular, losers), "")
-        if is_stray or (hidden and os.path.realpath(hidden) != os.path.realpath(winner)):
-            entry = _pythonpath_entry(target, os.path.dirname(winner))
-            is_installed = bool(site.owner(winner)) and os.path.dirname(winner) != target.cwd
-            yield Shadow(name, winner, hidden, "PYTHONPATH" * bool(entry), entry, is_standard, is_installed)
+        hidden = standard or next(filter(_is_regular, later), "")
+        hides_another_file = bool(hidden) and os.path.realpath(hidden) != os.path.realpath(first)
+        if is_stray or hides_another_file:
+            folder = os.path.dirname(first)
+            entry = _pythonpath_entry(target, folder)
+            yield Shadow(
+                module,
+                first,
+                hidden,
+                variable="PYTHONPATH" if entry else "",
+                entry=entry,
+                standard=bool(standard),
+                usable=bool(site.owner(first)) and folder != target.cwd,
+            )
+
+
+def _hidden_standard_module(target: Target, site: Site, first: str, later: list[str]) -> str:
+    """The standard library's copy among `later`, unless `first` also lies under the standard library's folder."""
+    stdlib = target.interpreter.stdlib
+    hidden = next((path for path in later if paths.is_within(path, stdlib) and not site.owner(path)), "")
+    if not hidden or paths.is_within(first, stdlib):
+        return ""
+    site_packages, _ = paths.split_site(hidden)  # it may lie inside the standard library's folder
+    return "" if site_packages else hidden
 
 
 def _modules_in(entry: str) -> Iterator[tuple[str, str]]:
@@ -51,7 +68,9 @@ def _is_regular(path: str) -> bool:
 
 
 def _pythonpath_entry(target: Target, folder: str) -> str:
-    entries = target.environ.get("PYTHONPATH", "").split(os.pathsep) if folder != target.cwd else []
-    return next(
-        (entry for entry in entries if entry and os.path.normpath(os.path.join(target.cwd, entry)) == folder), ""
-    )
+    if folder == target.cwd:
+        return ""
+    for entry in target.environ.get("PYTHONPATH", "").split(os.pathsep):
+        if entry and os.path.normpath(os.path.join(target.cwd, entry)) == folder:
+            return entry
+    return ""

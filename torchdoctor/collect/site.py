@@ -16,99 +16,130 @@ from torchdoctor.model.names import canonical
 class Site:
     def __init__(self, path: Iterable[str], conda_prefix: str = "", first: Iterable[Distribution] = ()) -> None:
         """`first` are taken as installed, in place of any others of their names."""
-        self.path = list({os.path.realpath(entry): entry for entry in reversed(list(path))}.values())[::-1]
-        found = [
-            Distribution(entry, os.path.join(entry, name))
-            for entry in self.path
-            for name in list_folder(entry)
-            if name.endswith((".dist-info", ".egg-info")) and not name.startswith("~")  # pip's leftovers start so
-        ]
-        linked = _linked_projects(self.path)
-        for distribution in found:
-            if linked and distribution.info.endswith(".egg-info"):
-                distribution.linked_project = linked.get(os.path.realpath(distribution.location), "")
-        found = with_conda_packages(conda_prefix, found) if conda_prefix else found
-        given = {each.key: each for each in first}
-        self.all = [*given.values(), *(each for each in found if each.key not in given)]
+        self.path = _without_aliases(path)
+        found = _distributions_on(self.path)
+        if conda_prefix:
+            found = with_conda_packages(conda_prefix, found)
+        given = {distribution.key: distribution for distribution in first}
+        self.all = [*given.values(), *(distribution for distribution in found if distribution.key not in given)]
         self._by_name: dict[str, Distribution] = {}
-        for each in self.all:
-            self._admit(each)
-        self._add_bare_torch()
-        for each in self.all:
-            self._by_name.setdefault(canonical(each.conda_name), each)
+        for distribution in self.all:
+            self._register(distribution)
+        if "torch" not in self._by_name:
+            self._add_bare_torch()
+        for distribution in self.all:
+            self._by_name.setdefault(canonical(distribution.conda_name), distribution)
         self._by_name.pop("", None)
         self._owners: dict[str, str] = {}
 
-    def _admit(self, distribution: Distribution) -> None:
+    def _register(self, distribution: Distribution) -> None:
         """The first on the path is the one in use. Of two in one folder, it is the one that was installed last."""
-        rival = self._by_name.setdefault(distribution.key, distribution)
-        if rival is not distribution:
-            is_later = rival.location == distribution.location and _installed_at(distribution) > _installed_at(rival)
-            self._by_name[distribution.key] = distribution if is_later else rival
-            (rival if is_later else distribution).hidden = True
+        in_use = self._by_name.setdefault(distribution.key, distribution)
+        if in_use is distribution:
+            return
+        if in_use.location == distribution.location and _installed_at(distribution) > _installed_at(in_use):
+            in_use.hidden = True
+            self._by_name[distribution.key] = distribution
+        else:
+            distribution.hidden = True
 
     def _add_bare_torch(self) -> None:
         """A source build, or a copied folder, has no metadata."""
-        for entry in self.path if "torch" not in self._by_name else ():
+        for entry in self.path:
             if os.path.isfile(os.path.join(entry, "torch", "version.py")):
-                self.all.append(self._by_name.setdefault("torch", Distribution(entry, name="torch")))
+                torch = Distribution(entry, name="torch")
+                self._by_name["torch"] = torch
+                self.all.append(torch)
                 return
 
     @property
     def visible(self) -> list[Distribution]:
-        return [each for each in self.all if not each.hidden]
+        return [distribution for distribution in self.all if not distribution.hidden]
 
     def get(self, name: str) -> Distribution | None:
         return self._by_name.get(canonical(name))
 
     def providing(self, module: str) -> Distribution | None:
         top = module.partition(".")[0]
-        candidates = [each for each in self._by_top.get(top, ()) if not each.hidden]
+        candidates = [candidate for candidate in self._by_top.get(top, ()) if not candidate.hidden]
         if len(candidates) > 1 and top != module:  # they may share a namespace
-            candidates = [each for each in candidates if f"{module}.".startswith(f"{each.library}.")] or candidates
-        return min(candidates, key=lambda each: each.modules[:1] != (top,), default=None)
+            exact = [candidate for candidate in candidates if f"{module}.".startswith(f"{candidate.library}.")]
+            candidates = exact or candidates
+        for candidate in candidates:
+            if candidate.modules and candidate.modules[0] == top:  # it is that distribution's main module
+                return candidate
+        return candidates[0] if candidates else None
 
     def owner(self, path: str) -> str:
         """The name of the distribution that a file belongs to, if any."""
         if path not in self._owners:
-            claims = self.claimants(path) or (self.claimants(os.path.realpath(path)) if os.path.isabs(path) else [])
-            self._owners[path] = claims[-1].name if claims else ""
+            claimants = self.claimants(path)
+            if not claimants and os.path.isabs(path):
+                claimants = self.claimants(os.path.realpath(path))
+            self._owners[path] = claimants[-1].name if claimants else ""
         return self._owners[path]
 
     def claimants(self, path: str) -> list[Distribution]:
         """Those that list a file, or else hold the folder that it is in. The one that wrote it last comes last."""
         path = os.path.normpath(path)
-        claims = self._by_binary.get(path) or [
-            each
-            for top in set(paths.parts(path))
-            for each in self._by_top.get(top.partition(".")[0], ())
-            if self._holds(each, top, path)
-        ]
-        if len(claims) > 1 and path not in self._by_binary:
-            claims = [each for each in claims if path in each.files()] or claims
-        return sorted(claims, key=_installed_at) if len(claims) > 1 else claims
+        claimants = self._by_binary.get(path) or self._claimants_by_folder(path)
+        return sorted(claimants, key=_installed_at) if len(claimants) > 1 else claimants
 
-    def _holds(self, distribution: Distribution, top: str, path: str) -> bool:
-        folder = distribution.located.get(top) or os.path.join(distribution.location, top)
-        return paths.is_within(path, folder) or paths.is_within(path, os.path.realpath(folder))
+    def _claimants_by_folder(self, path: str) -> list[Distribution]:
+        holders = []
+        for part in set(paths.parts(path)):
+            providers = self._by_top.get(part.partition(".")[0], ())
+            holders += [provider for provider in providers if _lies_in(path, provider.folder(part))]
+        if len(holders) > 1:
+            return [holder for holder in holders if path in holder.files()] or holders
+        return holders
 
     @cached_property
     def _by_top(self) -> dict[str, list[Distribution]]:
         index: dict[str, list[Distribution]] = {}
-        for each in self.all:
-            for top in each.tops:
-                index.setdefault(top, []).append(each)
+        for distribution in self.all:
+            for top in distribution.tops:
+                index.setdefault(top, []).append(distribution)
         return index
 
     @cached_property
     def _by_binary(self) -> dict[str, list[Distribution]]:
+        """Each binary is also listed under the real path of its site-packages, which is what the loader reports."""
         index: dict[str, list[Distribution]] = {}
-        real = {location: os.path.realpath(location) for location in {each.location for each in self.all}}
-        for each in self.all:
-            for path in each.binaries:
-                for spelling in {path, path.replace(each.location, real[each.location], 1)}:
-                    index.setdefault(spelling, []).append(each)
+        locations = {distribution.location for distribution in self.all}
+        real_locations = {location: os.path.realpath(location) for location in locations}
+        for distribution in self.all:
+            location = distribution.location
+            for path in distribution.binaries:
+                for spelling in {path, path.replace(location, real_locations[location], 1)}:
+                    index.setdefault(spelling, []).append(distribution)
         return index
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return paths.is_within(path, folder) or paths.is_within(path, os.path.realpath(folder))
+
+
+def _without_aliases(path: Iterable[str]) -> list[str]:
+    """Of the entries that lead to one folder, such as lib and lib64, the first."""
+    by_real_path: dict[str, str] = {}
+    for entry in path:
+        by_real_path.setdefault(os.path.realpath(entry), entry)
+    return list(by_real_path.values())
+
+
+def _distributions_on(path: list[str]) -> list[Distribution]:
+    found = [
+        Distribution(entry, os.path.join(entry, name))
+        for entry in path
+        for name in list_folder(entry)
+        if name.endswith((".dist-info", ".egg-info")) and not name.startswith("~")  # ~ marks what pip moved aside
+    ]
+    if linked := _linked_projects(path):
+        for distribution in found:
+            if distribution.info.endswith(".egg-info"):
+                distribution.linked_project = linked.get(os.path.realpath(distribution.location), "")
+    return found
 
 
 def _linked_projects(path: list[str]) -> dict[str, str]:
@@ -116,10 +147,12 @@ def _linked_projects(path: list[str]) -> dict[str, str]:
     projects = {}
     for entry in filter(paths.is_site, path):
         for name in list_folder(entry):
-            lines = read_text(os.path.join(entry, name)).splitlines() if name.endswith(".egg-link") else []
-            if lines:
+            if not name.endswith(".egg-link"):
+                continue
+            if lines := read_text(os.path.join(entry, name)).splitlines():
                 folder = os.path.join(entry, lines[0])
-                projects[os.path.realpath(folder)] = os.path.normpath(os.path.join(folder, *lines[1:2]))
+                way_to_project = lines[1] if len(lines) > 1 else os.curdir
+                projects[os.path.realpath(folder)] = os.path.normpath(os.path.join(folder, way_to_project))
     return projects
 
 

@@ -7,17 +7,19 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from torchdoctor.logs.clean import shorten
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Interpreter, machine_name
-from torchdoctor.model.request import Request
+from torchdoctor.model.request import Incident, Request
 from torchdoctor.probes import runner
 from torchdoctor.probes.children import describe_status
 
 _START_TIMEOUT = 20.0
+_MAX_OTHER_PYTHONS = 7
 _IN_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 
 
@@ -42,20 +44,16 @@ class Target:
 
 def examine_target(request: Request) -> Target:
     incident = request.incident
-    environ = dict(os.environ)
-    if incident:
-        environ |= incident.variables
-        for name in incident.variables:
-            if not environ[name] and not name.endswith(
-                "_VISIBLE_DEVICES"
-            ):  # only for those does empty differ from unset
-                del environ[name]
+    environ = _environment(incident)
     cwd = incident.cwd if incident and os.path.isdir(incident.cwd) else _current_directory()
     python = find_python(request.python or (incident.executable if incident else None))
     facts = _ask(python, environ, cwd, min(request.timeout, _START_TIMEOUT))
-    path = (
-        incident.path if incident and incident.path else [*[""] * (not environ.get("PYTHONSAFEPATH")), *facts["path"]]
-    )
+    if incident and incident.path:
+        path = incident.path
+    elif environ.get("PYTHONSAFEPATH"):
+        path = facts["path"]
+    else:
+        path = ["", *facts["path"]]  # the current folder comes first
     is_virtual = facts["prefix"] != facts["base_prefix"]
     interpreter = replace(
         codec.decode(Interpreter, facts),
@@ -66,7 +64,20 @@ def examine_target(request: Request) -> Target:
         writable=os.access(facts["site"], os.W_OK) or not os.path.exists(facts["site"]),
         notebook=bool(incident and incident.notebook),
     )
-    return Target(interpreter, environ, cwd, facts["libc"].partition(" ")[2], facts["sitecustomize"], facts["has_hook"])
+    glibc = facts["libc"].partition(" ")[2]  # of "glibc 2.36"
+    return Target(interpreter, environ, cwd, glibc, facts["sitecustomize"], facts["has_hook"])
+
+
+def _environment(incident: Incident | None) -> dict[str, str]:
+    """Our variables, with those of the failed process over them."""
+    environ = dict(os.environ)
+    if incident:
+        for name, value in incident.variables.items():
+            if value or name.endswith("_VISIBLE_DEVICES"):  # only for these does empty differ from unset
+                environ[name] = value
+            else:
+                environ.pop(name, None)
+    return environ
 
 
 def find_python(given: str | None) -> str:
@@ -77,23 +88,33 @@ def find_python(given: str | None) -> str:
         if found := _in_environment(given):
             return found
         raise InputError(f"{given} is a folder with no Python in it")
-    if found := given if os.path.exists(given) else shutil.which(given):
+    if os.path.exists(given):
+        return os.path.abspath(given)
+    if found := shutil.which(given):
         return os.path.abspath(found)
     raise InputError(f"there is no Python at {given}")
 
 
 def others_with_torch(target: Target) -> Iterator[str]:
     """The other Pythons within the user's reach that do have torch."""
+    for python in islice(_other_pythons(target), _MAX_OTHER_PYTHONS):
+        other = replace(target, interpreter=Interpreter(python))
+        torch_folder = other.locate(["torch"]).get("torch", "")
+        if os.path.isfile(os.path.join(torch_folder, "version.py")):
+            yield python
+
+
+def _other_pythons(target: Target) -> Iterator[str]:
+    """Those of the project's environments and of PATH, one from each folder."""
     folders = filter(os.path.isabs, target.environ.get("PATH", "").split(os.pathsep))
     candidates = [_in_environment(os.path.join(target.cwd, name)) for name in (".venv", "venv")]
     candidates += [shutil.which("python3", path=folder) or shutil.which("python", path=folder) for folder in folders]
     seen = {os.path.realpath(os.path.dirname(target.interpreter.executable))}
     for python in filter(None, candidates):
-        if (folder := os.path.realpath(os.path.dirname(python))) not in seen and len(seen) < 8:
+        folder = os.path.realpath(os.path.dirname(python))
+        if folder not in seen:
             seen.add(folder)
-            other = replace(target, interpreter=Interpreter(python))
-            if os.path.isfile(os.path.join(other.locate(["torch"]).get("torch", ""), "version.py")):
-                yield python
+            yield python
 
 
 def _ask(python: str, environ: Mapping[str, str], cwd: str, timeout: float) -> dict[str, Any]:
@@ -108,20 +129,22 @@ def _ask(python: str, environ: Mapping[str, str], cwd: str, timeout: float) -> d
     if result.status is None:
         raise InputError(f"{python} did not answer within {timeout:g} seconds")
     lines = result.output.decode(errors="replace").strip().splitlines()
-    said = next((line for line in lines if line.startswith("Fatal")), lines[-1] if lines else "")
-    reason = shorten(said, 200) or describe_status(result.status) or f"exit status {result.status}"
+    last_line = lines[-1] if lines else ""
+    message = next((line for line in lines if line.startswith("Fatal")), last_line)
+    reason = shorten(message, 200) or describe_status(result.status) or f"exit status {result.status}"
     raise InputError(f"{python} is not a working Python 3.8 or later ({reason})")
 
 
 def _in_environment(folder: str) -> str | None:
-    return next(filter(os.path.isfile, (os.path.abspath(os.path.join(folder, name)) for name in _IN_ENVIRONMENT)), None)
+    candidates = (os.path.abspath(os.path.join(folder, name)) for name in _IN_ENVIRONMENT)
+    return next(filter(os.path.isfile, candidates), None)
 
 
 def _active_pythons() -> Iterator[str]:
     folders = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), ".venv"]
     yield from filter(None, (_in_environment(folder) for folder in folders if folder))
     if not _is_zipapp():
-        others = [each for each in os.environ.get("PATH", "").split(os.pathsep) if not each.startswith(sys.prefix)]
+        others = [entry for entry in os.environ.get("PATH", "").split(os.pathsep) if not entry.startswith(sys.prefix)]
         yield from filter(None, (shutil.which(name, path=os.pathsep.join(others)) for name in ("python", "python3")))
 
 
@@ -130,7 +153,8 @@ def _is_isolated_tool() -> bool:
     has_receipt = any(
         os.path.exists(os.path.join(sys.prefix, name)) for name in ("uv-receipt.toml", "pipx_metadata.json")
     )
-    return has_receipt or os.path.basename(os.path.dirname(sys.prefix)).startswith("archive-v") or _is_zipapp()
+    is_in_uv_cache = os.path.basename(os.path.dirname(sys.prefix)).startswith("archive-v")
+    return has_receipt or is_in_uv_cache or _is_zipapp()
 
 
 def _is_zipapp() -> bool:

@@ -26,7 +26,7 @@ def examine_tools(target: Target, *, run: bool) -> Tools:
     for variable in ("UV", "CONDA_EXE", "MAMBA_EXE"):  # conda and mamba are often shell functions
         if os.path.isfile(path := environ.get(variable, "")):
             programs.setdefault(Path(path).stem, path)
-    if compiler := shutil.which((environ.get("CXX", "").split() or [""])[0], path=environ.get("PATH")):
+    if compiler := _cxx_from_variable(environ):
         programs["c++"] = compiler
     versions = {}
     for name in _TOOLKITS:
@@ -36,19 +36,24 @@ def examine_tools(target: Target, *, run: bool) -> Tools:
     return Tools(programs, versions, *_project(target))
 
 
+def _cxx_from_variable(environ: Mapping[str, str]) -> str | None:
+    command = environ.get("CXX", "").split()
+    return shutil.which(command[0], path=environ.get("PATH")) if command else None
+
+
 def _gpu_compiler(name: str, environ: Mapping[str, str]) -> str | None:
     """In the order that torch's own build helper looks."""
     *variables, default = _TOOLKITS[name]
-    home = next(filter(None, map(environ.get, variables)), None)
-    folders = os.path.join(home, "bin") if home else os.pathsep.join([environ.get("PATH", ""), f"{default}/bin"])
-    return shutil.which(name, path=folders)
+    for variable in variables:
+        if home := environ.get(variable):
+            return shutil.which(name, path=os.path.join(home, "bin"))
+    return shutil.which(name, path=os.pathsep.join([environ.get("PATH", ""), f"{default}/bin"]))
 
 
 def _version(compiler: str, environ: Mapping[str, str]) -> str:
+    command = [compiler, "--version"]
     try:
-        with supervised(
-            [compiler, "--version"], env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as child:
+        with supervised(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
             output = child.communicate(timeout=10)[0]
     except (OSError, subprocess.TimeoutExpired):
         return ""
@@ -57,10 +62,11 @@ def _version(compiler: str, environ: Mapping[str, str]) -> str:
 
 
 def _project(target: Target) -> tuple[str, str]:
-    """A lock file counts only if the environment is that project's."""
+    """The project's manager and its settings file. A lock file counts only if the environment is that project's."""
     prefix = target.interpreter.prefix
     folders = list(Path(prefix).parents)[:3]
-    if "pypoetry" in paths.parts(prefix) or "UV_PROJECT_ENVIRONMENT" in target.environ:
+    is_kept_outside_project = "pypoetry" in paths.parts(prefix) or "UV_PROJECT_ENVIRONMENT" in target.environ
+    if is_kept_outside_project:
         folders += [Path(target.cwd), *Path(target.cwd).parents]
     for folder in folders:
         for lock, manager in _LOCK_FILES.items():
