@@ -49,7 +49,7 @@ def examine_target(request: Request) -> Target:
     python = find_python(request.python or (incident.executable if incident else None))
     facts = _ask(python, environ, cwd, min(request.timeout, _START_TIMEOUT))
     if incident and incident.path:
-        path = incident.path
+        path = list(incident.path)
     elif environ.get("PYTHONSAFEPATH"):
         path = facts["path"]
     else:
