@@ -66,9 +66,10 @@ def _is_dispensable(path: str, recorded: Recorded, distribution: Distribution) -
 
 def _is_script_of_environment(path: str, distribution: Distribution) -> bool:
     """No import needs those, unlike the programs inside a package's own folder."""
-    folder = os.path.dirname(path)
-    is_inside_package = os.path.dirname(folder).startswith(distribution.location + os.sep)
-    return os.path.basename(folder) == "bin" and not is_inside_package
+    folder = path.rpartition(os.sep)[0]
+    if not folder.endswith(os.sep + "bin"):
+        return False
+    return not os.path.dirname(folder).startswith(distribution.location + os.sep)
 
 
 def _inspect(

@@ -20,7 +20,7 @@ from torchdoctor.model.failure import (
 )
 from torchdoctor.model.machine import Host
 from torchdoctor.model.names import numbers
-from torchdoctor.native import symbols
+from torchdoctor.native import gnu_hash, symbols
 from torchdoctor.native.binary import Binary, Import
 from torchdoctor.native.loader import Lookup, Process
 
@@ -146,6 +146,14 @@ class Linker:
         return sources
 
     def _not_exported(self, names: set[str], sources: list[Binary]) -> set[str]:
+        # Listing the exports of torch's libraries takes a tenth of a second. The hash tables nearly always spare that.
+        for source in sources:
+            if not names:
+                break
+            if libraries.is_torch(source.path):
+                names = names - gnu_hash.exported_among(source.path, names)
+            else:
+                names = names - self._files.exports(source.path)
         for source in sources:
             if not names:
                 break
