@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from torchdoctor.collect import editable, hardware, nvidia
-from torchdoctor.collect.absent import absent_modules
+from torchdoctor.collect.absent import absent_modules, lost_modules
 from torchdoctor.collect.distribution import Distribution
 from torchdoctor.collect.host import examine_host
 from torchdoctor.collect.imports import Prober
@@ -84,7 +84,8 @@ class Examination:
                 failures = combine(probed, failures, was_raised=self._request.has_traceback)
                 self._include(failures)
         with self._stage("whether the modules exist"):
-            failures = merge([*failures, *absent_modules(self._request.modules, self._site, self._target)])
+            modules = self._request.modules or lost_modules(self._scope)
+            failures = merge([*failures, *absent_modules(modules, self._site, self._target)])
         snapshot = self._outline(records, failures)
         with self._stage("the shared libraries"):
             snapshot = self._with_libraries(snapshot, records)
