@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 from dataclasses import replace
 from typing import Callable
 
-from torchdoctor.collect.machine import Examination
+from torchdoctor.collect.target import examine_target
 from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy, Request
 from torchdoctor.model.snapshot import Snapshot
@@ -21,7 +22,10 @@ def diagnose(request: Request) -> Report:
 
 def examine(request: Request, progress: Callable[[str], None] = lambda doing: None) -> Snapshot:
     progress("reading the installed packages")
-    examination = Examination(request)
+    target = examine_target(request, meanwhile=_import_collectors)
+    from torchdoctor.collect.machine import Examination
+
+    examination = Examination(request, target)
     if request.quick:
         return examination.snapshot(probe=False)
     if request.has_traceback or (request.log and not request.incident):
@@ -35,6 +39,12 @@ def examine(request: Request, progress: Callable[[str], None] = lambda doing: No
         progress("trying a fix")
         snapshot = replace(snapshot, trials=examination.try_out(experiments))
     return snapshot
+
+
+def _import_collectors() -> None:
+    """These imports take about as long as the examined Python takes to start, so the two run side by side."""
+    importlib.import_module("torchdoctor.collect.machine")
+    importlib.import_module("packaging.requirements")
 
 
 def _is_settled(snapshot: Snapshot) -> bool:

@@ -52,10 +52,10 @@ def open_site(target: Target, first: Iterable[Distribution] = ()) -> Site:
 
 
 class Examination:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, target: Target | None = None) -> None:
         self._request = request
         self._unchecked: list[Unchecked] = []
-        self._target = target = examine_target(request)
+        self._target = target = target or examine_target(request)
         self._files = Files()
         self._host = examine_host(target, self._files.binary(os.path.realpath(target.interpreter.executable)))
         self._site = open_site(target)

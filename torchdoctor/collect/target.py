@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Callable
 
 from torchdoctor.logs.clean import shorten
 from torchdoctor.model import codec
@@ -42,12 +42,13 @@ class Target:
         return dict(records[0]["located"]) if records else {}
 
 
-def examine_target(request: Request) -> Target:
+def examine_target(request: Request, meanwhile: Callable[[], None] = lambda: None) -> Target:
+    """`meanwhile` is work to do while the interpreter starts and answers."""
     incident = request.incident
     environ = _environment(incident)
     cwd = incident.cwd if incident and os.path.isdir(incident.cwd) else _current_directory()
     python = find_python(request.python or (incident.executable if incident else None))
-    facts = _ask(python, environ, cwd, min(request.timeout, _START_TIMEOUT))
+    facts = _ask(python, environ, cwd, min(request.timeout, _START_TIMEOUT), meanwhile)
     if incident and incident.path:
         path = list(incident.path)
     elif environ.get("PYTHONSAFEPATH"):
@@ -117,10 +118,13 @@ def _other_pythons(target: Target) -> Iterator[str]:
             yield python
 
 
-def _ask(python: str, environ: Mapping[str, str], cwd: str, timeout: float) -> dict[str, Any]:
+def _ask(
+    python: str, environ: Mapping[str, str], cwd: str, timeout: float, meanwhile: Callable[[], None]
+) -> dict[str, Any]:
+    request: dict[str, list[str]] = {"locate": [], "path": []}
     try:
         result = runner.run(
-            [python], "interpreter", {"locate": [], "path": []}, environ=environ, cwd=cwd, timeout=timeout
+            [python], "interpreter", request, environ=environ, cwd=cwd, timeout=timeout, meanwhile=meanwhile
         )
     except OSError as error:
         raise InputError(f"cannot run {python}: {error.strerror}") from None

@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable
 
 from torchdoctor.model.errors import InputError
 from torchdoctor.probes.children import supervised
@@ -52,8 +52,9 @@ def run(
     environ: Mapping[str, str],
     cwd: str,
     timeout: float,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Result:
-    """`timeout` is how long the script may go without writing a record."""
+    """`timeout` is how long the script may go without writing a record. `meanwhile` is called once it has started."""
     with scratch_folder() as folder:
         argv = [*python, *_install(script, request, folder)]
         private = os.path.join(folder, "tmp")
@@ -62,7 +63,7 @@ def run(
         execute = _execute if sys.platform == "win32" else _execute_under_keeper
         output = Output()
         with output.pipe() as pipe:
-            status = execute(argv, environ, folder, timeout, cwd=cwd or folder, stdout=pipe, stderr=pipe)
+            status = execute(argv, environ, folder, timeout, meanwhile, cwd=cwd or folder, stdout=pipe, stderr=pipe)
         records = read_records(_read(os.path.join(folder, "records")))
         return Result(list(records), status, output.sections())
 
@@ -115,13 +116,16 @@ def _install(script: str, request: Mapping[str, Any], folder: str) -> list[str]:
     return ["-B", "-X", "faulthandler", "-c", start, folder]
 
 
-def _execute(argv: list[str], environ: dict[str, str], folder: str, timeout: float, **options: Any) -> int | None:
+def _execute(
+    argv: list[str], environ: dict[str, str], folder: str, timeout: float, meanwhile: Callable[[], None], **options: Any
+) -> int | None:
     with supervised(argv, env=environ, **options) as child:
+        meanwhile()
         return _wait(child, folder, timeout)
 
 
 def _execute_under_keeper(
-    argv: list[str], environ: dict[str, str], folder: str, timeout: float, **options: Any
+    argv: list[str], environ: dict[str, str], folder: str, timeout: float, meanwhile: Callable[[], None], **options: Any
 ) -> int | None:
     """See scripts/keeper.py."""
     script, ending = os.path.join(folder, "keeper.py"), os.path.join(folder, "ending")
@@ -133,6 +137,7 @@ def _execute_under_keeper(
     own = {name: value for name, value in os.environ.items() if name == "PYTHONHOME" or not name.startswith("PYTHON")}
     command = [sys.executable, "-S", "-B", script, folder]
     with supervised(command, end=_tell_to_end, env=own, stdin=subprocess.PIPE, bufsize=0, **options) as keeper:
+        meanwhile()
         keeper_status = _wait(keeper, folder, timeout)
     if keeper_status is None:
         return None
