@@ -53,7 +53,8 @@ def follow(
             if requirement not in known:
                 known.append(requirement)
             if provider := site.get(requirement.name):
-                pending += [(provider, wanted) for wanted in ("", *extras)]
+                # A set has a different order in each run. The last one added is taken first.
+                pending += [(provider, wanted) for wanted in sorted(["", *extras], reverse=True)]
     return followed
 
 
