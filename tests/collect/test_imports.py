@@ -21,9 +21,9 @@ HABITS = {
 }
 
 
-def steps_of(env, *modules):
+def records_of(env, *modules):
     examination = Examination(Request(modules, python=str(env.python)))
-    return {step.name: step for step in examination._prober.run()}
+    return {record.step.name: record for record in examination._prober.run()}
 
 
 @pytest.mark.parametrize("modules", [(), ("odd",)], ids=["sweep", "named"])
@@ -51,11 +51,11 @@ def test_each_step_keeps_the_head_and_tail_of_its_own_output(env):
     for name in "ab":
         noise = "for _ in range(200): print(('x' * 99 + '\\n') * 1000)"
         env.extension(name, init=f"{LOADS}print('{name} begins')\n{noise}\nprint('{name} ends')")
-    steps = steps_of(env)
+    records = records_of(env)
     for name in "ab":
-        assert steps[name].output.startswith(f"{name} begins\n")
-        assert steps[name].output.endswith(f"{name} ends\n")
-        assert len(steps[name].output) < 200_000
+        assert records[name].output.startswith(f"{name} begins\n")
+        assert records[name].output.endswith(f"{name} ends\n")
+        assert len(records[name].output) < 200_000
 
 
 def test_a_crash_after_megabytes_of_output_is_a_crash(env):
@@ -100,11 +100,11 @@ def test_a_step_tells_what_it_opened_and_what_was_imported(env):
     env.extension("broken", uses=(ADD_LONG,))
     env.extension("tolerant", uses=(ADD_LONG,), init=SWALLOWS)
     env.add("user", "1.0", {"user.py": "import tolerant\ntry:\n    import broken\nexcept OSError:\n    pass"})
-    step = steps_of(env, "torch", "user")["user"]
-    assert {"torch", "tolerant", "user"} <= set(step.imported)
-    assert not {"broken", "torch._C"} & set(step.imported)
-    assert list(step.loads) == [str(env.site / name / "_ops.so") for name in ("tolerant", "broken")]
-    assert all(ADD_LONG in error for error in step.loads.values())
+    record = records_of(env, "torch", "user")["user"]
+    assert {"torch", "tolerant", "user"} <= set(record.imported)
+    assert not {"broken", "torch._C"} & set(record.imported)
+    assert list(record.loads) == [str(env.site / name / "_ops.so") for name in ("tolerant", "broken")]
+    assert all(ADD_LONG in error for error in record.loads.values())
 
 
 def test_a_binary_that_an_import_does_not_load_is_not_opened(env):
@@ -127,4 +127,4 @@ def test_text_is_cleaned_before_it_is_cut(env, statement):
 def test_a_cut_in_long_output_leaves_no_part_of_a_line(env):
     line = "https://bob:secret@host.invalid/simple"
     env.torch(imports=f"print('{line}\\n' * 20000, end='')")
-    assert set(steps_of(env)["torch"].output.split()) == {line}
+    assert set(records_of(env)["torch"].output.split()) == {line}
