@@ -17,6 +17,7 @@ DATA = Path(__file__).parent.parent / "data"
 DOCS = Path(__file__).parents[2] / "docs"
 FIRST_RELEASE = DATA / "snapshot-v1.json"
 SCHEMA = json.loads((DOCS / "snapshot.schema.json").read_text())
+FIRST_SCHEMA = json.loads((DATA / "snapshot-v1.schema.json").read_text())
 
 
 def test_a_snapshot_replays_as_the_live_check_with_the_machine_gone(env):
@@ -27,7 +28,9 @@ def test_a_snapshot_replays_as_the_live_check_with_the_machine_gone(env):
     env.prefix.rename(env.root / "gone")
     replayed = Result(doctor("check", "--json", "--from", env.project / "saved.json"))
     assert (replayed.codes, replayed.said) == (["torch-abi-mismatch"], live.said)
-    jsonschema.validate(json.loads((env.project / "saved.json").read_text()), SCHEMA)
+    document = json.loads((env.project / "saved.json").read_text())
+    jsonschema.validate(document, SCHEMA)
+    jsonschema.validate(document["snapshot"], FIRST_SCHEMA["properties"]["snapshot"])
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ def test_a_snapshot_replays_as_the_live_check_with_the_machine_gone(env):
         b" " * (store.MAX_BYTES + 1),
         b'{"format": "torchdoctor-snapshot", "schema": 2}',
         b'{"format": "torchdoctor-snapshot", "schema": 3}',
-        b'{"format": "torchdoctor-snapshot", "schema": 2, "snapshot": {"failures": [{"kind": 5}]}}',
+        b'{"format": "torchdoctor-snapshot", "schema": 2, "facts": {"failures": [{"kind": 5}]}}',
         b'{"format": "torchdoctor-snapshot", "schema": 1, "snapshot": {"failures": [5]}}',
         b'{"format": "torchdoctor-snapshot", "schema": 1, "snapshot": {"packages": [{"name": 5}]}}',
     ],
@@ -56,7 +59,7 @@ def test_a_stored_snapshot_of_schema_2_opens_whole():
     file = DATA / "snapshot-v2.json"
     document = json.loads(file.read_text())
     jsonschema.validate(document, SCHEMA)
-    assert codec.encode(store.loads(file.read_bytes(), "it"), defaults=False) == document["snapshot"]
+    assert codec.encode(store.loads(file.read_bytes(), "it"), defaults=False) == document["facts"]
     assert Result(doctor("check", "--json", "--from", file)).codes == ["torch-abi-mismatch"]
 
 

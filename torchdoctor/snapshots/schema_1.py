@@ -1,4 +1,4 @@
-"""Open a snapshot of schema 1, by rewriting its JSON into that of schema 2.
+"""Open a snapshot of schema 1, by rewriting its JSON into the `facts` of schema 2.
 
 The names here are what release 0.1.0 stored, so they never change.
 """
@@ -12,12 +12,12 @@ from torchdoctor.model.codec import encode
 
 Json = dict[str, Any]
 
-_CHECKS = {
+CHECKS = {
     "a small computation": steps.COMPUTE,
     "starting each OpenMP runtime": steps.OPENMP,
     "a kernel on the device": steps.DEVICE,
 }
-_VIAS = {
+VIAS = {
     "": "unknown",
     "its full path": "full-path",
     "already loaded": "loaded",
@@ -33,7 +33,7 @@ _VIAS = {
     "add_dll_directory": "dll-directory",
 }
 # By the old kind: the new one, and the fields that `subject` and `nearest` become.
-_VARIANTS = {
+VARIANTS = {
     "library-missing": ("missing-library", "library", ""),
     "symbol-missing": ("missing-symbol", "symbol", "nearest"),
     "version-missing": ("missing-symbol-version", "version", "newest"),
@@ -49,7 +49,7 @@ _VARIANTS = {
     "exception": ("unknown-error", "", ""),
 }
 # Every other kind was the name of a message. By each meaning, the names that it had.
-_MESSAGES = {
+MESSAGES = {
     "bitsandbytes.setup-failed": "bitsandbytes-binary",
     "blas.no-more-threads": "blas-threads",
     "build.arch-unknown-to-nvcc": "nvcc-architecture",
@@ -134,9 +134,9 @@ _MESSAGES = {
     "windows.path-too-long": "windows-206 windows-long-paths",
     "xpu.no-device": "no-xpu-devices",
 }
-MEANING_OF_MESSAGE = {name: meaning for meaning, names in _MESSAGES.items() for name in names.split()}
+MEANING_OF_MESSAGE = {name: meaning for meaning, names in MESSAGES.items() for name in names.split()}
 # The value that a message's `subject` becomes, where that is not "library".
-_SUBJECTS = {
+SUBJECTS = {
     "not-a-package": "module",
     "nvcc-architecture": "arch",
     "requirement-check": "required",
@@ -167,14 +167,14 @@ def migrate(old: Json) -> Json:
 
 
 def _step(name: str) -> Json:
-    step: Json = encode(_CHECKS.get(name) or steps.importing(name))
+    step: Json = encode(CHECKS.get(name) or steps.importing(name))
     return step
 
 
 def _library(old: Json) -> Json:
     via = old.get("via", "")
-    if via in _VIAS:
-        return {**old, "via": _VIAS[via]}
+    if via in VIAS:
+        return {**old, "via": VIAS[via]}
     return {**old, "via": "variable", "variable": via}
 
 
@@ -183,10 +183,10 @@ def _failure(old: Json) -> Json:
     new = {name: value for name, value in old.items() if name not in ("module", "nearest")}
     if old.get("module"):
         new["step"] = _step(old["module"])
-    if kind not in _VARIANTS:
-        values = {_SUBJECTS.get(kind, "library"): subject, **details} if subject else details
+    if kind not in VARIANTS:
+        values = {SUBJECTS.get(kind, "library"): subject, **details} if subject else details
         return {**new, "kind": "reported", "meaning": MEANING_OF_MESSAGE.get(kind, kind), "values": values}
-    new["kind"], subject_field, nearest_field = _VARIANTS[kind]
+    new["kind"], subject_field, nearest_field = VARIANTS[kind]
     if subject_field:
         new[subject_field] = subject
     if nearest_field:

@@ -1,4 +1,7 @@
-"""The snapshot file. Every later release must open what this one writes."""
+"""The snapshot file. Every later release must open what this one writes.
+
+It holds one Snapshot twice: `facts` is what we read, and `snapshot` keeps the keys that schema 1 published.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from torchdoctor import __version__
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.snapshots import schema_1
+from torchdoctor.snapshots import schema_1, schema_1_view
 
 FORMAT = "torchdoctor-snapshot"
 SCHEMA = 2
@@ -21,7 +24,8 @@ def dumps(snapshot: Snapshot) -> str:
         "format": FORMAT,
         "schema": SCHEMA,
         "torchdoctor": __version__,
-        "snapshot": codec.encode(snapshot, defaults=False),
+        "snapshot": schema_1_view.view(snapshot),
+        "facts": codec.encode(snapshot, defaults=False),
     }
     return json.dumps(document, indent=1) + "\n"
 
@@ -45,11 +49,10 @@ def loads(data: bytes, name: str) -> Snapshot:
 
 
 def _in_current_schema(document: dict[str, Any]) -> object:
-    stored: Any = document.get("snapshot")
     if document["schema"] == SCHEMA:
-        return stored
+        return document.get("facts")
     try:
-        return schema_1.migrate(stored)
+        return schema_1.migrate(document["snapshot"])
     except (AttributeError, KeyError, TypeError, ValueError):
         raise codec.DecodeError("it does not have the shape of schema 1") from None
 
@@ -59,11 +62,12 @@ def json_schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"torchdoctor snapshot, schema {SCHEMA}",
         "type": "object",
-        "required": ["format", "schema", "snapshot"],
+        "required": ["format", "schema", "snapshot", "facts"],
         "properties": {
             "format": {"const": FORMAT},
             "schema": {"const": SCHEMA},
             "torchdoctor": {"type": "string"},
-            "snapshot": codec.schema(Snapshot),
+            "snapshot": {"type": "object", "description": "The facts again, in the keys of schema 1"},
+            "facts": codec.schema(Snapshot),
         },
     }
