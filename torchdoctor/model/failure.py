@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Optional
 
+from torchdoctor.model import paths
 from torchdoctor.model.steps import Step
 
 Source = Literal["probe", "exception", "text", "files"]
@@ -94,6 +95,10 @@ class BadFile(LoadFailure):
     """The needer is no valid library."""
 
     kind = "bad-file"
+
+    @property
+    def subject(self) -> str:
+        return paths.basename(self.provider)
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,8 @@
 
 from __future__ import annotations
 
-from torchdoctor.model import paths
 from torchdoctor.model.codec import encode
-from torchdoctor.model.failure import (
-    BadFile,
-    Failure,
-    LoadFailure,
-    MissingName,
-    MissingSymbol,
-    Reported,
-    WrongMachine,
-)
+from torchdoctor.model.failure import Failure, LoadFailure, MissingName, MissingSymbol, Reported, WrongMachine
 from torchdoctor.model.libraries import Library
 from torchdoctor.model.packages import Package
 from torchdoctor.model.snapshot import Snapshot, Trial
@@ -21,7 +12,7 @@ from torchdoctor.snapshots.schema_1 import CHECKS, MESSAGES, SUBJECTS, VARIANTS,
 
 _LABELS = {step: label for label, step in CHECKS.items()}
 _VIA_WORDS = {via: words for words, via in VIAS.items()}
-_OLD_VARIANTS = {new: (old, subject, nearest) for old, (new, subject, nearest) in VARIANTS.items()}
+_OLD_VARIANTS = {new: (old, nearest) for old, (new, _, nearest) in VARIANTS.items()}
 # The keys of a failure that are the same in both schemas.
 _SHARED_KEYS = (
     *("words", "source", "swallowed", "frames", "stack", "opened"),
@@ -90,10 +81,9 @@ def _message(failure: Reported) -> Json:
 
 
 def _variant(failure: Failure) -> Json:
-    kind, subject_field, nearest_field = _OLD_VARIANTS.get(failure.kind, (failure.kind, "", ""))
-    fields = _encoded(failure)
-    subject = paths.basename(failure.provider) if isinstance(failure, BadFile) else fields.get(subject_field)
-    return _with({"kind": kind}, subject=subject, nearest=fields.get(nearest_field), details=_details(failure))
+    kind, nearest_field = _OLD_VARIANTS.get(failure.kind, (failure.kind, ""))
+    nearest = _encoded(failure).get(nearest_field)
+    return _with({"kind": kind}, subject=failure.subject, nearest=nearest, details=_details(failure))
 
 
 def _details(failure: Failure) -> Json:
