@@ -11,7 +11,7 @@ from torchdoctor.model import failure
 _DLL = r'(?:[^"\[]{0,300}?Error loading "(?P<needer>LIB)")'
 _DYLD_FILE = r"(?:<[^>]{0,60}>)? '?"
 # Python gives no number for an extension module, so those go by the words of the commonest languages.
-_DLL_LOAD_FAILED = r"DLL load failed(?: while importing (?P<extension>\w+))?"
+_DLL_LOAD_FAILED = r"DLL load failed(?: while importing (?P<extension>\w+)\b)?"
 
 
 def _windows_error(number: int, words: str, *, names_dll: bool = False) -> Signature:
@@ -149,7 +149,7 @@ SIGNATURES: dict[type[failure.Failure], tuple[Signature, ...]] = {
         Signature(
             "DLL load failed",
             "ImportError: DLL load failed while importing _C: The specified module could not be found.",
-            rf"{_DLL_LOAD_FAILED}(?!:? (?:The paging|An Application)|\s*while)",
+            rf"{_DLL_LOAD_FAILED}(?!\s*while)",
         ),
         # Libraries that open others themselves.
         Signature(
