@@ -352,3 +352,23 @@ def test_an_unknown_error_after_a_known_one_is_no_second_finding():
 def test_a_module_that_the_program_misses_is_not_called_its_own_error():
     (finding,) = explain(in_own_line("ModuleNotFoundError: No module named 'cv2'")).findings
     assert (finding.code, finding.culprits[0].name) == ("not-installed", "opencv-python")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "AttributeError: `np.float_` was removed in the NumPy 2.0 release. Use `np.float64` instead.",
+        "AttributeError: this alias was deprecated in NumPy 1.20 and is gone",
+        "UserWarning: this module will be removed in torchvision 0.17 or later",
+    ],
+)
+def test_the_release_that_changed_something_is_not_the_installed_one(error):
+    assert [package for package in facts.snapshot_of(in_extension(error)).packages if package.version] == []
+    assert facts.snapshot_of(f"numpy 2.2.1\n{in_extension(error)}").package("numpy").version == "2.2.1"
+
+
+@pytest.mark.parametrize("subject", ["", " while importing _C"])
+@pytest.mark.parametrize("words", ["The paging file is too small", "An Application Control policy has blocked this"])
+def test_a_dll_that_fails_for_a_stated_reason_is_not_called_missing(subject, words):
+    text = on_windows(f"ImportError: DLL load failed{subject}: {words}")
+    assert [failure.kind for failure in facts.snapshot_of(text).failures] == ["reported"]

@@ -17,6 +17,11 @@ _MAX_PACKAGES = 200
 _VERSION = r"\d{1,4}\.\d[\w.]{0,40}(?:\+[\w.]{1,40})?(?<!\.)"
 # pip list, pip freeze and conda list. nvidia-smi's heading looks like a row of those.
 _LISTED = re.compile(rf"(?<![\w./\\-])(?!NVIDIA-SMI)([A-Za-z][\w.-]{{1,40}})(?:==|\s)({_VERSION})(?=[\s,]|$)")
+# "removed in the NumPy 2.0 release" looks like a row too, and does not say what is installed.
+_HISTORY = re.compile(
+    r"(?i)\b(?:added|introduced|changed|renamed|deprecated|removed)\s(?:in|since|from)\s(?:the\s)?"
+    rf"[\w.-]{{1,40}}\s{_VERSION}"
+)
 _JUST_INSTALLED = re.compile(rf"(?<![\w./\\-])([A-Za-z][\w-]{{1,40}}?)-({_VERSION})(?=\s|$)")
 _TORCH_VERSIONS = (
     re.compile(rf"(?i)\b(?:py)?torch(?:\sversion\s?[:=]?|\.__version__\W{{0,4}})\s?({_VERSION})"),  # collect_env
@@ -48,7 +53,7 @@ def packages_in(text: str, failures: list[Failure], files: list[str]) -> Iterato
 
 def _versions(text: str) -> Iterator[tuple[str, str]]:
     """The later of two for one name is the one to believe."""
-    for name, version in _LISTED.findall(text):
+    for name, version in _LISTED.findall(_HISTORY.sub("", text)):
         yield canonical(name), version
     for name, version in _JUST_INSTALLED.findall(text):
         yield "torch" if name.lower() == "pytorch" else canonical(name), version
