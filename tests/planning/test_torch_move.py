@@ -75,3 +75,16 @@ def test_condas_torch_gives_way_to_a_wheel_for_a_gpu_that_conda_does_not_serve()
         "mamba remove -y -p /env --force pytorch",
         "install --index-url https://download.pytorch.org/whl/rocm6.4 torch==2.8.0+rocm6.4",
     ]
+
+
+@pytest.mark.parametrize(
+    ("variant", "expected"),
+    [
+        ("cu121", "install torch==2.3.0 torchvision==0.18.0"),
+        ("cu118", "install --index-url https://download.pytorch.org/whl/cu118 torch==2.3.0+cu118 torchvision==0.18.0"),
+    ],
+)
+def test_the_pin_of_vllm_moves_torch_with_its_variant_and_its_extensions(variant, expected):
+    vllm = extension("vllm", "0.5.0", variant, requires=(Requirement("torch", "==2.3.0"),))
+    snapshot = machine(torch("2.4.0", variant), extension("torchvision", "0.19.0", variant), vllm)
+    assert commands(snapshot, changes.MatchTorch("vllm")) == [expected]

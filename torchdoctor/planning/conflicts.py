@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.changes import Change, MatchTorch, PackageChange, Rebuild, Reinstall, Remove, Satisfy, Upgrade
-from torchdoctor.model.packages import Package
+from torchdoctor.model.packages import Package, Requirement
+from torchdoctor.planning.bounds import contradicts
 from torchdoctor.planning.context import Context
+from torchdoctor.planning.operations import CondaInstall, Install, Recipe
 from torchdoctor.planning.torch_move import REFIT_TORCH
 
 PACKAGE_CHANGES = (MatchTorch, Upgrade, Reinstall, Rebuild, Remove)
@@ -18,6 +20,19 @@ def without_overruled(context: Context, changes: list[Change]) -> list[Change]:
         if not any(_disagree_on_removal(context, change, earlier) for earlier in kept):
             kept.append(change)
     return [change for change in kept if not _would_undo_a_move(context, change, kept)]
+
+
+def without_contradicted(recipes: list[Recipe]) -> list[Recipe]:
+    """A recipe gives way where it asks for a version that the earlier ones rule out."""
+    kept: list[Recipe] = []
+    required: list[Requirement] = []
+    for recipe in recipes:
+        installs = [operation for operation in recipe.operations if isinstance(operation, (Install, CondaInstall))]
+        wanted = [requirement for install in installs for requirement in install.requirements]
+        if not any(contradicts(requirement, required) for requirement in wanted):
+            kept.append(recipe)
+            required += wanted
+    return kept
 
 
 def _disagree_on_removal(context: Context, first: Change, second: Change) -> bool:

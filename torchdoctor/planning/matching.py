@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from torchdoctor.knowledge import companions, constraints, releases
+from torchdoctor.knowledge import companions, releases
 from torchdoctor.knowledge.companions import Companion
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.names import is_name, series
 from torchdoctor.model.packages import Package, Requirement
-from torchdoctor.planning import compiling
+from torchdoctor.planning import compiling, torch_move
 from torchdoctor.planning.context import Context
 from torchdoctor.planning.operations import CondaInstall, CondaRemove, Install, Operation, Recipe, Uninstall, by_hand
 from torchdoctor.planning.recipes import removal
@@ -89,8 +89,8 @@ def _without_table(context: Context, package: Package, known: Companion) -> Reci
             ("python", "-m", "pip", "install", "--force-reinstall", "torch", known.name),
         )
     pins = [pin for pin in package.requires if pin.name == "torch" and not satisfies(version, pin.specifier)]
-    if pins and constraints.pins_its_torch(known.name) and not context.new_torch:
-        return Recipe(f"install the torch that {package} requires", [Install((pins[0],))])
+    if context.new_torch and not pins and torch_move.unmet_pins(context, package):
+        return Recipe()  # torch was chosen to meet its pin
     is_past_tables = releases.is_past_tables(version)
     has_source = compiling.can_compile(package)
     resolver_can_tell = bool(pins) or (known.on_torch_index and is_past_tables)

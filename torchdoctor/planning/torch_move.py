@@ -9,6 +9,7 @@ from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.changes import Change, ChooseTorch, MatchTorch, Reinstall, Satisfy, Upgrade
 from torchdoctor.model.names import numbers, public
 from torchdoctor.model.packages import Package, Requirement
+from torchdoctor.planning.bounds import without_contradictions
 from torchdoctor.planning.choice import choose, natural_backend, platform_of
 from torchdoctor.planning.context import Context
 from torchdoctor.planning.operations import CondaInstall, CondaRemove, Install, Operation, Recipe, Uninstall, by_hand
@@ -29,7 +30,7 @@ def new_torch(context: Context, changes: list[Change]) -> TorchWheel | None:
     to_match = [change.package for change in changes if isinstance(change, MatchTorch)]
     matched = list(filter(None, map(companions.companion, to_match)))
     ended = [known for known in matched if known.ended and not known.specifier_for(context.torch_version)]
-    bounds = [change.requirement for change in changes if isinstance(change, Satisfy)]
+    bounds = without_contradictions([bound for change in changes for bound in _bounds_of(context, change)])
     is_bound_elsewhere = not all(goes_with(bound, context.torch_version) for bound in bounds)
     is_upgrade = Upgrade("torch") in changes
     # The installer could upgrade torch by itself, but the extensions need to know which one it will be.
@@ -51,6 +52,22 @@ def new_torch(context: Context, changes: list[Change]) -> TorchWheel | None:
     if wheel is None and wishes:
         return choose(snapshot, backend, pypi_only=pypi_only, accept=suits_wishes)
     return wheel
+
+
+def _bounds_of(context: Context, change: Change) -> list[Requirement]:
+    if isinstance(change, Satisfy):
+        return [change.requirement]
+    if isinstance(change, MatchTorch):
+        return unmet_pins(context, context.package(change.package))
+    return []
+
+
+def unmet_pins(context: Context, package: Package) -> list[Requirement]:
+    """For a package that torch must follow, its requirements that the installed torch does not meet."""
+    if package.origin or not constraints.pins_its_torch(package.name):
+        return []
+    installed = context.package("torch").version
+    return [pin for pin in package.requires if pin.key == "torch" and not satisfies(installed, pin.specifier)]
 
 
 def goes_with(requirement: Requirement, torch_version: str) -> bool:
