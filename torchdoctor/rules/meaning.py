@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from torchdoctor.knowledge.signature import Signature
@@ -20,6 +20,8 @@ class Meaning:
     is_harmless: bool = False  # a remark, after which a text may still hold an error that we do not know
     cuinit_statuses: Sequence[int] = ()  # answers of NVIDIA's driver that mean the same
     nvml_statuses: Sequence[int] = ()
+    # The package that the message is about, where that may not be the one that it names or that raised it.
+    about: Callable[[Snapshot, Reported], str] = lambda snapshot, failure: failure.package
 
     def __post_init__(self) -> None:
         if MEANINGS.setdefault(self.id, self) is not self:

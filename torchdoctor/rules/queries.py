@@ -50,6 +50,11 @@ def is_vague(failure: Failure) -> bool:
     return isinstance(failure, (UnknownError, Crash, Hang))
 
 
+def callers(failure: Failure, besides: str) -> list[str]:
+    """The packages on its stack, innermost first."""
+    return [name for name in reversed(failure.stack) if name not in ("", besides)]
+
+
 def own_failures(snapshot: Snapshot, package: Package) -> list[Failure]:
     return [failure for failure in snapshot.failures if canonical(failure.package) == package.key]
 

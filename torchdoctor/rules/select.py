@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchdoctor.knowledge import companions, devices
 from torchdoctor.model.changes import Obstacle
-from torchdoctor.model.failure import Crash, Failure
+from torchdoctor.model.failure import Crash, Failure, Reported
 from torchdoctor.model.names import canonical
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot, Unchecked
@@ -16,6 +16,7 @@ from torchdoctor.rules import driver_answers
 from torchdoctor.rules.cause import CAUSES, RULES, Rule, Tier
 from torchdoctor.rules.causes import gpu_unused, toolchain
 from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.rules.meaning import MEANINGS
 from torchdoctor.rules.queries import is_vague
 
 _SEVERITIES = ("error", "warning", "note")
@@ -66,8 +67,14 @@ def with_obstacles(selection: Selection, obstacles: list[Obstacle], policy: Poli
 def _with_relevant_failures(snapshot: Snapshot) -> Snapshot:
     """Adds the driver's own answers, and drops the probe's warnings about the GPU, which say less than those."""
     warnings = [failure for failure in _device_warnings(snapshot) if failure.source == "probe"]
-    kept = [failure for failure in snapshot.failures if failure not in warnings]
+    kept = [_attributed(snapshot, failure) for failure in snapshot.failures if failure not in warnings]
     return replace(snapshot, failures=(*kept, *driver_answers.as_failures(snapshot)))
+
+
+def _attributed(snapshot: Snapshot, failure: Failure) -> Failure:
+    if isinstance(failure, Reported) and failure.meaning in MEANINGS:
+        return replace(failure, package=MEANINGS[failure.meaning].about(snapshot, failure))
+    return failure
 
 
 def _device_warnings(snapshot: Snapshot) -> list[Failure]:

@@ -5,7 +5,7 @@ from kit.environment import ADD_LONG, FAIL_NEW_ABI, FAIL_OLD_ABI, LOADS, STABLE,
 from kit.faults import BOTH_WAYS
 from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
 from kit.libraries import EXTENSION_SUFFIX, extension_module, library
-from kit.machines import extension, machine, torch
+from kit.machines import SITE, extension, machine, torch
 
 
 @BOTH_WAYS
@@ -81,4 +81,20 @@ def test_a_missing_operator_blames_the_package_of_its_namespace():
 @pytest.mark.parametrize("error", ["No such operator aten::foo", "operator prims::foo does not exist"])
 def test_a_namespace_of_torchs_own_is_not_a_package_to_replace(error):
     (finding,) = alarms(pasted(traceback(f"RuntimeError: {error}", "torch")))
+    assert (finding.code, finding.culprits) == ("unexplained", [])
+
+
+@pytest.mark.parametrize("namespace", ["_C", "_moe_C", "fused_ops"])
+def test_a_namespace_that_is_no_package_belongs_to_the_caller_of_torch(namespace):
+    in_torch = f'  File "{SITE}/torch/_ops.py", line 9, in register\n    call()\n'
+    text = traceback(f"{in_torch}RuntimeError: operator {namespace}::rms_norm does not exist", "vllm")
+    summary = "the compiled part of vllm did not load, most likely because it was built for another torch"
+    finding = Finding("torch-abi-mismatch", summary, ["vllm"], Containing("vllm"))
+    assert alarms(pasted(text)) == [finding]
+    assert alarms(raising(machine(torch(), extension("vllm", "0.6.0", "cu128")), text)) == [finding]
+
+
+@pytest.mark.parametrize("namespace", ["mkldnn", "onednn", "inductor", "_quantized"])
+def test_a_namespace_of_torchs_backends_is_not_blamed_on_its_caller(namespace):
+    (finding,) = alarms(pasted(traceback(f"RuntimeError: No such operator {namespace}::linear", "transformers")))
     assert (finding.code, finding.culprits) == ("unexplained", [])

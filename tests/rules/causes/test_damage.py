@@ -5,6 +5,7 @@ import os
 import pytest
 from kit.environment import torch_files
 from kit.faults import BOTH_WAYS
+from kit.findings import Finding, alarms, pasted
 from kit.libraries import library
 
 
@@ -70,3 +71,9 @@ def test_two_versions_overlaid(env):
     assert result.codes == ["install-corrupt"]
     assert "2.8.0 and 2.9.0" in result.said
     assert sum("uninstall" in command for command in result.commands) == 2
+
+
+def test_where_windows_names_only_the_module_that_is_the_bad_file():
+    error = "ImportError: DLL load failed while importing _C: %1 is not a valid Win32 application."
+    summary = "the installation is incomplete or damaged: _C is not a valid library"
+    assert alarms(pasted(error)) == [Finding("install-corrupt", summary, ["_C"], "Restore _C from where it came.")]

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import pytest
 from kit import gpu, machines
-from kit.findings import Containing, Finding, alarms, raising, traceback
+from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
 from kit.gpu import ADA, WORKING, with_driver
 from kit.machines import extension, machine, report, torch
 
 from torchdoctor.model.machine import Gpu, Hardware
+from torchdoctor.model.packages import Package
 
 
 def test_driver_too_old_and_forward_compatibility(cuda):
@@ -73,4 +74,29 @@ def test_a_gpu_that_nouveau_holds():
             ["NVIDIA driver"],
             Containing("Install NVIDIA's driver"),
         )
+    ]
+
+
+def test_code_that_is_too_new_is_not_blamed_on_a_caller_in_pure_python():
+    snapshot = machine(torch("2.8.0", "cu128"), Package("transformers", "4.50.0"), hardware=FOR_CUDA_12_4)
+    snapshot = raising(snapshot, PTX_TOO_NEW.replace("vllm", "transformers"))
+    summary = "torch holds code from a newer CUDA than the NVIDIA driver 550.54.14 can run"
+    update = "Update the NVIDIA driver and reboot."
+    assert alarms(snapshot) == [Finding("driver-too-old", summary, ["NVIDIA driver", "torch"], update)]
+    assert report(snapshot).findings[0].remedies[1].steps[0].text == "Install a build of torch for CUDA 12.4 or older."
+
+
+@pytest.mark.parametrize(("caller", "holder"), [("vllm", "vllm"), ("xformers", "xformers"), ("diffusers", "torch")])
+def test_in_pasted_text_only_a_compiled_companion_holds_code(caller, holder):
+    summary = f"{holder} holds code from a newer CUDA than the NVIDIA driver can run"
+    assert alarms(pasted(PTX_TOO_NEW.replace("vllm", caller))) == [
+        Finding("driver-too-old", summary, ["NVIDIA driver", holder], Containing("Update the NVIDIA driver"))
+    ]
+
+
+def test_a_torch_for_an_older_cuda_than_the_drivers_holds_no_newer_code():
+    snapshot = machine(torch("2.4.0", "cu121"), Package("transformers", "4.50.0"), hardware=FOR_CUDA_12_4)
+    summary = "the program holds code from a newer CUDA than the NVIDIA driver 550.54.14 can run"
+    assert alarms(raising(snapshot, PTX_TOO_NEW.replace("vllm", "transformers"))) == [
+        Finding("driver-too-old", summary, ["NVIDIA driver"], Containing("Update the NVIDIA driver"))
     ]

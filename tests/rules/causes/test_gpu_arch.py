@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 from kit import gpu
+from kit.findings import Containing, Finding, alarms, pasted, raising
 from kit.gpu import with_driver
 from kit.libraries import section
-from kit.machines import codes, machine, report, torch
+from kit.machines import codes, extension, machine, report, torch
 
 from torchdoctor.model.machine import Gpu, Hardware
 from torchdoctor.model.report import SetEnv
@@ -49,3 +50,14 @@ def test_override_is_offered_only_where_it_is_known_to_work(arch, value):
     assert [step.value for step in report(snapshot).plan if isinstance(step, SetEnv)] == ([value] if value else [])
     if value:
         assert codes(replace(snapshot, variables={"HSA_OVERRIDE_GFX_VERSION": value})) == []
+
+
+def test_a_bare_missing_kernel_is_torchs_where_there_is_no_extension():
+    error = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
+    fix = Containing("Install a build that has this GPU's architecture")
+    assert alarms(pasted(error)) == [
+        Finding("gpu-arch-unsupported", "torch holds no code for this GPU", ["torch"], fix)
+    ]
+    assert alarms(raising(machine(torch(), extension("xformers", "0.0.32", "cu128")), error)) == [
+        Finding("gpu-arch-unsupported", "a package holds no code for this GPU", [], fix)
+    ]

@@ -1,6 +1,8 @@
 """A shared library is missing."""
 
+import pytest
 from kit.faults import BOTH_WAYS, torch_with_nccl
+from kit.findings import Containing, Finding, alarms, pasted
 
 
 @BOTH_WAYS
@@ -28,3 +30,23 @@ def test_missing_system_library_is_left_to_the_user_and_its_trail_is_kept(env):
     assert result.codes == ["library-missing"]
     assert [step["kind"] for step in result.plan] == ["manual"]
     assert any("a system folder" in line for line in result.alarms[0]["details"])
+
+
+def test_the_builtins_of_nvrtc_name_their_wheel():
+    library, wheel = "libnvrtc-builtins.so.12.1", "nvidia-cuda-nvrtc-cu12"
+    summary = f"the program needs {library}, which cannot be found"
+    assert alarms(pasted(f"RuntimeError: nvrtc: error: failed to open {library}.")) == [
+        Finding("library-missing", summary, [wheel, library], Containing(f"pip install {wheel}"))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("error", "library"),
+    [
+        ("Unable to load any of {libcudnn_ops.so.9.1.0, libcudnn_ops.so.9}", "libcudnn_ops.so.9.1.0"),
+        ("Could not locate cudnn_ops64_9.dll. Please make sure it is in your library path!", "cudnn_ops64_9.dll"),
+    ],
+)
+def test_with_no_cuda_version_the_form_of_the_wheels_name_is_given(error, library):
+    summary = f"the program needs {library}, which cannot be found"
+    assert alarms(pasted(error)) == [Finding("library-missing", summary, [library], Containing("nvidia-cudnn-cuNN"))]

@@ -7,7 +7,7 @@ from kit import machines
 from kit.environment import Result
 from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
 from kit.libraries import EXTENSION_SUFFIX
-from kit.machines import machine, torch
+from kit.machines import machine, report, torch
 
 
 def test_address_space_limit(env):
@@ -65,3 +65,30 @@ def test_a_small_paging_file_is_not_also_a_missing_dll():
             Containing("num_workers"),
         )
     ]
+
+
+CUDA_OUT_OF_MEMORY = "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 2: out of memory"
+
+
+@pytest.mark.parametrize("limit", [None, 4096 << 30])
+@pytest.mark.parametrize(
+    ("error", "summary", "fix"),
+    [
+        (CUDA_OUT_OF_MEMORY, "CUDA ran out of memory when it started", "Name fewer GPUs"),
+        (
+            "ImportError: libtorch_cuda.so: cannot map zero-fill pages",
+            "libtorch_cuda.so could not reserve the memory that it needs to load",
+            "Free some memory",
+        ),
+    ],
+)
+def test_ample_address_space_is_not_blamed(limit, error, summary, fix):
+    snapshot = raising(machines.on(machine(torch()), address_limit=limit), error)
+    assert alarms(snapshot) == [Finding("resource-limit", summary, ["memory"], Containing(fix))]
+
+
+def test_a_limit_that_only_cuda_may_find_tight_is_not_confirmed():
+    snapshot = raising(machines.on(machine(torch()), address_limit=32 << 30), CUDA_OUT_OF_MEMORY)
+    summary = "the address space is limited to 32.0 GB, which is too little for torch"
+    assert alarms(snapshot) == [Finding("resource-limit", summary, ["ulimit -v"], Containing("ulimit -v unlimited"))]
+    assert report(snapshot).findings[0].confidence == "likely"

@@ -26,6 +26,7 @@ from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.extensions import Suspect, is_split_library, match_torch, other_torch_of, suspects
 from torchdoctor.rules.meaning import Meaning
 from torchdoctor.rules.phrases import needer, quote
+from torchdoctor.rules.queries import callers
 
 CXX11_ABI_MISMATCH = Cause(
     "cxx11-abi-mismatch",
@@ -154,7 +155,20 @@ def _symbol_evidence(package: Package, failure: MissingSymbol) -> list[str]:
 
 
 # A namespace of torch's own is no package: there the operator is newer than this torch, or the name is wrong.
-_EXTENSION = r"(?!(?:aten|prim|prims|quantized|c10d|_\w{1,40})::)(?P<package>\w{1,100})"
+_OF_TORCH = r"_?(?:aten|prims?|quantized|quantized_decomposed|c10d|c10d_functional|dtensor|inductor|mkl|mkldnn|onednn)"
+# Nor is a private one, such as vllm's _C, the name of a package.
+_EXTENSION = rf"(?!{_OF_TORCH}::)(?:_\w{{1,40}}|(?P<package>[A-Za-z]\w{{0,100}}))"
+
+
+def _owner_of_operator(snapshot: Snapshot, failure: Reported) -> str:
+    """A package may give its namespace any name."""
+    name, package = failure.package, snapshot.package(failure.package)
+    is_installed = package is not None and (snapshot.collected.files or bool(package.version))
+    is_package = is_installed or name in failure.stack or companions.is_known_distribution(name)
+    if is_package and name != "torch":
+        return name
+    return next(iter(callers(failure, besides="torch")), "")
+
 
 OPERATORS_MISSING = Meaning(
     "extension.operators-missing",
@@ -186,6 +200,7 @@ OPERATORS_MISSING = Meaning(
         ),
     ],
     is_vague=True,
+    about=_owner_of_operator,
 )
 TORCH_ABI_MISMATCH.fallback(
     Fallback(

@@ -8,7 +8,16 @@ from torchdoctor.knowledge import companions, libraries
 from torchdoctor.knowledge.signature import Signature
 from torchdoctor.model import paths
 from torchdoctor.model.changes import Advice, Change, Rebuild, Reinstall, Remove
-from torchdoctor.model.failure import BadFile, Crash, Failure, MissingLibrary, MissingModule, MissingName, NotFound
+from torchdoctor.model.failure import (
+    BadFile,
+    Crash,
+    Failure,
+    LoadFailure,
+    MissingLibrary,
+    MissingModule,
+    MissingName,
+    NotFound,
+)
 from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Damage
@@ -18,7 +27,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.meaning import Meaning
-from torchdoctor.rules.phrases import listed, needer, quote
+from torchdoctor.rules.phrases import listed, quote
 from torchdoctor.rules.queries import is_vague
 
 INSTALL_CORRUPT = Cause(
@@ -143,7 +152,7 @@ def error_shows_damage(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 f"{name or 'the installation'} is incomplete or damaged: {what}",
                 explains=[failure],
                 about=name,
-                culprits=[blame.package(name) if name else blame.file(failure.needer)],
+                culprits=[blame.package(name) if name else blame.file(_damaged_file(failure))],
                 evidence=[quote(failure) or f"{failure.needer}: {failure.words}"],
                 fixes=[[_restore(failure)]],
                 notes=[_PLAIN_INSTALL],
@@ -155,7 +164,7 @@ def error_shows_damage(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def _damage_shown_by(snapshot: Snapshot, failure: Failure) -> str:
     name = canonical(failure.package)
     if isinstance(failure, BadFile) and not failure.spare:
-        return f"{needer(failure)} is not a valid library"
+        return f"{paths.basename(_damaged_file(failure)) or 'one of its files'} is not a valid library"
     if isinstance(failure, MissingLibrary) and name == "torch" and libraries.is_torch(failure.library):
         return f"its own {paths.basename(failure.library)} cannot be found"
     if isinstance(failure, MissingModule) and name and companions.distribution_for(failure.top_module) == name:
@@ -169,9 +178,16 @@ def _damage_shown_by(snapshot: Snapshot, failure: Failure) -> str:
     return ""
 
 
+def _damaged_file(failure: Failure) -> str:
+    """Windows may name only the module."""
+    if isinstance(failure, LoadFailure):
+        return failure.needer or failure.extension
+    return failure.needer
+
+
 def _restore(failure: Failure) -> Change:
     if not failure.package:
-        return Advice(f"Restore {failure.needer} from where it came.")
+        return Advice(f"Restore {_damaged_file(failure) or 'the file that failed to load'} from where it came.")
     if isinstance(failure, MissingModule) and failure.package != "torch":  # most often its compiled part
         return Rebuild(failure.package)
     return Reinstall(failure.package)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchdoctor.knowledge import devices, libraries
+from torchdoctor.knowledge import companions, devices, libraries
 from torchdoctor.knowledge.signature import Signature
 from torchdoctor.model.changes import Advice, ChooseTorch, Fix, MatchTorch
 from torchdoctor.model.failure import Failure, MissingLibrary, Reported
@@ -16,6 +16,7 @@ from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.meaning import Meaning, reported
 from torchdoctor.rules.phrases import listed, needer, quote, torch_evidence
+from torchdoctor.rules.queries import callers
 
 DRIVER_TOO_OLD = Cause(
     "driver-too-old",
@@ -38,6 +39,7 @@ DRIVER_MISSING = Cause(
 )
 
 _ONLY_THE_DRIVER = "A newer CUDA toolkit does not help: torch brings its own, and only the driver counts."
+_OTHER_COMPILED_COMPANIONS = ("bitsandbytes", "deepspeed", "transformer-engine", "vllm")  # the table has no builds
 _KERNEL_DRIVERS = {"rocm": ("amdgpu",), "xpu": ("i915", "xe")}
 
 TOO_OLD_FOR_RUNTIME = Meaning(
@@ -132,12 +134,15 @@ def other_code_needs_newer_driver(snapshot: Snapshot) -> Iterator[Diagnosis]:
         failures += reported(snapshot, TOO_OLD_FOR_RUNTIME, TOO_OLD_OR_ABSENT)
     if not failures:
         return
-    package = _package_on_top(failures[0])
+    package = _holder_of_new_code(snapshot, failures[0])
     evidence = [quote(*failures)]
     if supported:
         evidence.insert(0, f"the driver is for CUDA {supported}")
     fixes: list[Fix] = [[_driver_advice(snapshot, "Update the NVIDIA driver")]]
-    if package:
+    if package == "torch":
+        cuda = f"CUDA {supported} or older" if supported else "an older CUDA"
+        fixes.append([Advice(f"Install a build of torch for {cuda}.")])
+    elif package:
         fixes.append([MatchTorch(package)])
     yield Diagnosis(
         f"{package or 'the program'} holds code from a newer CUDA than {_driver_name(snapshot)} can run",
@@ -151,9 +156,23 @@ def other_code_needs_newer_driver(snapshot: Snapshot) -> Iterator[Diagnosis]:
     )
 
 
-def _package_on_top(failure: Reported) -> str:
-    """The innermost package other than torch, since torch only starts an extension's kernel for it."""
-    return next((name for name in (failure.package, *reversed(failure.stack)) if name not in ("", "torch")), "")
+def _holder_of_new_code(snapshot: Snapshot, failure: Reported) -> str:
+    """The innermost extension, since torch only starts its kernel for it. Else torch, unless its CUDA clears it."""
+    for name in (failure.package, *callers(failure, besides="torch")):
+        if _is_compiled_extension(snapshot, name):
+            return name
+    runtime, supported = snapshot.torch_build.runtime, devices.newest_cuda(snapshot.hardware.driver)
+    is_torch_cleared = bool(runtime) and numbers(runtime) <= numbers(supported)
+    return "" if is_torch_cleared else "torch"
+
+
+def _is_compiled_extension(snapshot: Snapshot, name: str) -> bool:
+    package, known = snapshot.package(name), companions.companion(name)
+    if package and package.role == "extension":
+        return True
+    if known is None:
+        return False
+    return bool(known.for_torch or known.pages or known.sdist) or known.name in _OTHER_COMPILED_COMPANIONS
 
 
 @DRIVER_TOO_OLD.rule

@@ -8,6 +8,7 @@ from torchdoctor.knowledge import devices
 from torchdoctor.knowledge.signature import Signature
 from torchdoctor.model import steps
 from torchdoctor.model.changes import Advice, ChooseTorch, Fix, Rebuild, SetVariable
+from torchdoctor.model.failure import Reported
 from torchdoctor.model.machine import Gpu
 from torchdoctor.model.packages import Build, Package
 from torchdoctor.model.snapshot import Snapshot
@@ -32,6 +33,13 @@ _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _NOT_THE_DRIVER = "A newer driver or toolkit alone does not help, and is_available() is true regardless."
 _FIND_ROCM_BUILD = "Find the GPU's target with `rocminfo`, and install a ROCm build of torch that has it."
 
+
+def _owner_of_kernel(snapshot: Snapshot, failure: Reported) -> str:
+    if failure.package or snapshot.extensions:
+        return failure.package
+    return "torch"
+
+
 NO_CUDA_KERNEL = Meaning(
     "cuda.no-kernel",
     [
@@ -51,6 +59,7 @@ NO_CUDA_KERNEL = Meaning(
             implies={"package": "torch"},
         ),
     ],
+    about=_owner_of_kernel,
 )
 GPU_ARCH_UNSUPPORTED.fallback(
     Fallback(

@@ -110,10 +110,15 @@ def _from_nvidia(snapshot: Snapshot, name: str) -> _Supply:
     if snapshot.torch and snapshot.torch.conda_name:
         package = "lib" + libraries.stem(name)
         return _Supply(f"it comes with {package}", (Satisfy(Requirement(package, conda=True)),))
-    wheel = libraries.nvidia_wheel(name, snapshot.torch_build.runtime)
+    main_library = name.replace("-builtins", "")  # NVRTC's second library bears the same CUDA version
+    wheel = libraries.nvidia_wheel(main_library, snapshot.torch_build.runtime)
     if not wheel:
-        advice = Advice("Install the NVIDIA wheel that torch requires for its CUDA version. `pip check` names it.")
-        return _Supply(f"it comes with one of NVIDIA's nvidia-{libraries.nvidia_component(name)} wheels", (advice,))
+        component = libraries.nvidia_component(name)
+        advice = Advice(
+            f"Install nvidia-{component}-cuNN, where NN is the major version in `torch.version.cuda`. "
+            f"For CUDA 13 that is {libraries.nvidia_wheel(name, '13')}."
+        )
+        return _Supply(f"it comes with one of NVIDIA's nvidia-{component} wheels", (advice,))
     return _Supply(
         f"it comes with {wheel}", (Reinstall(wheel) if snapshot.package(wheel) else Satisfy(Requirement(wheel)),)
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torchdoctor.knowledge.signature import Signature
 from torchdoctor.model.changes import Advice
@@ -22,6 +23,7 @@ RESOURCE_LIMIT = Cause(
 )
 
 _TIGHT_ADDRESS_SPACE = 8 << 30  # a CUDA torch maps several gigabytes before it does anything
+_AMPLE_FOR_CUDA = 1 << 40  # it reserves addresses for all memory of the host and the GPUs
 _OUT_OF_MEMORY = ("MemoryError", "bad_alloc", "allocate")
 _LIFT_LIMIT = "Lift the address-space limit (`ulimit -v unlimited`, or the job's virtual-memory limit)."
 
@@ -33,6 +35,13 @@ def may_be_short_of_address_space(snapshot: Snapshot) -> bool:
 def _has_tight_limit(snapshot: Snapshot) -> bool:
     limit = snapshot.host.address_limit
     return limit is not None and limit < _TIGHT_ADDRESS_SPACE
+
+
+def _may_be_short_for_cuda(snapshot: Snapshot) -> bool:
+    limit = snapshot.host.address_limit
+    if limit is None:
+        return not snapshot.collected.files
+    return limit < _AMPLE_FOR_CUDA
 
 
 CANNOT_MAP = Meaning(
@@ -71,13 +80,21 @@ NO_MEMORY_TO_LOAD = Meaning(
         ),
     ],
 )
+_NO_ADDRESSES_TO_LOAD = Fallback(
+    NO_MEMORY_TO_LOAD,
+    "{library} could not reserve the memory that it needs to load",
+    fix=f"{_LIFT_LIMIT} If there is none, free some memory.",
+    culprit=blame.system("ulimit -v"),
+    trap="Reinstalling does not help: the file is fine.",
+    when=may_be_short_of_address_space,
+)
+RESOURCE_LIMIT.fallback(_NO_ADDRESSES_TO_LOAD)
 RESOURCE_LIMIT.fallback(
-    Fallback(
-        NO_MEMORY_TO_LOAD,
-        "{library} could not reserve the memory that it needs to load",
-        fix=f"{_LIFT_LIMIT} If there is none, free some memory.",
-        culprit=blame.system("ulimit -v"),
-        trap="Reinstalling does not help: the file is fine.",
+    replace(
+        _NO_ADDRESSES_TO_LOAD,
+        fix="Free some memory, or raise the memory limit of the job or container.",
+        culprit=blame.system("memory"),
+        when=lambda snapshot: not may_be_short_of_address_space(snapshot),
     )
 )
 
@@ -92,6 +109,16 @@ RESOURCE_LIMIT.fallback(
         "CUDA could not reserve address space when it started",
         fix="Lift the address-space limit (`ulimit -v unlimited`), or name fewer GPUs in CUDA_VISIBLE_DEVICES.",
         culprit=blame.system("ulimit -v"),
+        when=_may_be_short_for_cuda,
+    )
+)
+RESOURCE_LIMIT.fallback(
+    Fallback(
+        CUDA_CANNOT_RESERVE,
+        "CUDA ran out of memory when it started",
+        fix="Name fewer GPUs in CUDA_VISIBLE_DEVICES, or free some memory on the host and the GPUs.",
+        culprit=blame.system("memory"),
+        when=lambda snapshot: not _may_be_short_for_cuda(snapshot),
     )
 )
 
@@ -168,7 +195,7 @@ RESOURCE_LIMIT.fallback(
 @RESOURCE_LIMIT.rule
 def address_space_is_limited(snapshot: Snapshot) -> Iterator[Diagnosis]:
     limit = snapshot.host.address_limit
-    if limit is None:
+    if limit is None or limit >= _AMPLE_FOR_CUDA:
         return
     failures: list[Failure] = [*reported(snapshot, CUDA_CANNOT_RESERVE)]  # it asks for far more than it uses
     if _has_tight_limit(snapshot):
@@ -179,6 +206,7 @@ def address_space_is_limited(snapshot: Snapshot) -> Iterator[Diagnosis]:
         ]
     if not failures:
         return
+    is_shown = _has_tight_limit(snapshot) and not isinstance(failures[0], Crash)
     lift = "Lift the limit, here or in the job's settings. It counts mapped files, not memory in use."
     yield Diagnosis(
         f"the address space is limited to {limit / 2**30:.1f} GB, which is too little for torch",
@@ -187,7 +215,7 @@ def address_space_is_limited(snapshot: Snapshot) -> Iterator[Diagnosis]:
         culprits=[blame.system("ulimit -v")],
         evidence=[f"`ulimit -v` is {limit // 1024}", quote(*failures)],
         fixes=[[Advice(lift, ("ulimit", "-v", "unlimited"))]],
-        confidence="likely" if isinstance(failures[0], Crash) else "confirmed",
+        confidence="confirmed" if is_shown else "likely",
     )
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from torchdoctor.knowledge import releases
 from torchdoctor.knowledge.signature import Signature
-from torchdoctor.model.changes import Fix, Satisfy, Upgrade
-from torchdoctor.model.names import numbers
+from torchdoctor.model.changes import Advice, Change, Fix, Reinstall, Satisfy, Upgrade
+from torchdoctor.model.failure import Reported
+from torchdoctor.model.names import is_version, numbers, public
 from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
@@ -17,7 +18,7 @@ from torchdoctor.rules.causes.modules import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.meaning import Meaning, reported
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import is_installed
+from torchdoctor.rules.queries import callers, is_installed
 
 NUMPY_ABI_MISMATCH = Cause(
     "numpy-abi-mismatch",
@@ -30,6 +31,16 @@ NUMPY_ABI_MISMATCH = Cause(
 )
 
 _NUMPY_1 = Satisfy(Requirement("numpy", "<2"))
+_LAST_NUMPY_1 = "1.26"
+_LAST_API_OF_NUMPY_1 = 0x11
+
+
+def _user_of_numpy(snapshot: Snapshot, failure: Reported) -> str:
+    """NumPy raises these errors in its own frames, about its caller."""
+    if failure.package != "numpy":
+        return failure.package
+    return next(iter(callers(failure, besides="numpy")), "")
+
 
 WANTS_NUMPY_1 = Meaning(
     "numpy.wants-version-1",
@@ -40,10 +51,17 @@ WANTS_NUMPY_1 = Meaning(
             r"compiled using NumPy 1\.x cannot be run in (?:NumPy (?P<numpy>\d[\w.]*))?",
         ),
         Signature("_ARRAY_API not found", "AttributeError: _ARRAY_API not found"),
+    ],
+    about=_user_of_numpy,
+)
+REMOVED_NAME = Meaning(
+    "numpy.removed-name",
+    [
         Signature(
             "was removed in the NumPy 2.0 release", "AttributeError: `np.float_` was removed in the NumPy 2.0 release."
-        ),
+        )
     ],
+    about=_user_of_numpy,
 )
 WANTS_NEWER_NUMPY = Meaning(
     "numpy.wants-newer",
@@ -51,8 +69,10 @@ WANTS_NEWER_NUMPY = Meaning(
         Signature(
             "module compiled against API version",
             "RuntimeError: module compiled against API version 0x14 but this version of numpy is 0x12",
+            r"module compiled against API version(?: (?P<api>0x[0-9a-f]{1,8}))?",
         )
     ],
+    about=_user_of_numpy,
 )
 # These two do not say which side is the older.
 OTHER_NUMPY = Meaning(
@@ -63,6 +83,7 @@ OTHER_NUMPY = Meaning(
             "numpy.dtype size changed", "ValueError: numpy.dtype size changed, may indicate binary incompatibility."
         ),
     ],
+    about=_user_of_numpy,
 )
 TORCH_HAS_NO_NUMPY = Meaning(
     "torch.numpy-unavailable",
@@ -111,9 +132,25 @@ def numpy_is_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
         about=failures[0].package,
         culprits=[blame.package("numpy"), blame.package(failures[0].package)],
         evidence=[quote(*failures)],
-        fixes=[[Upgrade("numpy")]],
+        fixes=[[_newer_numpy(snapshot, failures)]],
         confidence="confirmed" if stated else "likely",
     )
+
+
+def _newer_numpy(snapshot: Snapshot, failures: list[Reported]) -> Change:
+    old_torch = _torch_for_numpy_1(snapshot)
+    if not old_torch:
+        return Upgrade("numpy")
+    api_wanted = max(int(failure.values.get("api") or "0", 16) for failure in failures)
+    if api_wanted > _LAST_API_OF_NUMPY_1 or is_installed(snapshot, "numpy", f">={_LAST_NUMPY_1}"):
+        name = failures[0].package or "the package"
+        return Advice(
+            f"No NumPy suits both: {name} needs NumPy 2, and {old_torch} needs NumPy 1. "
+            f"Install an older release of {name}, or upgrade torch and numpy together."
+        )
+    numpy = snapshot.package("numpy")
+    newer = f">{public(numpy.version)}" if numpy and is_version(numpy.version) else f">={_LAST_NUMPY_1}"
+    return Satisfy(Requirement("numpy", f"{newer},<2"))
 
 
 @NUMPY_ABI_MISMATCH.rule
@@ -144,6 +181,44 @@ def built_for_numpy_1(snapshot: Snapshot) -> Iterator[Diagnosis]:
         evidence=[quote(*failures) or "its wheels were compiled before NumPy 2 was released"],
         fixes=fixes,
         confidence="confirmed" if is_shown else "likely",
+    )
+
+
+@NUMPY_ABI_MISMATCH.rule
+def uses_removed_name(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    failures = reported(snapshot, REMOVED_NAME)
+    if not failures or is_installed(snapshot, "numpy", "<2"):
+        return
+    name = failures[0].package
+    move_on = Upgrade(name) if name else Advice("Change the program to use the name that the error suggests.")
+    yield Diagnosis(
+        f"{name or 'the program'} uses a name that NumPy 2 removed",
+        explains=failures,
+        about=name,
+        culprits=[blame.package("numpy"), blame.package(name)],
+        evidence=[quote(*failures)],
+        fixes=[[_NUMPY_1], [move_on]],
+    )
+
+
+@NUMPY_ABI_MISMATCH.rule
+def torch_could_not_load_numpy_1(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    failures = reported(snapshot, TORCH_HAS_NO_NUMPY)
+    if not failures or not is_installed(snapshot, "numpy", "<2"):
+        return
+    summary = f"torch could not load {snapshot.package('numpy')}"
+    fixes: list[Fix] = [[Reinstall("numpy")]]
+    if not any(failure.source == "probe" for failure in failures):  # a probe is a fresh process
+        summary += ", as happens when numpy is changed while Python is running"
+        fixes.insert(0, [Advice("Restart Python, or the notebook's kernel.")])
+    yield Diagnosis(
+        summary,
+        explains=failures,
+        about="torch",
+        culprits=[blame.package("numpy")],
+        evidence=[quote(*failures)],
+        fixes=fixes,
+        confidence="possible",
     )
 
 
