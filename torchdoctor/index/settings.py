@@ -1,0 +1,70 @@
+"""Where an installer looks for packages and how it connects, and the parts of that which pip and uv share."""
+
+from __future__ import annotations
+
+import netrc
+import os
+import sys
+import urllib.request
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PYPI = "https://pypi.org/simple"
+
+
+@dataclass(frozen=True, repr=False)  # no repr, since most fields can hold a password
+class Settings:
+    indexes: tuple[str, ...] = ()  # in order of priority
+    find_links: tuple[str, ...] = ()
+    first_index_only: bool = False  # a name is taken from the first index that has it
+    offline: bool = False
+    certificates: tuple[str, ...] = ()  # files or folders to trust in place of the system's
+    client_certificate: str = ""
+    trusted_hosts: tuple[str, ...] = ()  # host or host:port, whose certificate is not checked
+    proxies: Mapping[str, str] = field(default_factory=dict)  # by scheme, with "all" and "no"
+    logins: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # from netrc, by host
+
+
+def is_true(text: str) -> bool:
+    return text.strip().lower() in ("1", "true", "yes", "on", "y", "t")
+
+
+def home_folder(environ: Mapping[str, str], system: str) -> str:
+    return environ.get("USERPROFILE" if system == "windows" else "HOME") or os.path.expanduser("~")
+
+
+def as_path(path: str, base: str, home: str) -> str:
+    if path == "~" or path.startswith(("~/", "~\\")):
+        path = home + path[1:]
+    return os.path.abspath(os.path.join(base, path))
+
+
+def as_url(location: str, base: str, home: str) -> str:
+    """A URL as it is, and a path as a file URL."""
+    if "://" in location or location.startswith("file:"):
+        return location
+    return Path(as_path(location, base, home)).as_uri()
+
+
+def proxies_of(environ: Mapping[str, str]) -> dict[str, str]:
+    proxies = {}
+    for scheme in ("http", "https", "all", "no"):
+        if value := environ.get(f"{scheme}_proxy") or environ.get(f"{scheme.upper()}_PROXY"):
+            proxies[scheme] = value
+    if not proxies and sys.platform in ("darwin", "win32"):
+        return urllib.request.getproxies()  # the system's settings
+    return proxies
+
+
+def netrc_logins(environ: Mapping[str, str], home: str) -> dict[str, tuple[str, str]]:
+    paths = [os.path.join(home, ".netrc"), os.path.join(home, "_netrc")]
+    if environ.get("NETRC"):
+        paths = [environ["NETRC"]]
+    for path in filter(os.path.isfile, paths):
+        try:
+            hosts = netrc.netrc(path).hosts
+        except (OSError, ValueError, netrc.NetrcParseError):  # installers ignore a broken file too
+            return {}
+        return {host: (login or account or "", password or "") for host, (login, account, password) in hosts.items()}
+    return {}
