@@ -1,0 +1,174 @@
+"""The pins of requirements files, and which of those files belong to an environment."""
+
+import os
+from pathlib import Path
+
+import pytest
+from kit.environment import write_files
+
+from torchdoctor.model.machine import Interpreter
+from torchdoctor.project.pins import find_pins
+
+INSTALLED = {"torch": "2.2.2+cpu", "numpy": "2.1.0", "my-lib": "1.0", "pytest": "8.0"}
+
+
+@pytest.fixture
+def find(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()  # so that nothing above is read
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+
+    def find(files, prefix="p/.venv", cwd="p", system="linux", near=()):
+        write_files(tmp_path, files)
+        interpreter = Interpreter(version="3.8.10", machine="x86_64", prefix=str(tmp_path / prefix))
+        return find_pins(interpreter, system, str(tmp_path / cwd), INSTALLED, near)
+
+    return find
+
+
+def texts(pins):
+    return [f"{pin.name}{pin.specifier}" for pin in pins.pins]
+
+
+def names(skipped):
+    return [Path(item.file).name for item in skipped]
+
+
+REQUIREMENTS = """\
+# caf\xe9 \\
+--extra-index-url https://example.org/simple
+torch==2.2.2 \\
+    --hash=sha256:00 \\
+    --hash=sha256:11
+    # via something
+My_Lib[a,b] >= 1.0  # why
+numpy<2 ; python_version < "3.9"
+numpy>=2 ; python_version >= "3.9"
+pywin32==306; sys_platform == "win32" and platform_machine == "AMD64"
+pytest
+-e git+https://example.org/a.git@v1#egg=a
+-e .
+.[dev]
+./wheels/b-1.0-py3-none-any.whl
+b-1.0.tar.gz
+C:\\wheels\\b
+https://example.org/c.zip?x=1
+d[e] @ git+https://${TOKEN}@example.org/d ; python_version < "3.9"
+--no-binary :all:
+-f ./wheels
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_every_form_of_line_in_every_encoding(find, encoding, newline):
+    pins = find({"p/requirements.txt": REQUIREMENTS.replace("\n", newline).encode(encoding)})
+    assert texts(pins) == ["torch==2.2.2", "my-lib>=1.0", "numpy<2"]
+    assert [pin.line for pin in pins.pins] == [3, 7, 8]
+    assert pins.unreadable == pins.set_aside == ()
+
+
+def test_markers_are_for_the_examined_system(find):
+    assert texts(find({"p/requirements.txt": REQUIREMENTS}, system="windows"))[-1] == "pywin32==306"
+
+
+def test_includes_cycles_and_missing_files(find):
+    pins = find(
+        {
+            "p/requirements.txt": "-rdeps/a.txt\n-r gone.txt\n-c https://me:secret@example.org/c.txt\ntorch<3",
+            "p/deps/a.txt": '--constraint="b c.txt"\n--requirement ../requirements.txt\nnumpy<2',
+            "p/deps/b c.txt": "scipy<1.12",
+        }
+    )
+    assert {pin.name: pin.is_constraint for pin in pins.pins} == {"torch": False, "numpy": False, "scipy": True}
+    assert names(pins.unreadable) == ["gone.txt", "c.txt"]
+    assert pins.unreadable[0].why.endswith("requirements.txt:2)")
+    assert "secret" not in repr(pins)
+
+
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        ("torch==2.2.2\nnumpy=1.26=py311", "line 2 "),
+        ("torch==2.2.2\n<<<<<<< HEAD", "line 2 "),
+        ("pip install torch==2.2.2", "line 1 "),
+        ("torch==2.2.2\n-r", "line 2 "),
+        (b"torch==2.2.2\n" + "numpy<2".encode("utf-16"), "not text"),
+    ],
+)
+def test_a_file_that_pip_would_refuse_gives_no_pins(find, content, why):
+    pins = find({"p/requirements.txt": content})
+    assert pins.pins == ()
+    assert why in pins.unreadable[0].why
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_opened(find, tmp_path):
+    os.mkfifo(tmp_path / "requirements.txt")
+    assert find({}).unreadable[0].why == "it is not a regular file"
+
+
+@pytest.mark.parametrize(
+    ("requirements", "belongs"),
+    [
+        ("torch==2.2.2\nnumpy<2", True),
+        ("torch==2.2.2\nmy-lib\nabsent==1", True),
+        ("torch==1.13\nnumpy<2\nmy-lib", False),
+        ("django==5\ncelery\nnumpy>=2", False),
+    ],
+)
+@pytest.mark.parametrize("prefix", ["elsewhere/env", "p/miniconda3/envs/a"])
+def test_a_project_without_the_environment_must_fit_it(find, requirements, belongs, prefix):
+    pins = find({"p/requirements.txt": requirements, "p/constraints.txt": "scipy<2"}, prefix)
+    assert ("scipy<2" in texts(pins)) == belongs
+    assert names(pins.set_aside) == ([] if belongs else ["constraints.txt", "requirements.txt"])
+
+
+@pytest.mark.parametrize("prefix", ["p/venv", "p/.tox/py38"])
+def test_the_project_around_the_environment_counts_from_anywhere(find, prefix):
+    pins = find({"p/requirements.txt": "django==5"}, prefix, cwd="elsewhere")
+    assert texts(pins) == ["django==5"]
+
+
+def test_the_home_folder_does_not_own_the_environments_in_it(find):
+    assert names(find({"requirements.txt": "django==5"}, ".virtualenvs/a").set_aside) == ["requirements.txt"]
+
+
+def test_a_project_with_another_environment_does_not_belong(find):
+    files = {"p/.git": "", "p/.venv/pyvenv.cfg": "", "p/requirements.txt": "torch<3", "p/a/requirements.txt": "numpy>1"}
+    pins = find(files, "elsewhere/env", cwd="p/a")
+    assert pins.pins == ()
+    assert ["environment of its own" in item.why for item in pins.set_aside] == [True, True]
+    assert texts(find({}, "p/second-env", cwd="p/a")) == ["numpy>1", "torch<3"]
+
+
+def test_a_link_to_the_environment_makes_it_the_projects(find, tmp_path, linux):
+    write_files(tmp_path, {"store/env/pyvenv.cfg": "", "p/requirements.txt": "django==5"})
+    (tmp_path / "p/.venv").symlink_to(tmp_path / "store/env")
+    assert texts(find({}, "store/env")) == ["django==5"]
+
+
+def test_the_project_of_a_script_is_found(find):
+    files = {"q/requirements/train.txt": "torch<3"}
+    assert texts(find(files, "elsewhere/env")) == []
+    assert texts(find(files, "elsewhere/env", near=["../q/src/train.py"])) == ["torch<3"]
+
+
+@pytest.mark.parametrize(
+    ("fitting", "other", "content"),
+    [
+        ("requirements-cpu.txt", "requirements-cu121.txt", "torch\nmy-lib<2\nxformers==0.0.25"),
+        ("requirements-mac.txt", "requirements.txt", "torch==2.2.2+cu121\nmy-lib<2"),
+        ("requirements.txt", "requirements-old.txt", "torch<2\nmy-lib<2"),
+        ("requirements.txt", "requirements-docs.txt", "-r requirements.txt\nsphinx==7"),
+    ],
+)
+def test_of_alternatives_only_the_one_that_fits_counts(find, fitting, other, content):
+    pins = find({f"p/{fitting}": "torch==2.2.2+cpu\nnumpy\nmy-lib", f"p/{other}": content})
+    assert (texts(pins), names(pins.set_aside)) == (["torch==2.2.2+cpu"], [other])
+
+
+def test_a_file_that_only_adds_to_another_does_not_displace_its_unmet_pin(find):
+    files = {"p/requirements.txt": "numpy<2", "p/requirements-dev.txt": "numpy>1.20\npytest"}
+    files["p/requirements-test.txt"] = "-r requirements.txt\npytest<9"
+    assert texts(find(files)) == ["numpy>1.20", "pytest<9", "numpy<2"]

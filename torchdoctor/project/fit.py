@@ -1,0 +1,64 @@
+"""How well a list of requirements fits what is installed, and whether two lists can both hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from torchdoctor.project.requirements import Pin
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Counts of distributions."""
+
+    required: int
+    missing: int  # of those required
+    pinned: int  # installed, and limited in version
+    unmet: int  # of those pinned
+
+    @property
+    def is_mostly_installed(self) -> bool:
+        return self.missing <= self.required / 3
+
+    @property
+    def is_mostly_met(self) -> bool:
+        return self.unmet <= self.pinned / 2
+
+    @property
+    def misfit(self) -> float:
+        """From 0, for a perfect fit, to 1."""
+        return (self.missing + self.unmet) / max(self.required, self.pinned + self.missing, 1)
+
+
+def measure(entries: Sequence[Pin], installed: Mapping[str, str]) -> Fit:
+    required = {entry.name for entry in entries if not entry.is_constraint}
+    pins = [entry for entry in entries if entry.specifier and entry.name in installed]
+    unmet = {pin.name for pin in pins if not _admits(pin.specifier, installed[pin.name])}
+    return Fit(len(required), len(required - installed.keys()), len({pin.name for pin in pins}), len(unmet))
+
+
+def contradiction(entries: Sequence[Pin], others: Sequence[Pin]) -> Pin | None:
+    """One of the others that no version could meet together with the entry of its name."""
+    specifiers = {entry.name: entry.specifier for entry in entries if entry.specifier}
+    for other in others:
+        if other.name in specifiers and not _is_satisfiable(other.specifier & specifiers[other.name]):
+            return other
+    return None
+
+
+def _is_satisfiable(specifier: SpecifierSet) -> bool:
+    """If any version will do, then so will one at a bound, just above a bound, or below them all."""
+    bounds = [clause.version.removesuffix(".*") for clause in specifier]
+    just_above = [f"{bound}.0.0.0.1" for bound in bounds]
+    return any(_admits(specifier, version) for version in ("0", *bounds, *just_above))
+
+
+def _admits(specifier: SpecifierSet, version: str) -> bool:
+    try:
+        return specifier.contains(Version(version), prereleases=True)
+    except InvalidVersion:
+        return False

@@ -1,0 +1,149 @@
+"""The versions that the user's project asks for, where that project belongs to the examined environment.
+
+1. A project that has an environment of its own, other than this one, does not belong.
+2. Where this environment lies inside the project, the main files count, such as requirements.txt. Another, such as
+   requirements-docs.txt, counts if two thirds of what it requires is installed.
+3. Elsewhere a file counts if two thirds of what it requires is installed, and half of its pins on those are met.
+   Constraints count only beside requirements that do.
+4. Of files that contradict each other, or are named for different hardware, only the best fit counts.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchdoctor.model.machine import Interpreter
+from torchdoctor.project import folders
+from torchdoctor.project.fit import contradiction, measure
+from torchdoctor.project.markers import marker_values
+from torchdoctor.project.requirements import Chain, Pin, read_chain
+
+__all__ = ["Pin", "Pins", "Skipped", "find_pins"]
+
+_MAIN_FILES = ("requirements.txt", "constraints.txt", "base.txt", "common.txt", "main.txt")
+_HARDWARE = re.compile(
+    r"(?<![a-z])(?:cpu|gpu|cuda|cu(?=\d)|nvidia|rocm|amd|mps|xpu|tpu|npu|hpu)(?:[-_.]?\d+)*(?![a-z])"
+)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    file: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Pins:
+    pins: tuple[Pin, ...] = ()  # met or not; a name may have several
+    unreadable: tuple[Skipped, ...] = ()
+    set_aside: tuple[Skipped, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    chain: Chain
+    folder: Path
+    is_constraints: bool
+    is_at_home: bool  # the environment lies inside its project
+
+
+def find_pins(
+    interpreter: Interpreter, system: str, cwd: str, installed: Mapping[str, str], near: Sequence[str] = ()
+) -> Pins:
+    """`installed` has versions by canonical name. `near` has scripts, whose projects are looked at too."""
+    candidates, set_aside = _find_candidates(interpreter, system, cwd, near)
+    # Requirements come before constraints, which depend on them, and the better fit comes first.
+    candidates.sort(key=lambda file: (file.is_constraints, measure(file.chain.entries, installed).misfit))
+
+    accepted: list[_Candidate] = []
+    unreadable: dict[str, str] = {}
+    for candidate in candidates:
+        chain = candidate.chain
+        if not chain.files:
+            unreadable |= chain.unreadable
+        elif objection := _misfit(candidate, accepted, installed) or _rivalry(chain, accepted):
+            set_aside[chain.path] = objection
+        else:
+            accepted.append(candidate)
+            unreadable |= chain.unreadable
+
+    counted = {file for candidate in accepted for file in candidate.chain.files}
+    pins: dict[tuple[str, int], Pin] = {}
+    for candidate in accepted:
+        for entry in candidate.chain.entries:
+            if entry.specifier:
+                pins.setdefault((entry.file, entry.line), entry)
+    return Pins(
+        pins=tuple(pins[place] for place in sorted(pins)),
+        unreadable=tuple(Skipped(file, why) for file, why in sorted(unreadable.items())),
+        set_aside=tuple(Skipped(file, why) for file, why in sorted(set_aside.items()) if file not in counted),
+    )
+
+
+def _find_candidates(
+    interpreter: Interpreter, system: str, cwd: str, near: Sequence[str]
+) -> tuple[list[_Candidate], dict[str, str]]:
+    """The files that may count, and why those of other environments do not."""
+    markers = marker_values(interpreter, system)
+    prefix = folders.real(interpreter.prefix)
+    starts = [folders.real(os.path.join(cwd, script)).parent for script in near]
+    if cwd:
+        starts.append(folders.real(cwd))
+    starts.append(folders.real(os.path.dirname(interpreter.prefix)))
+
+    candidates: dict[str, _Candidate] = {}
+    foreign = {}
+    for folder in folders.project_folders(starts):
+        for file in folders.requirements_files(folder):
+            path = str(folders.real(file))
+            if other := folders.other_environment(folder, prefix):
+                foreign[path] = f"its project has an environment of its own, {other}"
+            elif path not in candidates:
+                is_constraints = "constraint" in file.name.lower()
+                is_at_home = folders.holds_environment(folder, prefix) or folders.links_to_environment(folder, prefix)
+                candidates[path] = _Candidate(
+                    read_chain(path, markers, is_constraints), folder, is_constraints, is_at_home
+                )
+    return list(candidates.values()), foreign
+
+
+def _misfit(candidate: _Candidate, accepted: Sequence[_Candidate], installed: Mapping[str, str]) -> str:
+    """Why a file does not describe this environment, or nothing."""
+    chain = candidate.chain
+    if candidate.is_at_home and os.path.basename(chain.path).lower() in _MAIN_FILES:
+        return ""
+    if candidate.is_constraints and not candidate.is_at_home:
+        neighbours = [other.chain for other in accepted if other.folder == candidate.folder]
+        if not any(neighbour.entries for neighbour in neighbours):
+            return "no requirements of its project fit this environment"
+    # A file's own lines are judged too, so that a long file which it includes cannot speak for it.
+    own_entries = [entry for entry in chain.entries if entry.file == chain.path]
+    for entries in (chain.entries, own_entries):
+        fit = measure(entries, installed)
+        if not fit.is_mostly_installed:
+            return f"this environment lacks {fit.missing} of its {fit.required} requirements"
+    fit = measure(chain.entries, installed)
+    if not fit.is_mostly_met and not candidate.is_at_home:
+        return f"this environment has other versions for {fit.unmet} of its {fit.pinned} pins"
+    return ""
+
+
+def _rivalry(chain: Chain, accepted: Sequence[_Candidate]) -> str:
+    """Why a file cannot count together with those that fit better, or nothing."""
+    for rival in (candidate.chain for candidate in accepted):
+        if rival.path in chain.files or chain.path in rival.files:
+            continue
+        if _without_hardware(rival.path) == _without_hardware(chain.path):
+            return f"it is an alternative to {rival.path}, which fits at least as well"
+        if pin := contradiction(chain.entries, rival.entries):
+            return f"its pin of {pin.name} contradicts {pin.file}, which fits at least as well"
+    return ""
+
+
+def _without_hardware(path: str) -> tuple[str, str]:
+    folder, name = os.path.split(path)
+    return folder, _HARDWARE.sub("*", name.lower())

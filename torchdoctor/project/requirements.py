@@ -1,0 +1,119 @@
+"""Read pip's requirements files, and the files that they include."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from torchdoctor.model.names import canonical
+from torchdoctor.project.text import UnreadableFile, read_text
+
+_LARGEST_FILE = 8 << 20
+_MOST_FILES = 200  # in one chain
+_COMMENT = re.compile(r"(?:^|\s)#.*")
+_INCLUDE = re.compile(r"(?:-([rc])\s*|--([rc])(?:equirements?|onstraints?)(?:\s*=\s*|\s+))(.+)")
+_OPTION = re.compile(r"-[efi]|--[a-z]")
+_TRAILING_OPTIONS = re.compile(r"\s--[a-z].*|\s-C.*")
+_NAMED_URL = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\])?)\s*@\s*\S.*?(\s;.*|;\s.*)?")
+_LOCATION = re.compile(r"\.|\$\{|[^;<>=]*[/\\]|[^;<>=]*\.(?:whl|zip|tgz|tar(?:\.\w+)?)(?:[\[;\s]|$)")
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str  # canonical
+    specifier: SpecifierSet
+    file: str
+    line: int
+    is_constraint: bool = False  # it limits the version, and does not ask for the package
+
+
+@dataclass
+class Chain:
+    """A file and all that it includes."""
+
+    path: str
+    entries: list[Pin] = field(default_factory=list)  # those with an empty specifier too
+    files: list[str] = field(default_factory=list)  # those that were read
+    unreadable: dict[str, str] = field(default_factory=dict)  # why, by file
+
+
+def read_chain(path: str, markers: Mapping[str, str], is_constraints: bool = False) -> Chain:
+    chain = Chain(path)
+    pending = [(path, is_constraints, "")]
+    visited = set()
+    while pending:
+        file, constrains, includer = pending.pop(0)
+        if (file, constrains) in visited:
+            continue
+        visited.add((file, constrains))
+        try:
+            if len(visited) > _MOST_FILES:
+                raise UnreadableFile(f"more than {_MOST_FILES} files are included")
+            entries, includes = _read_file(file, markers)
+        except UnreadableFile as error:
+            chain.unreadable[file] = f"{error} (named at {includer})" if includer else str(error)
+            continue
+        chain.files.append(file)
+        chain.entries += [replace(entry, is_constraint=constrains) for entry in entries]
+        pending += includes
+    return chain
+
+
+def _read_file(path: str, markers: Mapping[str, str]) -> tuple[list[Pin], list[tuple[str, bool, str]]]:
+    """Its entries, and for each include the file, whether it holds constraints, and where it is named."""
+    if "://" in path:
+        raise UnreadableFile("it is on the web, and is not fetched")
+    entries, includes = [], []
+    for number, line in _logical_lines(read_text(path, _LARGEST_FILE)):
+        if include := _INCLUDE.fullmatch(line):
+            is_constraints = "c" in (include[1], include[2])
+            includes.append((_included_path(include[3], path), is_constraints, f"{path}:{number}"))
+            continue
+        try:
+            requirement = _requirement(line)
+            if requirement and (requirement.marker is None or requirement.marker.evaluate(dict(markers))):
+                entries.append(Pin(canonical(requirement.name), requirement.specifier, path, number))
+        except (KeyError, ValueError):  # the line is not quoted, since it may hold a password
+            raise UnreadableFile(f"line {number} is not a requirement that pip accepts") from None
+    return entries, includes
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Each line that says something, with its continuations joined, and the number of its first line."""
+    pieces: list[str] = []
+    for number, line in enumerate([*text.split("\n"), ""], start=1):
+        if line.rstrip().endswith("\\") and not line.lstrip().startswith("#"):
+            pieces.append(line.rstrip()[:-1])
+            continue
+        pieces.append(_COMMENT.sub("", line))
+        if joined := _COMMENT.sub("", "".join(pieces)).strip():
+            yield number - len(pieces) + 1, joined
+        pieces = []
+
+
+def _requirement(line: str) -> Requirement | None:
+    """None for an option, a URL or a path, which limit no version."""
+    if _OPTION.match(line):
+        return None
+    line = _TRAILING_OPTIONS.sub("", line)
+    if named := _NAMED_URL.fullmatch(line):
+        return Requirement(named[1] + (named[2] or ""))
+    if _LOCATION.match(line):
+        return None
+    return Requirement(line.strip())
+
+
+def _included_path(text: str, includer: str) -> str:
+    target = text.strip("\"'")
+    if target.startswith("file:"):
+        target = url2pathname(urlsplit(target).path)
+    elif "://" in target:
+        return re.sub(r"(?<=://).*@|\?.*", "", target)  # without credentials
+    return os.path.realpath(os.path.join(os.path.dirname(includer), target.replace("\\", "/")))
