@@ -84,6 +84,24 @@ def test_star_imports_and_stubs(files, answer):
     assert modules({"p/__init__.py": "from .a import *", **files}).has_name("p", "x") is answer
 
 
+def test_tables_built_from_rows_tell_deprecated_names_from_removed_ones():
+    source = """
+rows = [("removed", "replacement")]
+former = {name: advice for name, advice in rows}
+rows = [("deprecated", "replacement")]
+aliases = {}
+aliases.update({name: other for name, other in rows})
+def __getattr__(name):
+    if name in aliases:
+        return aliases[name]
+    if name in former:
+        raise AttributeError(former[name])
+    raise AttributeError(name)
+"""
+    answers = [modules({"p.py": source}).has_name("p", name) for name in ("deprecated", "removed", "replacement")]
+    assert answers == [True, False, False]
+
+
 def test_of_very_many_star_imports_only_the_likely_are_read():
     files = {f"p/model_{number}_.py": f"class Model{number}Config: pass" for number in range(100, 300)}
     files["p/__init__.py"] = "\n".join(f"from .model_{number}_ import *" for number in range(100, 300))

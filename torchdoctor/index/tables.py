@@ -20,8 +20,9 @@ class Table:
 def read_tables(nodes: list[ast.AST]) -> dict[str, Table]:
     """By variable. `nodes` are those of the module's own scope."""
     tables: dict[str, Table] = defaultdict(Table)
-    for target, value in _updates(nodes):
-        members = value
+    latest: dict[str, ast.expr] = {}
+    for target, value, is_assignment in _updates(nodes):
+        members = value = _keys_of_comprehension(value, latest) or value
         while isinstance(target, ast.Subscript):
             members, target = target.slice, target.value
         if isinstance(target, ast.Name):
@@ -29,6 +30,8 @@ def read_tables(nodes: list[ast.AST]) -> dict[str, Table]:
             table.members |= _members_of(members)
             table.strings |= strings_in(members) | strings_in(value)
             table.is_computed |= not (_is_literal(members) and _is_literal(value))
+            # Only an assignment leaves the variable with this value and nothing more.
+            latest[target.id] = value if is_assignment else target
     return dict(tables)
 
 
@@ -38,15 +41,30 @@ def strings_in(node: ast.AST) -> set[str]:
     return {value for value in constants if isinstance(value, str) and value.isidentifier()}
 
 
-def _updates(nodes: list[ast.AST]) -> Iterator[tuple[ast.expr, ast.expr]]:
-    """The two sides of each `x = v`, `x += v` and `x.extend(v)`."""
+def _updates(nodes: list[ast.AST]) -> Iterator[tuple[ast.expr, ast.expr, bool]]:
+    """The two sides of each `x = v`, `x += v` and `x.extend(v)`, and whether it replaces the whole of x."""
     for node in nodes:
         if isinstance(node, ast.Assign):
-            yield from ((target, node.value) for target in node.targets)
+            yield from ((target, node.value, isinstance(target, ast.Name)) for target in node.targets)
         elif isinstance(node, (ast.AnnAssign, ast.AugAssign)) and node.value:
-            yield node.target, node.value
+            yield node.target, node.value, isinstance(node, ast.AnnAssign)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _ADDERS:
-            yield from ((node.func.value, argument) for argument in node.args)
+            yield from ((node.func.value, argument, False) for argument in node.args)
+
+
+def _keys_of_comprehension(value: ast.expr, latest: dict[str, ast.expr]) -> ast.List | None:
+    """The keys of `{key: ... for key, ... in ROWS}`, where the rows are written out."""
+    if not isinstance(value, ast.DictComp) or len(value.generators) != 1 or value.generators[0].ifs:
+        return None
+    loop = value.generators[0]
+    rows = latest.get(ast.unparse(loop.iter), loop.iter)
+    if not isinstance(rows, (ast.List, ast.Tuple)) or ast.unparse(_first(loop.target)) != ast.unparse(value.key):
+        return None
+    return ast.List([_first(row) for row in rows.elts], ast.Load())
+
+
+def _first(row: ast.expr) -> ast.expr:
+    return row.elts[0] if isinstance(row, ast.Tuple) and row.elts else row
 
 
 def _members_of(value: ast.expr) -> set[str]:
