@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from torchdoctor import __version__
+from torchdoctor.cli.targets import is_program
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import is_module
 from torchdoctor.model.request import DEFAULT_TIMEOUT
@@ -18,11 +19,16 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
-def _module(text: str) -> str:
-    name = text.replace("-", "_")
-    if not is_module(name):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a module's name, such as torch_scatter")
-    return name
+def _target(text: str) -> str:
+    if is_program(text):
+        return text
+    target = text.replace("-", "_")
+    module, colon, name = target.partition(":")
+    if not is_module(module) or (colon and not name.isidentifier()):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a module's name, such as torch_scatter, nor module:name, a script or a notebook"
+        )
+    return target
 
 
 def _seconds(text: str) -> float:
@@ -45,9 +51,9 @@ def _parent(*names: str, **settings: Any) -> _Parser:
 _MODULES = _parent(
     "modules",
     nargs="*",
-    type=_module,
-    metavar="MODULE",
-    help="import these, in this order (default: torch and all that uses it)",
+    type=_target,
+    metavar="TARGET",
+    help="a module, module:name, script or notebook to import, in this order (default: torch and all that uses it)",
 )
 _LOG = _parent("file", nargs="?", default="-", metavar="FILE", help="a traceback or log (default: standard input)")
 _COMMAND_LINE = _parent("argv", nargs=argparse.REMAINDER, metavar="-- COMMAND ...")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from torchdoctor import doctor
+from torchdoctor.cli.targets import imports_for
 from torchdoctor.knowledge import devices
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy, Request
@@ -20,8 +21,10 @@ from torchdoctor.snapshots import store
 
 
 def request_of(options: Namespace) -> Request:
+    imports = imports_for(options.modules or ())
     return Request(
-        modules=tuple(options.modules or ()),
+        modules=tuple(imports),
+        names=imports,
         python=options.python,
         quick=options.quick,
         timeout=options.timeout,

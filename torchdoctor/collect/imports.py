@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from torchdoctor.collect.import_failures import FailureReader
 from torchdoctor.collect.scope import Scope
@@ -24,6 +24,7 @@ class ProbePlan:
     timeout: float = 60.0
     path: tuple[str, ...] = ()  # sys.path, where it is not the interpreter's own
     fork: bool = sys.platform == "linux"
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)  # to take from a module
 
 
 class Prober:
@@ -62,6 +63,7 @@ class Prober:
             "first": list(map(label, first)),
             "then": list(map(label, then)),
             "checks": {label(step): step.name for step in steps if step.kind == "check"},
+            "names": {module: list(names) for module, names in self.plan.names.items()},
             "path": list(self.plan.path),
             "without": experiment.without,
             "fork": self.plan.fork,

@@ -60,6 +60,7 @@ class Examination:
         self._host = examine_host(target, self._files.binary(os.path.realpath(target.interpreter.executable)))
         self._site = open_site(target)
         self._scope = Scope(self._site, self._files, target.interpreter, self._host.system, request.modules)
+        self._scope.include(map(self._site.get, request.also))
         self._search = loader_search(self._scope, self._host, target.environ, target.cwd)
         self._reported = read_reported(request, self._site.owner)
         self._driver_lookups: list[Lookup] = []

@@ -26,7 +26,7 @@ def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> ProbePlan:
     checks = tuple(check.step for check in CHECKS if uses_torch and scope.torch and check.applies(scope, hardware))
     if modules:
         # The user's imports may have started threads or a GPU, which a fork would not survive.
-        return ProbePlan(_imports(modules), checks, request.timeout, path, fork=False)
+        return ProbePlan(_imports(modules), checks, request.timeout, path, fork=False, names=request.names)
     sweep = [*(subject.library for subject in scope.subjects), _most_demanding_conda_library(scope)]
     return ProbePlan(_imports(["torch"]), _imports(sweep) + checks, request.timeout, path)
 

@@ -45,7 +45,7 @@ class Target:
 def examine_target(request: Request, meanwhile: Callable[[], None] = lambda: None) -> Target:
     """`meanwhile` is work to do while the interpreter starts and answers."""
     incident = request.incident
-    environ = _environment(incident)
+    environ = dict(request.environ) if request.environ else _environment(incident)
     cwd = incident.cwd if incident and os.path.isdir(incident.cwd) else _current_directory()
     python = find_python(request.python or (incident.executable if incident else None))
     facts = _ask(python, environ, cwd, min(request.timeout, _START_TIMEOUT), meanwhile)

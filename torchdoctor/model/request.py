@@ -33,6 +33,9 @@ class Request:
     read_gpu_code: bool = False  # even with no GPU to judge it for
     incident: Optional[Incident] = None
     log: str = ""  # output of a command that ran in this environment
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)  # to take from a module, as `from` does
+    also: tuple[str, ...] = ()  # distributions that a sweep imports, although they do not use torch
+    environ: Optional[dict[str, str]] = None  # where the variables are not our own
 
     @property
     def has_traceback(self) -> bool:

@@ -91,6 +91,8 @@ def _attempt(step: str, request: ImportRequest) -> bool:
             checks.BY_NAME[request["checks"][step]]()
         else:
             __import__(step)
+            for name in request["names"].get(step, ()):
+                _take(step, name)
     except BaseException as raised:
         error = incident.format_chain(raised)
     if getpid() != process:  # the import forked, and this is its child
@@ -100,6 +102,21 @@ def _attempt(step: str, request: ImportRequest) -> bool:
     loaded, imported = incident.loaded_libraries(), incident.imported_modules()
     channel.record_event({"event": "end", "error": error, "loaded": loaded, "imported": imported})
     return not error
+
+
+def _take(module: str, name: str) -> None:
+    """As `from module import name` does, which is when a lazy package loads its parts."""
+    taken: dict[str, object] = {}
+    exec(f"from {module} import {name}", taken)  # both are checked to be identifiers
+    value = taken.get(name)
+    # Some packages hand out a placeholder for a class that they could not load. It raises on any attribute.
+    if isinstance(value, type):
+        try:
+            getattr(value, "torchdoctor_probe")  # noqa: B009
+        except ImportError:
+            raise
+        except Exception:
+            return
 
 
 def _flush_streams() -> None:

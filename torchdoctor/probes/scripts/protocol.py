@@ -9,6 +9,7 @@ class ImportRequest(TypedDict):
     first: list[str]  # steps to try in this order; a failure ends the probe
     then: list[str]  # steps to judge each on its own
     checks: dict[str, str]  # the steps that are not imports, each with its name in checks.py
+    names: dict[str, list[str]]  # for a module, the names to take from it
     path: list[str]  # sys.path; empty for the interpreter's own
     without: str  # a folder to leave off sys.path
     fork: bool
