@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-_INCLUDE = re.compile(r"""^\s*include\s+["']([^"']+)["']""", re.MULTILINE)
+_INCLUDE = re.compile(r"""^[ \t]*include[ \t]+["']([^"'\n]{1,300})["']""", re.MULTILINE)
 _OPEN_ENDED = re.compile(r"\bimport\s+\*|\bglobals\(\)|^def __getattr__", re.MULTILINE)
 _MOST_FILES = 40
 

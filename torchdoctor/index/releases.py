@@ -32,7 +32,9 @@ class Release:
 def by_version(name: str, links: Iterable[Link]) -> dict[Version, list[Link]]:
     """The wheels and source archives of one canonical name."""
     spellings = "[-_.]+".join(map(re.escape, name.split("-")))
-    pattern = re.compile(rf"{spellings}-(?:([^-]+)(?:-[^-]+){{3,4}}\.whl|(.+){_SOURCE_SUFFIX})", re.IGNORECASE)
+    pattern = re.compile(
+        rf"{spellings}-(?:([^-]{{1,100}})(?:-[^-]{{1,200}}){{3,4}}\.whl|(.{{1,100}}){_SOURCE_SUFFIX})", re.IGNORECASE
+    )
     versions: dict[Version, list[Link]] = {}
     for link in links:
         if match := pattern.fullmatch(link.filename):

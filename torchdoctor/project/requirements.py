@@ -21,7 +21,9 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 _INCLUDE = re.compile(r"(?:-([rc])\s*|--([rc])(?:equirements?|onstraints?)(?:\s*=\s*|\s+))(.+)")
 _OPTION = re.compile(r"-[efi]|--[a-z]")
 _TRAILING_OPTIONS = re.compile(r"\s--[a-z].*|\s-C.*")
-_NAMED_URL = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\])?)\s*@\s*\S.*?(\s;.*|;\s.*)?")
+_NAMED_URL = re.compile(
+    r"([A-Za-z0-9][\w.-]{0,200}(?:\s{0,20}\[[^\]]{0,500}\])?)\s{0,200}@\s{0,200}\S.*?(\s;.*|;\s.*)?"
+)
 _LOCATION = re.compile(r"\.|\$\{|[^;<>=]*[/\\]|[^;<>=]*\.(?:whl|zip|tgz|tar(?:\.\w+)?)(?:[\[;\s]|$)")
 
 

@@ -37,7 +37,7 @@ def read_text(path: str, limit: int) -> str:
     if "\0" in text:
         raise UnreadableFile("it is not text in one encoding")
     # Joining files leaves a byte-order mark at the start of a later line. DOS tools end a file with Ctrl-Z.
-    return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
+    return re.sub(r"\r{1,2}\n|\r", "\n", text).replace("\ufeff", "").rstrip("\x1a")
 
 
 def _decode(data: bytes) -> str:
