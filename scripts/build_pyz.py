@@ -20,7 +20,9 @@ def main() -> None:
         pip = [sys.executable, "-m", "pip", "--quiet"]
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", wheels, ROOT], check=True)
         oldest = ["--python-version", "3.9", "--only-binary", ":all:", "--no-compile"]
-        subprocess.run([*pip, "install", *oldest, "--target", app, f"{next(wheels.iterdir())}[formats]"], check=True)
+        # pip judges markers by its own Python, and so would leave out tomli.
+        requirements = [f"{next(wheels.iterdir())}[formats]", "tomli"]
+        subprocess.run([*pip, "install", *oldest, "--platform", "any", "--target", app, *requirements], check=True)
         shutil.rmtree(app / "bin", ignore_errors=True)
         zipapp.create_archive(app, output, "/usr/bin/env python3", "torchdoctor.__main__:main", compressed=True)
     print(output)
