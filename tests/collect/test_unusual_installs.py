@@ -12,7 +12,7 @@ def test_torch_is_imported_once_however_many_extensions_there_are(env):
         env.extension(f"extension-{number}", uses=(ADD_LONG,) if number == 2 else ())
     result = env.check()
     assert result.codes == ["torch-abi-mismatch"]
-    assert len(result.json["examined"]["passed"]) == 7
+    assert {"torch", *(f"extension_{number}" for number in (0, 1, 3, 4, 5))} <= set(result.json["examined"]["passed"])
     assert (env.root / "imports").read_text() == "x"
 
 

@@ -50,7 +50,7 @@ def on(snapshot, **host):
 
 def report(snapshot, **policy):
     result = judge(snapshot, Policy(**policy))
-    assert result.unchecked == snapshot.unchecked
+    assert result.unchecked == snapshot.unchecked, f"a rule raised: {result.unchecked}"
     return result
 
 

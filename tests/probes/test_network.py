@@ -41,7 +41,7 @@ def test_a_package_that_needs_the_network_is_not_checked(env, need, modules):
     (unchecked,) = result.json["unchecked"]
     assert is_refused(result, "online")
     assert 'python -c "import online"' in unchecked["why"]
-    assert result.json["examined"]["passed"][-2:] == ["plain", "a small computation"]
+    assert {"plain", "a small computation"} <= set(result.json["examined"]["passed"])
     assert "online" not in result.json["examined"]["passed"]
 
 

@@ -31,7 +31,9 @@ def test_healthy_torch_raises_nothing_and_the_model_agrees_with_the_loader(cpu):
     predicted = Examination(Request(python=str(cpu.python), quick=True)).snapshot(probe=False).libraries
     assert len(predicted) > 10
     assert {
-        os.path.realpath(each.path) for each in predicted if "nvidia" not in each.name and "libcuda" not in each.name
+        os.path.realpath(lookup.path)
+        for lookup in predicted
+        if "nvidia" not in lookup.name and "libcuda" not in lookup.name
     } <= mapped
     agrees_with_pyelftools(cpu.site / "torch" / "lib" / "libc10.so")
 
@@ -39,7 +41,7 @@ def test_healthy_torch_raises_nothing_and_the_model_agrees_with_the_loader(cpu):
 def test_rocm_scatter_on_cpu_torch_in_all_three_ways_and_under_torchrun(cpu):
     add(cpu, "torch-scatter-rocm==2.1.2.post7")
     headline = "torch_scatter was built for ROCm, but this torch is CPU-only"
-    assert [each["summary"] for each in cpu.check().findings] == [headline]
+    assert [finding["summary"] for finding in cpu.check().findings] == [headline]
     assert " gfx1030 " in cpu.doctor("libs", "torch_scatter").stdout
     cpu.with_torchdoctor()
     assert (
@@ -103,7 +105,7 @@ def test_gpu_code_reader_against_nvcc_and_cuobjdump(tmp_path, conda):
     cuobjdump = conda("tools", "cuda-cuobjdump") / "bin" / "cuobjdump"
     (tmp_path / "k.cu").write_text("__global__ void kernel(int *x) { *x = 1; }")
     wanted = ["sm_75", "sm_90a", "sm_100f", "compute_80"]
-    codes = [f"-gencode=arch=compute_{each.partition('_')[2]},code={each}" for each in wanted]
+    codes = [f"-gencode=arch=compute_{target.partition('_')[2]},code={target}" for target in wanted]
     subprocess.run(["nvcc", "-shared", "-Xcompiler", "-fPIC", *codes, "k.cu", "-o", "k.so"], cwd=tmp_path, check=True)
     ours = Files().gpu_targets(str(tmp_path / "k.so"))
     assert set(ours) == set(wanted)

@@ -49,11 +49,11 @@ class Windows:
         return download(self.folder, "win_amd64", requirement)
 
     def python(self, requirements, *arguments):
-        places = [self.folder / each / "site-packages" for each in requirements]
+        places = [self.folder / requirement / "site-packages" for requirement in requirements]
         for requirement, place in zip(requirements, places):
             if not place.exists():
                 unzip(self.wheel(requirement), place)
-        path = ";".join(f"Z:{each}" for each in (*places, self.folder / "site", ROOT))
+        path = ";".join(f"Z:{place}" for place in (*places, self.folder / "site", ROOT))
         command = ["wine", self.home / "python.exe", *arguments]
         options = {
             "cwd": self.folder,
@@ -98,7 +98,9 @@ def test_the_hook_and_run(windows, arguments):
 
 @pytest.mark.parametrize(("is_condas", "expected"), [(True, "install-corrupt"), (False, "library-missing")])
 def test_a_partial_visual_cxx_runtime(windows, is_condas, expected):
-    copies = [*windows.home.rglob("vcruntime140_threads.dll"), *[windows.home / "conda-meta"] * (not is_condas)]
+    copies = list(windows.home.rglob("vcruntime140_threads.dll"))
+    if not is_condas:
+        copies.append(windows.home / "conda-meta")
     for path in copies:
         os.rename(path, f"{path}.away")
     try:

@@ -12,7 +12,7 @@ from torchdoctor.collect.distribution import Distribution, Recorded
 from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical
-from torchdoctor.model.packages import Requirement
+from torchdoctor.model.packages import WHEEL_INSTALLERS, Requirement
 
 _INFO = re.compile(r"(.*\.(?:dist|egg)-info)(?:/METADATA|/PKG-INFO)?$")
 
@@ -100,7 +100,7 @@ def _mark_replacement(conda_name: str, old_info: str, by_info: dict[str, Distrib
 
 def _was_replaced(metadata: Distribution, meta: str) -> bool:
     """Whether pip or uv wrote the metadata after conda wrote its record."""
-    if metadata.installer not in ("pip", "uv"):
+    if metadata.installer not in WHEEL_INSTALLERS:
         return False
     try:
         return os.path.getmtime(metadata.info) > os.path.getmtime(meta) + 1

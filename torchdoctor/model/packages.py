@@ -10,6 +10,8 @@ from torchdoctor.model.names import canonical, is_gpu_runtime
 
 Role = Literal["torch", "extension", "runtime", "other"]  # a runtime is a wheel of a GPU vendor's libraries
 
+WHEEL_INSTALLERS = ("pip", "uv")  # as they name themselves in a distribution's INSTALLER file
+
 BACKEND_NAMES = {"cpu": "CPU", "cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU"}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from torchdoctor.model import paths
+from torchdoctor.model.packages import WHEEL_INSTALLERS
 from torchdoctor.model.report import Manual, PlanStep, Run
 from torchdoctor.model.snapshot import Snapshot
 
@@ -26,7 +27,7 @@ def pip_overrules_system(snapshot: Snapshot) -> bool:
     return (
         snapshot.interpreter.externally_managed
         and snapshot.torch is not None
-        and snapshot.torch.installer in ("pip", "uv")
+        and snapshot.torch.installer in WHEEL_INSTALLERS
     )
 
 
