@@ -15,7 +15,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.operations import Compile, Install, Move, Operation
 from torchdoctor.planning.plan import Plan, move_step
 
-_COMMAND_TIMEOUT = 4 * 3600.0  # flash-attn takes hours to compile
+COMMAND_TIMEOUT = 4 * 3600.0  # flash-attn takes hours to compile
 
 
 def apply(snapshot: Snapshot, plan: Plan, on_step: Callable[[Run], None], say: Callable[[str], None]) -> bool:
@@ -30,10 +30,10 @@ def apply(snapshot: Snapshot, plan: Plan, on_step: Callable[[Run], None], say: C
     if not commands:
         return _keep(begin_renames(snapshot.interpreter, [plan.title], renames))
     environ = with_variables(plan, os.environ)
-    with throwaway_copy(snapshot.interpreter, _folders_written_by(plan.operations), say) as copy:
+    with throwaway_copy(snapshot.interpreter, folders_written_by(plan.operations), say) as copy:
         for command in commands:
             on_step(command)
-            run_on(copy, command, environ, snapshot.cwd, _COMMAND_TIMEOUT)
+            run_on(copy, command, environ, snapshot.cwd, COMMAND_TIMEOUT)
         return _keep(begin(copy, [plan.title], renames))
 
 
@@ -60,7 +60,7 @@ def _keep(transaction: Transaction) -> bool:
     return bool(transaction.paths)
 
 
-def _folders_written_by(operations: Iterable[Operation]) -> list[str]:
+def folders_written_by(operations: Iterable[Operation]) -> list[str]:
     """Those outside the environment: a --target folder, and a source folder in which a build works."""
     folders = []
     for operation in operations:

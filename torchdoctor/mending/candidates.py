@@ -1,0 +1,150 @@
+"""The plans that are worth a rehearsal in one state, best first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from torchdoctor.index import Index, IndexUnreachable
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.mending.resolver import Resolution, Resolver, is_newer
+from torchdoctor.mending.state import Candidate, State
+from torchdoctor.mending.suspects import Lead, Suspects
+from torchdoctor.model.changes import Fix, Satisfy, Upgrade
+from torchdoctor.model.failure import LoadFailure
+from torchdoctor.model.grouping import grouped
+from torchdoctor.model.packages import Requirement
+from torchdoctor.model.report import Run, SetEnv
+from torchdoctor.model.request import Policy
+from torchdoctor.planning.goal import Goal
+from torchdoctor.planning.operations import Install, Move, Operation, Uninstall
+from torchdoctor.planning.plan import Plan, plan, plan_for
+from torchdoctor.rules.diagnosis import Diagnosis
+
+# The causes for which other versions of Python packages are worth a search.
+_DRIFT = ("version-conflict", "not-installed", "numpy-abi-mismatch", "unexplained")
+
+
+def can_rehearse(planned: Plan) -> bool:
+    """The user's own files are not in the copy, so a rename of one cannot be tried there."""
+    has_effect = any(isinstance(step, (Run, SetEnv)) for step in planned.steps)
+    has_rename = any(isinstance(operation, Move) for operation in planned.operations)
+    return has_effect and not has_rename and not planned.has_prerequisite
+
+
+def may_be_drift(root: Diagnosis) -> bool:
+    return root.code in _DRIFT and any(failure.observed for failure in root.explains)
+
+
+def replaces_torch(planned: Plan) -> bool:
+    return any(isinstance(operation, Install) and operation.has_torch for operation in planned.operations)
+
+
+class Candidates:
+    def __init__(
+        self, state: State, policy: Policy, index: Index, markers: Mapping[str, str], pins: Mapping[str, str]
+    ) -> None:
+        self._state, self._policy, self._pins = state, policy, pins
+        self._resolver = Resolver(index, state.versions, markers, pins, state.bounds)
+        self.blocking_pins = self._resolver.blocking_pins
+
+    def __iter__(self) -> Iterator[Candidate]:
+        roots = self._state.verdict.to_mend
+        if len(roots) > 1 and not any(map(may_be_drift, roots)):
+            yield from self._as_planned(self._state.verdict.plan)
+        for root in roots:
+            last_resorts = [fix for fix in root.fixes if self._is_last_resort(root, fix)]
+            for fix in root.fixes:
+                if fix not in last_resorts:
+                    yield from self._for_fix(root, fix)
+            if may_be_drift(root):
+                yield from self._from_index(root)
+            for fix in last_resorts:
+                yield from self._for_fix(root, fix)
+
+    def _is_last_resort(self, root: Diagnosis, fix: Fix) -> bool:
+        """An upgrade is a guess, and torch stays as long as another package can move in its place."""
+        if not may_be_drift(root):
+            return False
+        is_guess = any(isinstance(change, Upgrade) for change in fix)
+        return is_guess or (self._state.snapshot.torch is not None and replaces_torch(self._plan(fix)))
+
+    def _for_fix(self, root: Diagnosis, fix: Fix) -> Iterator[Candidate]:
+        """With exact versions where the index can give them, and else as the tables have it."""
+        planned = self._plan(fix)
+        wanted = self._sole_requirement(planned, fix)
+        if wanted is None or not self._is_on_index(wanted.key):
+            yield from self._as_planned(planned)
+            return
+        releases = self._resolver.choices(wanted.key)
+        releases = [release for release in releases if satisfies(str(release.version), wanted.specifier)]
+        yield from self._follow(Lead(releases, root.summary))
+
+    def _sole_requirement(self, planned: Plan, fix: Fix) -> Requirement | None:
+        """Where all that the plan does is to install another version of an ordinary package."""
+        if len(fix) != 1 or not isinstance(fix[0], (Satisfy, Upgrade)) or len(planned.operations) != 1:
+            return None
+        install = planned.operations[0]
+        if not isinstance(install, Install) or install.has_torch or install.index or install.page:
+            return None
+        wanted = install.requirements[0]
+        current = self._state.versions.get(wanted.key)
+        return None if wanted.extras or (current and current.is_fixed) else wanted
+
+    def _is_on_index(self, name: str) -> bool:
+        try:
+            return bool(self._resolver.index.releases(name))
+        except IndexUnreachable:
+            return False
+
+    def _as_planned(self, planned: Plan) -> Iterator[Candidate]:
+        installs = [operation for operation in planned.operations if isinstance(operation, Install)]
+        exact = [wanted for install in installs for wanted in install.requirements if wanted.specifier[:2] == "=="]
+        against_pins = [wanted.key for wanted in exact if not satisfies(wanted.specifier[2:], self._pin(wanted.key))]
+        self.blocking_pins += against_pins
+        if can_rehearse(planned) and not against_pins:
+            yield Candidate(planned)
+
+    def _pin(self, name: str) -> str:
+        return self._pins.get(name, "")
+
+    def _from_index(self, root: Diagnosis) -> Iterator[Candidate]:
+        failure = next(failure for failure in root.explains if failure.observed)
+        source = failure.frames[-1] if failure.frames and not isinstance(failure, LoadFailure) else ""
+        if self._state.copy:
+            source = self._state.copy.translate(source)
+        try:
+            for lead in Suspects(self._resolver, failure, source).leads():
+                yield from self._follow(lead)
+        except IndexUnreachable:  # `Index.limits` tells the user
+            return
+
+    def _follow(self, lead: Lead) -> Iterator[Candidate]:
+        try:
+            resolution = self._resolver.move(lead.releases, lead.reason)
+        except IndexUnreachable:
+            return
+        if resolution is None:
+            return
+        moved = resolution.versions[lead.releases[0].name]
+        before = self._state.versions.get(moved.name)
+        bounds = {}
+        if before:
+            went_up = is_newer(moved.version, before.version)
+            bounds[moved.name] = f">{before.version}" if went_up else f"<={moved.version}"
+        goal = Goal(f"install {moved}", self._operations(resolution), notes=[], obstacles=[])
+        planned = plan_for(self._state.snapshot, goal)
+        if can_rehearse(planned):
+            yield Candidate(planned, resolution.reasons, bounds)
+
+    def _operations(self, resolution: Resolution) -> list[Operation]:
+        removed = [name for name in self._state.versions if name not in resolution.versions]
+        changed = [resolution.versions[name] for name in resolution.reasons if name in resolution.versions]
+        operations: list[Operation] = [Uninstall(name) for name in removed]
+        default = self._state.snapshot.interpreter.site
+        for location, versions in grouped(changed, lambda version: version.location or default).items():
+            exact = tuple(Requirement(version.name, f"=={version.version}") for version in versions)
+            operations.append(Install(exact, force=True, location=location))
+        return operations
+
+    def _plan(self, fix: Fix) -> Plan:
+        return plan(self._state.snapshot, fix, extra_index=self._policy.extra_index)

@@ -1,0 +1,166 @@
+"""Search for a plan that passes on a copy, and keeps the project's pins if any does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Callable, Literal, NamedTuple
+
+from torchdoctor import doctor
+from torchdoctor.execution.copies import Copy, throwaway_copy
+from torchdoctor.execution.transaction import begin
+from torchdoctor.index import configured_index
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.mending.apply import folders_written_by, with_variables
+from torchdoctor.mending.candidates import can_rehearse, may_be_drift
+from torchdoctor.mending.search import MOST_REHEARSALS, MOST_SECONDS, Search
+from torchdoctor.mending.state import State, first_state, symptom_of
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.grouping import distinct
+from torchdoctor.model.names import canonical, public
+from torchdoctor.model.request import Policy, Request
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning import overlay
+from torchdoctor.planning.installers import installer_for
+from torchdoctor.planning.operations import Move
+from torchdoctor.planning.plan import Plan, plan
+from torchdoctor.project.pins import find_pins
+from torchdoctor.verdict import Verdict, verdict_on
+
+
+@dataclass(frozen=True)
+class Wishes:
+    keep: Sequence[str] = ()
+    may_change: Sequence[str] = ()
+    programs: Sequence[str] = ()  # whose projects' pins count too
+
+
+class VersionChange(NamedTuple):
+    name: str
+    before: str  # empty where it is new
+    after: str  # empty where it is removed
+    reason: str
+
+
+@dataclass(frozen=True)
+class Proof:
+    plan: Plan
+    changes: list[VersionChange]
+    copy: Copy  # on which the plan has run
+    verdict: Verdict  # on that copy
+    broken_pins: dict[str, str] = field(default_factory=dict)  # which must give for this plan
+
+
+def is_worth_a_search(verdict: Verdict) -> bool:
+    """Not where the environment is not the user's to change, or a file of theirs must be renamed first."""
+    has_rename = any(isinstance(operation, Move) for operation in verdict.plan.operations)
+    if has_rename or overlay.is_needed(verdict.snapshot):
+        return False
+    return can_rehearse(verdict.plan) or any(map(may_be_drift, verdict.to_mend))
+
+
+@contextmanager
+def prove(
+    request: Request, verdict: Verdict, policy: Policy, wishes: Wishes, say: Callable[[str], None]
+) -> Iterator[Proof | None]:
+    """The proof's copy lasts as long as the `with` block."""
+    snapshot = verdict.snapshot
+    interpreter = snapshot.interpreter
+    start = first_state(request, verdict, dict(os.environ))
+    pins = _pins(start, wishes, say)
+    installer: Literal["pip", "uv"] = "uv" if installer_for(snapshot).name == "uv" else "pip"
+    index = configured_index(interpreter.executable, installer, start.environ, snapshot.cwd, interpreter, snapshot.host)
+    fixes = [fix for root in verdict.to_mend for fix in root.fixes]
+    operations = [operation for fix in fixes for operation in plan(snapshot, fix).operations]
+    with closing(index), ExitStack() as stack:
+        try:
+            copy = stack.enter_context(throwaway_copy(interpreter, folders_written_by(operations), say))
+            found = _search(Search(start, policy, index, copy, stack, say), pins, wishes, say)
+        except InputError as error:  # no copy can be made, or the disk has filled up
+            say(str(error))
+            found = None
+        for limit in index.limits():
+            say(f"note: {limit}")
+        yield _proof(start, found, pins) if found else None
+
+
+def apply_proven(proof: Proof, request: Request, policy: Policy) -> Snapshot:
+    """Move the rehearsed files in, and examine the result. If that is worse than the copy was, roll back and raise."""
+    with begin(proof.copy, [proof.plan.title]) as transaction:
+        snapshot = doctor.examine(replace(request, environ=with_variables(proof.plan, os.environ)))
+        verdict = verdict_on(snapshot, policy)
+        expected = set(map(symptom_of, proof.verdict.to_mend))
+        errors = [root for root in verdict.to_mend if root.severity == "error"]
+        if unexpected := [root for root in errors if symptom_of(root) not in expected]:
+            raise InputError(
+                f"it passed on the copy and failed in place, so it was rolled back: {unexpected[0].summary}"
+            )
+        transaction.keep()
+    return snapshot
+
+
+def _pins(start: State, wishes: Wishes, say: Callable[[str], None]) -> dict[str, str]:
+    snapshot = start.snapshot
+    installed = {name: version.version for name, version in start.versions.items()}
+    found = find_pins(snapshot.interpreter, snapshot.host.system, snapshot.cwd, installed, wishes.programs)
+    for skipped in found.unreadable:
+        say(f"note: the pins of {skipped.file} are not kept: {skipped.why}")
+    if found.pins:
+        say(f"keeping the pins of {', '.join(distinct(pin.file for pin in found.pins))}")
+    pins: dict[str, str] = {}
+    for pin in found.pins:
+        pins[pin.name] = f"{pins[pin.name]},{pin.specifier}" if pin.name in pins else str(pin.specifier)
+    for name in map(canonical, wishes.keep):
+        if name not in installed:
+            raise InputError(f"--keep names {name}, which is not installed")
+        pins[name] = f"=={public(installed[name])}"
+    for name in map(canonical, wishes.may_change):
+        pins.pop(name, None)
+    return pins
+
+
+def _search(search: Search, pins: Mapping[str, str], wishes: Wishes, say: Callable[[str], None]) -> State | None:
+    """With every pin, and failing that without one of those that stood in the way."""
+    if found := search.run(pins):
+        return found
+    kept = set(map(canonical, wishes.keep))
+    for name in distinct(search.blocking_pins):
+        if name in kept or search.is_spent:
+            continue
+        say(f"No plan that was tried keeps every pin. Trying without {name}{pins[name]}.")
+        if found := search.run({other: pin for other, pin in pins.items() if other != name}):
+            return found
+    if search.is_spent:
+        say(f"The search stops at {MOST_REHEARSALS} rehearsals or {MOST_SECONDS // 60} minutes.")
+    return None
+
+
+def _proof(start: State, end: State, pins: Mapping[str, str]) -> Proof:
+    assert end.copy is not None
+    plans = [candidate.plan for candidate in end.history]
+    whole = Plan(
+        title=", then ".join(planned.title for planned in plans),
+        steps=[step for planned in plans for step in planned.steps],
+        notes=distinct(note for planned in plans for note in planned.notes),
+        obstacles=[],
+        operations=[operation for planned in plans for operation in planned.operations],
+    )
+    changes = list(_changes(start, end))
+    broken = {change.name: pins[change.name] for change in changes if _breaks(change, pins.get(change.name, ""))}
+    return Proof(whole, changes, end.copy, end.verdict, broken)
+
+
+def _changes(start: State, end: State) -> Iterator[VersionChange]:
+    reasons: dict[str, str] = {}
+    for candidate in end.history:
+        reasons |= candidate.reasons
+    for name in distinct([*reasons, *start.versions, *end.versions]):
+        before, after = (state.versions[name].version if name in state.versions else "" for state in (start, end))
+        if before != after:
+            yield VersionChange(name, before, after, reasons.get(name, ""))
+
+
+def _breaks(change: VersionChange, pin: str) -> bool:
+    return bool(pin) and not (change.after and satisfies(change.after, pin))

@@ -1,0 +1,152 @@
+"""Try candidates on copies, depth first, until the targets pass and nothing is worse."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Callable
+
+from torchdoctor import doctor
+from torchdoctor.execution.commands import CommandFailed, run_on
+from torchdoctor.execution.copies import Copy
+from torchdoctor.index import Index
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.mending.apply import COMMAND_TIMEOUT, with_variables
+from torchdoctor.mending.candidates import Candidates, replaces_torch
+from torchdoctor.mending.state import Candidate, State, Symptom, examine_copy, state_of
+from torchdoctor.mending.versions import all_needs, unmet_pairs
+from torchdoctor.model.grouping import distinct
+from torchdoctor.model.report import Run
+from torchdoctor.model.request import Policy
+from torchdoctor.planning.operations import Compile
+from torchdoctor.project.markers import marker_values
+
+MOST_REHEARSALS = 15
+MOST_SECONDS = 15 * 60  # no rehearsal starts after this
+
+
+class Search:
+    def __init__(
+        self, start: State, policy: Policy, index: Index, copy: Copy, stack: ExitStack, say: Callable[[str], None]
+    ) -> None:
+        """`stack` keeps the copies of a state that is returned."""
+        self._start, self._policy, self._index = start, policy, index
+        self._copy, self._stack, self._say = copy, stack, say
+        self._markers = marker_values(start.snapshot.interpreter, start.snapshot.host.system)
+        self._deadline = time.monotonic() + MOST_SECONDS
+        self._tried: set[tuple[object, ...]] = set()
+        self._pins: Mapping[str, str] = {}
+        self.rehearsals = 0
+        self.blocking_pins: list[str] = []
+
+    @property
+    def is_spent(self) -> bool:
+        return self.rehearsals >= MOST_REHEARSALS or time.monotonic() > self._deadline
+
+    def run(self, pins: Mapping[str, str]) -> State | None:
+        self._pins = pins
+        self._tried.clear()
+        return self._explore(self._start, {self._start.symptoms})
+
+    def _explore(self, state: State, seen: set[frozenset[Symptom]]) -> State | None:
+        if state.history and self._is_mended(state):
+            worse = self._made_worse(state)
+            if worse is None:
+                return state
+            if worse.symptoms in seen or self._is_mended(worse):
+                return None
+            state, seen = worse, seen | {worse.symptoms}
+        candidates = Candidates(state, self._policy, self._index, self._markers, self._pins)
+        try:
+            for candidate in candidates:
+                if self.is_spent:
+                    break
+                if found := self._try(state, candidate, seen):
+                    return found
+        finally:
+            self.blocking_pins += candidates.blocking_pins
+        # Some of the faults are mended, and no command mends the others.
+        if state.symptoms < self._start.symptoms and self._made_worse(state) is None:
+            return state
+        return None
+
+    def _try(self, state: State, candidate: Candidate, seen: set[frozenset[Symptom]]) -> State | None:
+        path = tuple(step for done in (*state.history, candidate) for step in done.plan.steps)
+        if path in self._tried:
+            return None
+        self._tried.add(path)
+        with ExitStack() as stack:
+            branch = stack.enter_context((state.copy or self._copy).branch())
+            after = self._rehearse(state, candidate, branch)
+            if after is None:
+                return None
+            if objection := self._objection(after, seen):
+                self._say(f"  {objection}")
+                return None
+            self._say("  that passes" if self._is_mended(after) else f"  next: {after.verdict.to_mend[0].summary}")
+            found = self._explore(after, seen | {after.symptoms})
+            if found:
+                self._stack.enter_context(stack.pop_all())
+            return found
+
+    def _rehearse(self, state: State, candidate: Candidate, copy: Copy) -> State | None:
+        self.rehearsals += 1
+        planned = candidate.plan
+        self._say(f"trying on a copy: {planned.title}")
+        if replaces_torch(planned):
+            self._say("  this fetches torch, which for a GPU is several gigabytes")
+        if any(isinstance(operation, Compile) for operation in planned.operations):
+            self._say("  this compiles, which takes from minutes to hours")
+        environ = with_variables(planned, state.environ)
+        try:
+            for step in planned.steps:
+                if isinstance(step, Run):
+                    run_on(copy, step, environ, state.snapshot.cwd, COMMAND_TIMEOUT)
+        except CommandFailed as failure:
+            self._say(f"  a command failed: {failure}\n{failure.output}".rstrip())
+            return None
+        return replace(state_of(state.request, self._policy, copy, environ), history=(*state.history, candidate))
+
+    def _objection(self, state: State, seen: set[frozenset[Symptom]]) -> str:
+        before, after = self._start.versions, state.versions
+        for name, specifier in self._pins.items():
+            has_moved = name in before and (name not in after or after[name].version != before[name].version)
+            if has_moved and not (name in after and satisfies(after[name].version, specifier)):
+                self.blocking_pins.append(name)
+                return f"that breaks the pin {name}{specifier}"
+        for requirer, name in sorted(unmet_pairs(after, self._markers) - unmet_pairs(before, self._markers)):
+            return f"that leaves {requirer} without the {name} that it requires"
+        if not state.verdict.report.ok and not state.verdict.to_mend:
+            return "the copy could not be checked"
+        return "that does not help" if state.symptoms in seen else ""
+
+    def _is_mended(self, state: State) -> bool:
+        """A warning counts only if it is what we set out to mend."""
+        return state.verdict.report.ok and not state.symptoms & self._start.symptoms
+
+    def _made_worse(self, state: State) -> State | None:
+        """The state with more targets, if something that passed before fails in it."""
+        changed = [name for name, version in self._start.versions.items() if state.versions.get(name) != version]
+        requirers = [need.requirer for need in all_needs(state.versions, self._markers) if need.name in changed]
+        sweep = replace(self._start.request, modules=(), names={}, also=tuple(distinct([*changed, *requirers])))
+        if state.copy is None or sweep == state.request:
+            return None
+        self._say("checking the other packages")
+        after = examine_copy(sweep, state.copy, state.environ)
+        failed = [attempt.step for attempt in after.attempts if attempt.outcome != "passed"]
+        if not failed:
+            return None
+        before = doctor.examine(sweep)
+        broken = [step for step in failed if before.passed(step)]
+        if not broken:
+            return None
+        self._say(f"  that breaks {', '.join(map(str, broken))}")
+        modules = [step.name for step in broken if step.kind == "import"] or ["torch"]
+        request = replace(state.request, modules=tuple(distinct([*modules, *self._targets(state)])))
+        return replace(state_of(request, self._policy, state.copy, state.environ), history=state.history)
+
+    def _targets(self, state: State) -> list[str]:
+        swept = [attempt.step.name for attempt in state.snapshot.attempts if attempt.step.kind == "import"]
+        return list(state.request.modules) or swept

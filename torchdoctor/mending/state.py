@@ -1,0 +1,88 @@
+"""An environment as the search sees it: the real one, or a copy after some plans."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Callable
+
+from torchdoctor import doctor
+from torchdoctor.collect.machine import open_site
+from torchdoctor.collect.target import examine_target
+from torchdoctor.execution.copies import Copy
+from torchdoctor.mending.versions import Versions, read_versions
+from torchdoctor.model import codec
+from torchdoctor.model.request import Policy, Request
+from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning.plan import Plan
+from torchdoctor.rules.diagnosis import Diagnosis
+from torchdoctor.verdict import Verdict, verdict_on
+
+Symptom = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    plan: Plan
+    reasons: Mapping[str, str] = field(default_factory=dict)  # by package; the plan's title stands for the others
+    bounds: Mapping[str, str] = field(default_factory=dict)  # what later candidates must keep to
+
+
+@dataclass(frozen=True)
+class State:
+    request: Request  # for the real environment
+    verdict: Verdict  # with the real environment's paths, like all that is here
+    versions: Versions
+    environ: Mapping[str, str]
+    copy: Copy | None = None
+    history: tuple[Candidate, ...] = ()
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.verdict.snapshot
+
+    @property
+    def symptoms(self) -> frozenset[Symptom]:
+        return frozenset(map(symptom_of, self.verdict.to_mend))
+
+    @property
+    def bounds(self) -> dict[str, str]:
+        bounds: dict[str, str] = {}
+        for candidate in self.history:
+            for name, specifier in candidate.bounds.items():
+                bounds[name] = f"{bounds[name]},{specifier}" if name in bounds else specifier
+        return bounds
+
+
+def symptom_of(root: Diagnosis) -> Symptom:
+    """Equal where a change has made no difference. A summary names versions, so it would not be."""
+    words = [failure.words for failure in root.explains if failure.observed]
+    return (words[0],) if words else (root.code, root.about)
+
+
+def first_state(request: Request, verdict: Verdict, environ: Mapping[str, str]) -> State:
+    return State(request, verdict, read_versions(open_site(examine_target(request)), verdict.snapshot), environ)
+
+
+def examine_copy(request: Request, copy: Copy, environ: Mapping[str, str]) -> Snapshot:
+    snapshot = doctor.examine(_on_copy(request, copy, environ))
+    return codec.decode(Snapshot, _with_strings(codec.encode(snapshot), copy.untranslate))
+
+
+def state_of(request: Request, policy: Policy, copy: Copy, environ: Mapping[str, str]) -> State:
+    snapshot = examine_copy(request, copy, environ)
+    versions = read_versions(open_site(examine_target(_on_copy(request, copy, environ))), snapshot)
+    versions = {name: replace(found, location=copy.untranslate(found.location)) for name, found in versions.items()}
+    return State(request, verdict_on(snapshot, policy), versions, environ, copy)
+
+
+def _on_copy(request: Request, copy: Copy, environ: Mapping[str, str]) -> Request:
+    return replace(request, python=copy.python, environ=copy.environ(environ))
+
+
+def _with_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_strings(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
