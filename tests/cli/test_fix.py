@@ -17,6 +17,7 @@ from kit.scenes import describe, state_of
 
 from torchdoctor.execution.locks import locked
 
+PLAN = "plan (proven on a copy):"
 # The program, killed once the new files are in place and before that is recorded.
 KILLED_HALF_WAY = """
 import os, signal, sys
@@ -109,12 +110,13 @@ def test_the_steps_that_run_are_the_steps_that_are_shown(broken):
     broken.extension("torchvision", "0.22.0", uses=(ADD_LONG,))
     write_wheel(broken.root / "index", "torchvision", "0.23.0", {"torchvision/__init__.py": ""})
     log = record_installers(broken)
-    in_json = [step["argv"] for step in broken.check(command="fix").plan]
+    in_json = [step["argv"] for step in broken.check("--prove", command="fix").plan]
+    log.unlink()
     done = broken.doctor("fix", "--apply", "--yes")
     assert done.returncode == 0, done.stdout + done.stderr
     started = [list(map(outside_the_copy, shlex.split(line))) for line in log.read_text().splitlines()]
     assert len(started) > 1
-    assert started == commands_under("plan:", done.stderr) == commands_under("running:", done.stderr) == in_json
+    assert started == commands_under(PLAN, done.stderr) == in_json
 
 
 def outside_the_copy(word):
@@ -130,7 +132,7 @@ def test_with_no_installer_pip_is_set_up_first(broken_with_pip):
     before = contents(env)
     done = env.doctor("fix", "--apply", "--yes")
     assert done.returncode == 0, done.stderr
-    assert [words[2] for words in commands_under("running:", done.stderr)] == ["ensurepip", "pip"]
+    assert [words[2] for words in commands_under(PLAN, done.stderr)] == ["ensurepip", "pip"]
     assert env.imports("torch, pip")
     undo_as_told(env, done)
     assert contents(env) == before
@@ -152,7 +154,7 @@ def test_a_change_that_keeps_every_version_can_be_undone(broken):
     before = contents(broken)
     done = broken.doctor("fix", "--apply", "--yes")
     assert done.returncode == 0, done.stderr
-    assert commands_under("running:", done.stderr)[0][-1] == "typing_extensions==4.12.0"
+    assert commands_under(PLAN, done.stderr)[0][-1] == "typing_extensions==4.12.0"
     undo_as_told(broken, done)
     assert contents(broken) == before
 
@@ -201,7 +203,7 @@ def test_where_no_lock_can_be_made_the_plan_is_shown_and_nothing_changes(broken_
     before = contents(broken_with_pip)
     done = broken_with_pip.doctor("fix", "--apply", "--yes")
     assert (done.returncode, contents(broken_with_pip)) == (1, before)
-    assert "plan:" in done.stderr
+    assert PLAN in done.stderr
     assert "cannot lock" in done.stderr
 
 
@@ -211,6 +213,14 @@ def test_apply_first_rolls_back_a_killed_run(broken_with_pip):
     done = broken_with_pip.doctor("fix", "--apply", "--yes")
     assert done.returncode == 0, done.stderr
     assert done.stderr.index("It has been rolled back") < done.stderr.index("error[version-conflict]")
+
+
+def test_check_rolls_back_a_killed_run_and_says_so(broken_with_pip):
+    before = contents(broken_with_pip)
+    killed_half_way(broken_with_pip, "--apply")
+    done = broken_with_pip.doctor("check")
+    assert (done.returncode, "interrupted" in done.stderr) == (1, True)
+    assert contents(broken_with_pip) == before
 
 
 def test_undo_rolls_back_a_killed_run(broken_with_pip):
@@ -247,7 +257,7 @@ def test_undo_asks_on_a_terminal(broken_with_pip):
     (command,) = commands_under("To undo this:", broken_with_pip.doctor("fix", "--apply", stdin=terminal).stderr)
     assert "--yes" not in command
     declined = broken_with_pip.doctor("fix", "--undo", stdin=terminal)
-    assert "install typing-extensions>=4.10\n\nUndo it? [y/N]" in declined.stderr
+    assert "install typing-extensions 4.12.0\n\nUndo it? [y/N]" in declined.stderr
     assert (declined.returncode, broken_with_pip.imports("torch")) == (1, True)
     agreed = broken_with_pip.doctor("fix", "--undo", stdin=terminal)
     assert (agreed.returncode, broken_with_pip.imports("torch")) == (0, False)
@@ -324,7 +334,7 @@ def test_it_never_runs_sudo(env):
     env.extension(needs=("libnuma.so.99",))
     done = env.doctor("fix", "--apply", "--yes")
     assert done.returncode == 1
-    assert "running:" not in done.stderr
+    assert "trying on a copy" not in done.stderr
     assert "Install libnuma" in done.stderr
 
 
@@ -402,7 +412,8 @@ def test_a_step_that_fails_after_it_has_written_its_files_changes_nothing(env):
     before = contents(env)
     done = env.doctor("fix", "--apply", "--yes")
     assert (done.returncode, contents(env)) == (1, before)
-    assert "the disk is full\n\nNothing was changed: it ended with status 2" in done.stderr
+    assert "a command failed: it ended with status 2" in done.stderr
+    assert "the disk is full" in done.stderr
     assert "To undo" not in done.stderr
 
 
@@ -421,4 +432,4 @@ def test_a_checkout_that_is_linked_into_site_packages_is_never_installed_over(of
     done = env.doctor("fix", "--apply", "--yes")
     assert (done.returncode, contents(env), files_under(folder)) == (1, *before)
     assert f"is a link to {folder / 'torchvision'}" in " ".join(done.stderr.split())
-    assert "running:" not in done.stderr
+    assert "trying on a copy" not in done.stderr

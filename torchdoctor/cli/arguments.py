@@ -89,6 +89,13 @@ _IGNORE = _parent(
 _TEXT_ONLY = _parent("--text-only", action="store_true", help="never look at this machine")
 _APPLY = _parent("--apply", action="store_true", help="carry the plan out, after asking")
 _UNDO = _parent("--undo", action="store_true", help="take back the last --apply, after asking")
+_PROVE = _parent("--prove", action="store_true", help="search for a plan that passes on a copy; change nothing")
+_KEEP = _parent(
+    "--keep", action="append", default=[], metavar="NAME", help="do not change this package; may be repeated"
+)
+_MAY_CHANGE = _parent(
+    "--may-change", action="append", default=[], metavar="NAME", help="give up its pin, if need be; may be repeated"
+)
 _YES = _parent("--yes", action="store_true", help="do not ask")
 _USER = _parent("--user", action="store_true", help="in the user's site-packages")
 _SITECUSTOMIZE = _parent("--sitecustomize", action="store_true", help="as a block in sitecustomize.py, not a .pth file")
@@ -119,7 +126,10 @@ COMMANDS = {
         "run a command, and explain it if torch makes it fail",
         [_QUICK, _TIMEOUT, _NO_EXTRA_INDEX, _IGNORE, *_REPORTING, _COMMAND_LINE],
     ),
-    "fix": ("print the plan that mends every error, or carry it out", [_APPLY, _UNDO, _YES, *_CHECKING]),
+    "fix": (
+        "print the plan that mends every error, or carry it out",
+        [_PROVE, _APPLY, _KEEP, _MAY_CHANGE, _UNDO, _YES, *_CHECKING],
+    ),
     "libs": (
         "show what something loads, from where, and why",
         [_TARGET, _PYTHON, _TIMEOUT, _NO_EXTRA_INDEX, _STRICT, _IGNORE, *_REPORTING],
@@ -133,7 +143,18 @@ COMMANDS = {
     "hook": ("explain every torch failure of an environment as it happens", [_ACTION, _PYTHON, _USER, _SITECUSTOMIZE]),
 }
 # The word after one of these is its value, even if it is also a command's name.
-_TAKE_A_VALUE = ("--python", "--from", "--timeout", "--gpu", "--driver", "--ignore", "-o", "--output")
+_TAKE_A_VALUE = (
+    "--python",
+    "--from",
+    "--timeout",
+    "--gpu",
+    "--driver",
+    "--ignore",
+    "--keep",
+    "--may-change",
+    "-o",
+    "--output",
+)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -11,6 +11,7 @@ from typing import IO
 
 from torchdoctor import doctor
 from torchdoctor.cli.targets import imports_for
+from torchdoctor.execution.recovery import recover
 from torchdoctor.knowledge import devices
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.request import Policy, Request
@@ -65,11 +66,20 @@ def examine(request: Request) -> Snapshot:
 
 def snapshot_for(options: Namespace) -> Snapshot:
     if not options.snapshot:
-        return examine(request_of(options))
+        return _examine_whole(request_of(options))
     if options.modules or options.python:
         raise InputError("--from judges a snapshot as it was taken, and takes no modules and no --python")
     with opened(options.snapshot) as file:
         return store.loads(file.read(store.MAX_BYTES + 1), options.snapshot)
+
+
+def _examine_whole(request: Request) -> Snapshot:
+    """A `fix --apply` that was killed can leave half of its change. That is not what the user wants judged."""
+    snapshot = examine(request)
+    if recovery := recover(snapshot.interpreter):
+        terminal.write(sys.stderr, f"torchdoctor: {terminal.safe(recovery)}\n")
+        return examine(request)
+    return snapshot
 
 
 @contextlib.contextmanager

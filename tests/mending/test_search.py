@@ -1,0 +1,156 @@
+"""`fix --prove` and `fix --apply` on projects that time has broken, with real pip and uv and a local index."""
+
+import json
+
+import pytest
+from kit.drift import History, with_dropped_name
+from kit.scenes import state_of
+
+
+@pytest.fixture
+def history(env):
+    env.torch()
+    return History(env)
+
+
+@pytest.fixture
+def dropped(env):
+    return with_dropped_name(env)
+
+
+def mended(history, *arguments, **options):
+    with history.served(**options):
+        done = history.fix("--apply", "--yes", *arguments)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_newest_release_with_the_name_is_installed(dropped, installer):
+    said = mended(dropped, installer=installer)
+    assert dropped.versions() == {"model": "1.0", "hub": "1.2"}
+    assert "hub 2.1 -> 1.2: hub 2.1 lacks hub.download, which model uses" in said
+    assert ("uv pip install" in said) == (installer == "uv")
+    assert dropped.env.imports("model")
+
+
+def test_prove_changes_nothing_and_its_plan_works(dropped):
+    before = state_of(dropped.env.prefix)
+    with dropped.served():
+        report = json.loads(dropped.fix("--prove", "--json").stdout)
+        assert state_of(dropped.env.prefix) == before
+        assert [remedy["proven"] for remedy in report["findings"][0]["remedies"]] == [True]
+        assert report["plan"][0]["argv"][-1] == "hub==1.2"
+        dropped.env.follow(report["plan"])
+    assert dropped.env.imports("model")
+
+
+def test_a_package_that_refuses_the_move_follows_it(dropped):
+    dropped.release("data", "1.0", "2023-01-01", requires=["hub"])
+    dropped.release("data", "1.5", "2024-01-01", requires=["hub>=1.1", "helper"])
+    dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "kernels"], installed=True)
+    dropped.release("helper", "3.0", "2023-01-01")
+    dropped.release("kernels", "1.0", "2025-01-01", requires=["hub>=2"], installed=True)
+    said = mended(dropped)
+    assert dropped.versions() == {"model": "1.0", "hub": "1.2", "data": "1.5", "helper": "3.0"}
+    assert "data 2.0 -> 1.5: data 2.0 does not accept hub 1.2" in said
+    assert "helper 3.0 is added: data 1.5 requires helper" in said
+    assert "kernels 1.0 is removed" in said
+
+
+def test_a_second_fault_that_the_first_one_hid(history):
+    history.release("model", "1.0", "2023-01-01", "from hub import old\nfrom tok import older", installed=True)
+    for name, code in (("hub", "old = 1"), ("tok", "older = 1")):
+        history.release(name, "1.0", "2022-01-01", code)
+        history.release(name, "2.0", "2025-01-01", installed=True)
+    mended(history, "model")
+    assert history.versions() == {"model": "1.0", "hub": "1.0", "tok": "1.0"}
+
+
+@pytest.mark.parametrize("dates", [True, False])
+def test_an_error_that_names_no_package_is_traced_to_what_the_file_imports(history, dates):
+    history.release("model", "1.0", "2023-01-01", "from base import *\nOptional", ["base"], installed=True)
+    history.release("base", "1.0", "2022-12-01", "from typing import Optional")
+    history.release("base", "2.0", "2024-01-01")
+    history.release("base", "3.0", "2025-01-01", installed=True)
+    said = mended(history, "model", dates=history.dates if dates else {})
+    assert history.versions() == {"model": "1.0", "base": "1.0"}
+    assert ("the index gives no upload dates" in said) == (not dates)
+
+
+def test_a_module_that_another_distribution_has_dropped(history):
+    history.release("model", "1.0", "2023-01-01", "import old_resources", installed=True)
+    history.release("tools", "1.0", "2022-01-01", files={"tools/__init__.py": "", "old_resources/__init__.py": ""})
+    history.release("tools", "2.0", "2025-01-01", installed=True)
+    mended(history, "model")
+    assert history.versions() == {"model": "1.0", "tools": "1.0"}
+
+
+@pytest.mark.parametrize("was_required", [True, False])
+def test_a_missing_module_is_installed_only_if_metadata_names_it(history, was_required):
+    history.release("model", "1.0", "2023-01-01", "import fetcher", ["hub"], installed=True)
+    history.release("hub", "1.0", "2022-01-01", requires=["fetcher"] if was_required else [])
+    history.release("hub", "2.0", "2025-01-01", installed=True)
+    history.release("fetcher", "1.0", "2022-01-01")
+    with history.served():
+        done = history.fix("model", "--apply", "--yes")
+    assert ("fetcher" in history.versions()) == was_required
+    assert done.returncode == (0 if was_required else 1)
+
+
+def test_a_move_that_breaks_another_package_is_not_made(dropped):
+    dropped.release("other", "1.0", "2025-01-01", "from hub import fetch", ["hub"], installed=True)
+    before = state_of(dropped.env.prefix)
+    with dropped.served():
+        done = dropped.fix("model", "--apply", "--yes")
+    assert done.returncode == 1
+    assert "that breaks other" in done.stderr
+    assert "No plan passed on a copy" in done.stderr
+    assert state_of(dropped.env.prefix) == before
+
+
+def test_a_pin_gives_only_with_may_change(dropped):
+    dropped.pin("model==1.0", "hub==2.1")
+    with dropped.served():
+        done = dropped.fix("--apply", "--yes")
+    assert done.returncode == 1
+    assert "This gives up the pin hub==2.1. To apply it, add `--may-change hub`" in done.stderr
+    assert dropped.versions()["hub"] == "2.1"
+    mended(dropped, "--may-change", "hub")
+    assert dropped.versions()["hub"] == "1.2"
+
+
+def test_with_keep_the_other_party_moves(dropped):
+    dropped.release("model", "2.0", "2025-01-01", "from hub import fetch", ["hub", "torch"])
+    mended(dropped, "--keep", "hub")
+    assert dropped.versions() == {"model": "2.0", "hub": "2.1"}
+
+
+def test_a_package_from_git_stays(dropped):
+    origin = {"url": "https://example.org/hub.git", "vcs_info": {"vcs": "git", "commit_id": "a" * 40}}
+    (dropped.env.site / "hub-2.1.dist-info" / "direct_url.json").write_text(json.dumps(origin))
+    with dropped.served():
+        assert dropped.fix("--apply", "--yes").returncode == 1
+    assert dropped.versions()["hub"] == "2.1"
+
+
+def test_an_index_that_is_down_is_named_and_no_fix_is_offered(dropped):
+    with dropped.served():
+        dropped.env.variables["PIP_RETRIES"] = "0"
+    done = dropped.fix("--prove", "--json")
+    report = json.loads(done.stdout)
+    assert (report["plan"], report["findings"][0]["remedies"]) == ([], [])
+    assert [line for line in done.stderr.splitlines() if line.startswith("note:") and "127.0.0.1" in line]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["--keep", "hub"], "guide the search"),
+        (["--prove", "--keep", "absent"], "not installed"),
+        (["--prove", "--format", "markdown"], "no Markdown"),
+    ],
+)
+def test_bad_usage(dropped, arguments, expected):
+    done = dropped.fix(*arguments)
+    assert (done.returncode, expected in done.stderr) == (2, True)

@@ -1,0 +1,29 @@
+"""What `fix` says and asks while it works. It goes to stderr, so that stdout holds only the result."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+
+from torchdoctor.model.report import PlanStep
+from torchdoctor.render import terminal, text
+
+
+def say(message: str) -> None:
+    terminal.write(sys.stderr, "\n".join(map(terminal.safe, message.split("\n"))) + "\n")
+
+
+def list_steps(heading: str, steps: Iterable[PlanStep], shell: str) -> None:
+    if lines := list(text.steps(steps, shell)):
+        say("\n".join([heading, *lines]))
+
+
+def agrees(question: str, options: Namespace) -> bool:
+    if options.yes:
+        return True
+    terminal.write(sys.stderr, f"\n{question} [y/N] ")
+    if sys.stdin.readline().strip().lower() in ("y", "yes"):
+        return True
+    say("Nothing was changed.")
+    return False

@@ -1,0 +1,59 @@
+"""A proven plan, for the reader of `fix --prove` and `fix --apply`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from torchdoctor.mending.candidates import can_rehearse
+from torchdoctor.mending.proof import Proof, VersionChange
+from torchdoctor.model.report import Remedy, Report
+from torchdoctor.render import terminal, text
+from torchdoctor.verdict import Verdict
+
+
+def describe_no_proof(verdict: Verdict) -> str:
+    lines = ["No plan passed on a copy. Nothing was changed; `torchdoctor check` has the evidence."]
+    if verdict.plan.steps and not can_rehearse(verdict.plan):
+        lines += ["", "This could not be tried:", *text.steps(verdict.plan.steps, verdict.report.shell)]
+    return "\n".join(lines)
+
+
+def describe_proof(proof: Proof, shell: str) -> str:
+    lines = ["plan (proven on a copy):", *text.steps(proof.plan.steps, shell)]
+    if proof.changes:
+        lines += ["", "it changes:", *(terminal.safe(f"  {_change(change)}") for change in proof.changes)]
+    if notes := _notes(proof):
+        lines += ["", *(terminal.safe(f"note: {note}") for note in notes)]
+    return "\n".join(lines)
+
+
+def with_proof(report: Report, proof: Proof | None) -> Report:
+    """The proven plan takes the place of every fix from the tables, since those may have failed on the copy."""
+    remedies: tuple[Remedy, ...] = ()
+    if proof:
+        notes = (*map(_change, proof.changes), *_notes(proof))
+        remedies = (Remedy(proof.plan.title, tuple(proof.plan.steps), proven=True, notes=notes),)
+    first, *others = report.findings
+    findings = (replace(first, remedies=remedies), *(replace(finding, remedies=()) for finding in others))
+    return replace(report, findings=findings, plan=tuple(proof.plan.steps) if proof else ())
+
+
+def _change(change: VersionChange) -> str:
+    if not change.before:
+        what = f"{change.name} {change.after} is added"
+    elif not change.after:
+        what = f"{change.name} {change.before} is removed"
+    else:
+        what = f"{change.name} {change.before} -> {change.after}"
+    return f"{what}: {change.reason}" if change.reason else what
+
+
+def _notes(proof: Proof) -> list[str]:
+    notes = list(proof.plan.notes)
+    for name, specifier in proof.broken_pins.items():
+        notes.append(
+            f"This gives up the pin {name}{specifier}. To apply it, add `--may-change {name}`, and then change the pin."
+        )
+    if not proof.verdict.report.ok:
+        notes += [f"It does not mend this: {root.summary}" for root in proof.verdict.to_mend]
+    return notes
