@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from torchdoctor import __version__
+from torchdoctor.cli.targets import is_program
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import is_module
 from torchdoctor.model.request import DEFAULT_TIMEOUT
@@ -18,11 +19,16 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
 
-def _module(text: str) -> str:
-    name = text.replace("-", "_")
-    if not is_module(name):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a module's name, such as torch_scatter")
-    return name
+def _target(text: str) -> str:
+    if is_program(text):
+        return text
+    target = text.replace("-", "_")
+    module, colon, name = target.partition(":")
+    if not is_module(module) or (colon and not name.isidentifier()):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a module's name, such as torch_scatter, nor module:name, a script or a notebook"
+        )
+    return target
 
 
 def _seconds(text: str) -> float:
@@ -45,9 +51,9 @@ def _parent(*names: str, **settings: Any) -> _Parser:
 _MODULES = _parent(
     "modules",
     nargs="*",
-    type=_module,
-    metavar="MODULE",
-    help="import these, in this order (default: torch and all that uses it)",
+    type=_target,
+    metavar="TARGET",
+    help="a module, module:name, script or notebook to import, in this order (default: torch and all that uses it)",
 )
 _LOG = _parent("file", nargs="?", default="-", metavar="FILE", help="a traceback or log (default: standard input)")
 _COMMAND_LINE = _parent("argv", nargs=argparse.REMAINDER, metavar="-- COMMAND ...")
@@ -83,6 +89,13 @@ _IGNORE = _parent(
 _TEXT_ONLY = _parent("--text-only", action="store_true", help="never look at this machine")
 _APPLY = _parent("--apply", action="store_true", help="carry the plan out, after asking")
 _UNDO = _parent("--undo", action="store_true", help="take back the last --apply, after asking")
+_PROVE = _parent("--prove", action="store_true", help="search for a plan that passes on a copy; change nothing")
+_KEEP = _parent(
+    "--keep", action="append", default=[], metavar="NAME", help="do not change this package; may be repeated"
+)
+_MAY_CHANGE = _parent(
+    "--may-change", action="append", default=[], metavar="NAME", help="give up its pin, if need be; may be repeated"
+)
 _YES = _parent("--yes", action="store_true", help="do not ask")
 _USER = _parent("--user", action="store_true", help="in the user's site-packages")
 _SITECUSTOMIZE = _parent("--sitecustomize", action="store_true", help="as a block in sitecustomize.py, not a .pth file")
@@ -113,7 +126,10 @@ COMMANDS = {
         "run a command, and explain it if torch makes it fail",
         [_QUICK, _TIMEOUT, _NO_EXTRA_INDEX, _IGNORE, *_REPORTING, _COMMAND_LINE],
     ),
-    "fix": ("print the plan that mends every error, or carry it out", [_APPLY, _UNDO, _YES, *_CHECKING]),
+    "fix": (
+        "print the plan that mends every error, or carry it out",
+        [_PROVE, _APPLY, _KEEP, _MAY_CHANGE, _UNDO, _YES, *_CHECKING],
+    ),
     "libs": (
         "show what something loads, from where, and why",
         [_TARGET, _PYTHON, _TIMEOUT, _NO_EXTRA_INDEX, _STRICT, _IGNORE, *_REPORTING],
@@ -127,7 +143,18 @@ COMMANDS = {
     "hook": ("explain every torch failure of an environment as it happens", [_ACTION, _PYTHON, _USER, _SITECUSTOMIZE]),
 }
 # The word after one of these is its value, even if it is also a command's name.
-_TAKE_A_VALUE = ("--python", "--from", "--timeout", "--gpu", "--driver", "--ignore", "-o", "--output")
+_TAKE_A_VALUE = (
+    "--python",
+    "--from",
+    "--timeout",
+    "--gpu",
+    "--driver",
+    "--ignore",
+    "--keep",
+    "--may-change",
+    "-o",
+    "--output",
+)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
