@@ -1,5 +1,6 @@
 """The `torchdoctor` program."""
 
+import gc
 import os
 import sys
 
@@ -16,9 +17,13 @@ def _demote_users_folders() -> None:
 
 def main() -> None:
     _demote_users_folders()
+    # We make many objects and little garbage, so the usual collections are wasted, and the last one above all.
+    gc.set_threshold(100_000)
     from torchdoctor.cli import program
 
-    sys.exit(program.main(sys.argv[1:]))
+    status = program.main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from torchdoctor.knowledge import devices, libraries
-from torchdoctor.logs import own_errors
 from torchdoctor.model import steps
 from torchdoctor.model.changes import Change
 from torchdoctor.model.failure import Failure, LoadFailure, MissingLibrary
@@ -143,5 +142,7 @@ def _remark(snapshot: Snapshot, selection: select.Selection, *, is_complete: boo
     if (snapshot.failures or snapshot.unknown_error) and not selection.roots:  # its finding is ignored
         return ""
     if snapshot.own_error:
+        from torchdoctor.logs import own_errors  # slow to import
+
         return own_errors.remark(snapshot.own_error)
     return "" if snapshot.collected.files else "No error was found in this text."

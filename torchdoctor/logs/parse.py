@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple, TypeVar
 
 from torchdoctor.knowledge import companions, constraints
 from torchdoctor.knowledge.python_signatures import PREAMBLES
-from torchdoctor.logs import own_errors, patterns, signs
+from torchdoctor.logs import patterns
 from torchdoctor.logs.merging import merge
 from torchdoctor.logs.tracebacks import Frame, Stacks, is_importing
 from torchdoctor.model import paths
@@ -57,6 +57,10 @@ def owner_by_path(path: str) -> str:
 
 def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
     """`text` is clean. Everything that a probe meets counts; elsewhere the program's own mistakes do not."""
+    if not text:
+        return Parsed([], "", None)
+    from torchdoctor.logs import own_errors, signs  # their patterns are slow to compile, and a check seldom has text
+
     stacks = Stacks(text)
     failures, known_chains = [], set()
     for hit in patterns.find(text):
