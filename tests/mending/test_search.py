@@ -1,6 +1,7 @@
 """`fix --prove` and `fix --apply` on projects that time has broken, with real pip and uv and a local index."""
 
 import json
+import shutil
 
 import pytest
 from kit.drift import History, with_dropped_name
@@ -48,14 +49,14 @@ def test_prove_changes_nothing_and_its_plan_works(dropped):
 def test_a_package_that_refuses_the_move_follows_it(dropped):
     dropped.release("data", "1.0", "2023-01-01", requires=["hub"])
     dropped.release("data", "1.5", "2024-01-01", requires=["hub>=1.1", "helper"])
-    dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "kernels"], installed=True)
+    dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "backend"], installed=True)
     dropped.release("helper", "3.0", "2023-01-01")
-    dropped.release("kernels", "1.0", "2025-01-01", requires=["hub>=2"], installed=True)
+    dropped.release("backend", "1.0", "2025-01-01", requires=["hub>=2"], installed=True)  # it is judged before data
     said = mended(dropped)
     assert dropped.versions() == {"model": "1.0", "hub": "1.2", "data": "1.5", "helper": "3.0"}
     assert "data 2.0 -> 1.5: data 2.0 does not accept hub 1.2" in said
     assert "helper 3.0 is added: data 1.5 requires helper" in said
-    assert "kernels 1.0 is removed" in said
+    assert "backend 1.0 is removed" in said
 
 
 def test_a_second_fault_that_the_first_one_hid(history):
@@ -126,8 +127,66 @@ def test_with_keep_the_other_party_moves(dropped):
     assert dropped.versions() == {"model": "2.0", "hub": "2.1"}
 
 
-def test_a_package_from_git_stays(dropped):
-    origin = {"url": "https://example.org/hub.git", "vcs_info": {"vcs": "git", "commit_id": "a" * 40}}
+def refused(history, *arguments):
+    before = history.versions()
+    with history.served():
+        done = history.fix("--apply", "--yes", *arguments)
+    assert (done.returncode, history.versions()) == (1, before), done.stderr
+    return done.stderr
+
+
+def test_a_requirement_with_a_url_is_not_met_from_the_index(history):
+    requires = ["torch", "fetcher @ git+https://example.org/fetcher.git"]
+    history.release("model", "1.0", "2023-01-01", "import fetcher", requires, installed=True)
+    history.release("fetcher", "9.0", "2022-01-01")
+    assert "trying on a copy" not in refused(history)
+
+
+def test_a_release_that_drops_torch_must_still_import(history):
+    history.release("model", "1.0", "2023-01-01", "1 / 0", ["torch"], installed=True)
+    history.release("model", "2.0", "2024-01-01", "1 / 0")
+    assert "install model 2.0\n  that does not help" in refused(history)
+
+
+def test_a_package_that_the_project_lists_is_not_removed(dropped):
+    dropped.release("data", "1.0", "2023-01-01", requires=["hub"])
+    dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "kernels"], installed=True)
+    dropped.release("kernels", "1.0", "2025-01-01", requires=["hub>=2"], installed=True)
+    dropped.pin("model==1.0", "kernels")
+    refused(dropped)
+
+
+def test_pip_with_a_folder_of_its_own_is_not_run(dropped):
+    dropped.env.variables["PIP_TARGET"] = dropped.env.root / "libs"
+    assert "pip is set up to install into" in refused(dropped)
+    assert not (dropped.env.root / "libs").exists()
+
+
+def test_quick_proves_nothing_without_importing(history):
+    history.release("model", "1.0", "2023-01-01", "1 / 0", ["torch"], installed=True)
+    shutil.rmtree(history.env.site / "model")
+    assert "trying on a copy" in refused(history, "model", "--quick")
+
+
+def test_with_a_rename_no_package_moves(history):
+    history.release("model", "1.0", "2023-01-01", "from hub import old", ["torch", "hub<2"], installed=True)
+    history.release("hub", "1.0", "2022-01-01", "old = 1")
+    history.release("hub", "2.0", "2025-01-01", installed=True)
+    history.release("other", "1.0", "2023-01-01", "from util import name", ["torch", "util"], installed=True)
+    history.release("util", "1.0", "2023-01-01", "name = 1", installed=True)
+    (history.env.project / "util.py").write_text("")
+    assert "This only renames" in refused(history, "--keep", "hub")
+    assert (history.env.project / "my_util.py").exists()
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        {"url": "https://example.org/hub.git", "vcs_info": {"vcs": "git", "commit_id": "a" * 40}},
+        {"url": "file:///private/hub-2.1-py3-none-any.whl", "archive_info": {}},
+    ],
+)
+def test_a_package_from_elsewhere_stays(dropped, origin):
     (dropped.env.site / "hub-2.1.dist-info" / "direct_url.json").write_text(json.dumps(origin))
     with dropped.served():
         assert dropped.fix("--apply", "--yes").returncode == 1
@@ -147,6 +206,7 @@ def test_an_index_that_is_down_is_named_and_no_fix_is_offered(dropped):
     ("arguments", "expected"),
     [
         (["--keep", "hub"], "guide the search"),
+        (["--prove", "--keep", "hub", "--may-change", "Hub"], "to both"),
         (["--prove", "--keep", "absent"], "not installed"),
         (["--prove", "--format", "markdown"], "no Markdown"),
     ],

@@ -17,6 +17,7 @@ from torchdoctor.execution import locks
 from torchdoctor.execution.recovery import recover
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Interpreter
+from torchdoctor.model.names import canonical
 from torchdoctor.verdict import verdict_on
 
 
@@ -48,6 +49,8 @@ def _check_usage(options: Namespace) -> None:
         raise InputError("--prove tries plans on this machine, and takes no --undo, no --from and no Markdown")
     if (options.keep or options.may_change) and not (options.prove or options.apply):
         raise InputError("--keep and --may-change guide the search of --prove or --apply")
+    if both := set(map(canonical, options.keep)) & set(map(canonical, options.may_change)):
+        raise InputError(f"{min(both)} is given to both --keep and --may-change")
     can_go_on = options.yes or (sys.stdin is not None and sys.stdin.isatty())
     if options.apply and not can_go_on:
         raise InputError("there is no terminal to ask on; add --yes to apply the plan without asking")

@@ -21,7 +21,9 @@ from torchdoctor.model.errors import InputError
 from torchdoctor.model.report import Run, SetEnv
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.planning.plan import Plan
+from torchdoctor.planning.goal import Goal
+from torchdoctor.planning.operations import Move, Operation
+from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.verdict import Verdict, verdict_on
 
 
@@ -73,7 +75,7 @@ def _apply_proven(proof: Proof, policy: Policy, options: Namespace) -> int:
     if not agrees("Carry this out?", options):
         return 1
     try:
-        snapshot = apply_proven(proof, inputs.request_of(options), policy)
+        snapshot = apply_proven(proof, policy)
     except InputError as error:
         say(f"\nThe plan was not applied: {error}")
         return 1
@@ -82,8 +84,12 @@ def _apply_proven(proof: Proof, policy: Policy, options: Namespace) -> int:
 
 
 def _apply_unproven(snapshot: Snapshot, verdict: Verdict, policy: Policy, options: Namespace) -> int:
-    """For a plan that renames a file of the user's, which no copy holds."""
+    """No copy holds the user's files, so their renames are made alone. The next run can search for the rest."""
     plan, shell = verdict.plan, snapshot.host.shell
+    renames: list[Operation] = [operation for operation in plan.operations if isinstance(operation, Move)]
+    if renames and renames != plan.operations:
+        note = "This only renames. Run the same command again for whatever is left."
+        plan = plan_for(snapshot, Goal("rename your files", renames, [note], obstacles=[]))
     if not plan.steps:
         return print_plan(snapshot, verdict, policy, options)
     say(describe_plan(verdict.report, plan))

@@ -72,6 +72,8 @@ def _requirements(
             continue
         try:
             parsed = Parsed(line)
+            if parsed.url:  # a package of that name on the index may be a stranger's
+                continue
             if not parsed.marker or parsed.marker.evaluate({**environment, "extra": extra}):
                 found.append((Requirement(parsed.name, str(parsed.specifier)), parsed.extras))
         except (ValueError, KeyError):

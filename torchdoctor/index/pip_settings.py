@@ -29,6 +29,7 @@ def pip_settings(prefix: str, environ: Mapping[str, str], cwd: str, system: str)
         client_certificate=as_path(client_certificate, cwd, home) if client_certificate else "",
         trusted_hosts=tuple(options.get("trusted-host", "").split()),
         proxies=proxies,
+        install_folder=options.get("target") or options.get("prefix") or options.get("root", ""),
         logins=netrc_logins(environ, home),
     )
 

@@ -46,6 +46,7 @@ class VersionChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Proof:
+    request: Request  # what passed
     plan: Plan
     changes: list[VersionChange]
     copy: Copy  # on which the plan has run
@@ -68,7 +69,7 @@ def prove(
     """The proof's copy lasts as long as the `with` block."""
     snapshot = verdict.snapshot
     interpreter = snapshot.interpreter
-    start = first_state(request, verdict, dict(os.environ))
+    start = first_state(_for_rehearsals(request, snapshot), verdict, dict(os.environ))
     pins = _pins(start, wishes, say)
     installer: Literal["pip", "uv"] = "uv" if installer_for(snapshot).name == "uv" else "pip"
     index = configured_index(interpreter.executable, installer, start.environ, snapshot.cwd, interpreter, snapshot.host)
@@ -76,6 +77,8 @@ def prove(
     operations = [operation for fix in fixes for operation in plan(snapshot, fix).operations]
     with closing(index), ExitStack() as stack:
         try:
+            if folder := index.settings.install_folder:
+                raise InputError(f"pip is set up to install into {folder}, so it cannot be kept to a copy")
             copy = stack.enter_context(throwaway_copy(interpreter, folders_written_by(operations), say))
             found = _search(Search(start, policy, index, copy, stack, say), pins, wishes, say)
         except InputError as error:  # no copy can be made, or the disk has filled up
@@ -86,10 +89,17 @@ def prove(
         yield _proof(start, found, pins) if found else None
 
 
-def apply_proven(proof: Proof, request: Request, policy: Policy) -> Snapshot:
+def _for_rehearsals(request: Request, snapshot: Snapshot) -> Request:
+    """Only an import proves anything. A package that fails stays a target, even in a release that drops torch."""
+    failed = [attempt.step for attempt in snapshot.attempts if attempt.outcome != "passed"]
+    packages = (snapshot.package(step.name.partition(".")[0]) for step in failed if step.kind == "import")
+    return replace(request, quick=False, also=tuple(package.name for package in packages if package))
+
+
+def apply_proven(proof: Proof, policy: Policy) -> Snapshot:
     """Move the rehearsed files in, and examine the result. If that is worse than the copy was, roll back and raise."""
     with begin(proof.copy, [proof.plan.title]) as transaction:
-        snapshot = doctor.examine(replace(request, environ=with_variables(proof.plan, os.environ)))
+        snapshot = doctor.examine(replace(proof.request, environ=with_variables(proof.plan, os.environ)))
         verdict = verdict_on(snapshot, policy)
         expected = set(map(symptom_of, proof.verdict.to_mend))
         errors = [root for root in verdict.to_mend if root.severity == "error"]
@@ -112,6 +122,8 @@ def _pins(start: State, wishes: Wishes, say: Callable[[str], None]) -> dict[str,
     pins: dict[str, str] = {}
     for pin in found.pins:
         pins[pin.name] = f"{pins[pin.name]},{pin.specifier}" if pin.name in pins else str(pin.specifier)
+    for name in found.required:
+        pins.setdefault(name, "")  # any version will do, but it must stay
     for name in map(canonical, wishes.keep):
         if name not in installed:
             raise InputError(f"--keep names {name}, which is not installed")
@@ -148,8 +160,8 @@ def _proof(start: State, end: State, pins: Mapping[str, str]) -> Proof:
         operations=[operation for planned in plans for operation in planned.operations],
     )
     changes = list(_changes(start, end))
-    broken = {change.name: pins[change.name] for change in changes if _breaks(change, pins.get(change.name, ""))}
-    return Proof(whole, changes, end.copy, end.verdict, broken)
+    broken = {change.name: pins[change.name] for change in changes if _breaks(change, pins)}
+    return Proof(start.request, whole, changes, end.copy, end.verdict, broken)
 
 
 def _changes(start: State, end: State) -> Iterator[VersionChange]:
@@ -162,5 +174,5 @@ def _changes(start: State, end: State) -> Iterator[VersionChange]:
             yield VersionChange(name, before, after, reasons.get(name, ""))
 
 
-def _breaks(change: VersionChange, pin: str) -> bool:
-    return bool(pin) and not (change.after and satisfies(change.after, pin))
+def _breaks(change: VersionChange, pins: Mapping[str, str]) -> bool:
+    return change.name in pins and not (change.after and satisfies(change.after, pins[change.name]))

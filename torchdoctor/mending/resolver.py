@@ -66,28 +66,35 @@ class Resolver:
         return None
 
     def _settle(self, resolution: Resolution, first: str) -> bool:
+        """A need that nothing can settle waits, since another move may make its requirer a leftover."""
         for _ in range(_MOST_ROUNDS):
-            need = self._newly_unmet(resolution)
-            if need is None:
+            needs = self._newly_unmet(resolution)
+            if not needs:
                 return True
-            was_moved = need.requirer in resolution.reasons
-            if was_moved and need.name != first and self._provide(resolution, need):
-                continue
-            if need.requirer == first or not self._give_way(resolution, need, first):
+            if not any(self._settle_one(resolution, need, first) for need in needs):
                 return False
         return False
 
-    def _newly_unmet(self, resolution: Resolution) -> Need | None:
+    def _settle_one(self, resolution: Resolution, need: Need, first: str) -> bool:
+        was_moved = need.requirer in resolution.reasons
+        if was_moved and need.name != first and self._provide(resolution, need):
+            return True
+        return need.requirer != first and self._give_way(resolution, need, first)
+
+    def _newly_unmet(self, resolution: Resolution) -> list[Need]:
+        needs = []
         for need in all_needs(resolution.versions, self._markers):
             is_old = (need.requirer, need.name) in self._unmet_before and need.requirer not in resolution.reasons
             if not is_old and not need.is_met(resolution.versions):
-                return need
-        return None
+                needs.append(need)
+        return needs
 
     def _provide(self, resolution: Resolution, need: Need) -> bool:
         """Install what a moved package requires, by preference in a version that everything else accepts too."""
         needs = [other for other in all_needs(resolution.versions, self._markers) if other.name == need.name]
         of_moved = [other.specifier for other in needs if other.requirer in resolution.reasons]
+        if any(other.is_by_url for other in needs):  # a package of that name on the index may be a stranger's
+            return False
         releases = _within(self.choices(need.name), of_moved)
         releases = _within(releases, [other.specifier for other in needs]) or releases
         version = self._newest_accepting(releases, self._staying(resolution.versions, *resolution.reasons))
@@ -120,7 +127,8 @@ class Resolver:
     def _is_left_over(self, version: Version, versions: Versions) -> bool:
         was_required = any(need.name == version.name for need in self._needs_before)
         is_required = any(need.name == version.name for need in all_needs(versions, self._markers))
-        return was_required and not is_required and not version.is_fixed and version.name not in self._pins
+        is_wanted = version.is_fixed or version.was_requested or version.name in self._pins
+        return was_required and not is_required and not is_wanted
 
     def _newest_accepting(self, releases: Sequence[Release], others: Versions) -> Version | None:
         def accepts(release: Release) -> bool | None:
@@ -147,7 +155,7 @@ class Resolver:
 
     def _read(self, release: Release) -> Version | None:
         requires = self.index.open(release).requires()
-        if requires is None or any(requirement.url and not requirement.marker for requirement in requires):
+        if requires is None:
             return None
         current = self.installed.get(release.name)
         return Version(

@@ -18,9 +18,10 @@ from torchdoctor.mending.candidates import Candidates, replaces_torch
 from torchdoctor.mending.state import Candidate, State, Symptom, examine_copy, state_of
 from torchdoctor.mending.versions import all_needs, unmet_pairs
 from torchdoctor.model.grouping import distinct
+from torchdoctor.model.names import canonical
 from torchdoctor.model.report import Run
 from torchdoctor.model.request import Policy
-from torchdoctor.planning.operations import Compile
+from torchdoctor.planning.operations import Compile, CondaInstall, CondaRemove, Install, Uninstall
 from torchdoctor.project.markers import marker_values
 
 MOST_REHEARSALS = 15
@@ -116,6 +117,8 @@ class Search:
             if has_moved and not (name in after and satisfies(after[name].version, specifier)):
                 self.blocking_pins.append(name)
                 return f"that breaks the pin {name}{specifier}"
+        if name := _replaced_in_passing(self._start, state):
+            return f"that replaces {before[name]}, which must stay"
         for requirer, name in sorted(unmet_pairs(after, self._markers) - unmet_pairs(before, self._markers)):
             return f"that leaves {requirer} without the {name} that it requires"
         if not state.verdict.report.ok and not state.verdict.to_mend:
@@ -128,7 +131,8 @@ class Search:
 
     def _made_worse(self, state: State) -> State | None:
         """The state with more targets, if something that passed before fails in it."""
-        changed = [name for name, version in self._start.versions.items() if state.versions.get(name) != version]
+        changed = [*state.request.also]
+        changed += [name for name, version in self._start.versions.items() if state.versions.get(name) != version]
         requirers = [need.requirer for need in all_needs(state.versions, self._markers) if need.name in changed]
         sweep = replace(self._start.request, modules=(), names={}, also=tuple(distinct([*changed, *requirers])))
         if state.copy is None or sweep == state.request:
@@ -150,3 +154,23 @@ class Search:
     def _targets(self, state: State) -> list[str]:
         swept = [attempt.step.name for attempt in state.snapshot.attempts if attempt.step.kind == "import"]
         return list(state.request.modules) or swept
+
+
+def _replaced_in_passing(start: State, state: State) -> str:
+    """An installer that resolves for itself can replace torch, or a package from git, although no step names it."""
+    named: set[str] = set()
+    for operation in (operation for candidate in state.history for operation in candidate.plan.operations):
+        if isinstance(operation, (CondaInstall, CondaRemove)):
+            return ""  # conda's names are its own, and its solver keeps torch's family together
+        if isinstance(operation, Install):
+            named.update(requirement.key for requirement in operation.requirements)
+        elif isinstance(operation, Compile):
+            named.add(operation.requirement.key)
+        elif isinstance(operation, Uninstall):
+            named.add(canonical(operation.name))
+    for name, before in start.versions.items():
+        after = state.versions.get(name)
+        is_same = after is not None and (after.version, after.has_origin) == (before.version, before.has_origin)
+        if (name == "torch" or before.has_origin) and not is_same and name not in named:
+            return name
+    return ""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
+
+from packaging.requirements import Requirement
 
 from torchdoctor.collect.fs import read_text
 from torchdoctor.index import Release, newest_with
@@ -62,7 +64,7 @@ class Suspects:
         releases = self._resolver.choices(provider.name)
         if newest := newest_with(releases, lambda release: self._has(release, failure)):
             what = f"{failure.module}.{failure.name}" if isinstance(failure, MissingName) else failure.module
-            user = self._stack[0].name if self._stack else "your program"
+            user = next((version.name for version in self._stack if version != provider), "your program")
             yield Lead(releases[releases.index(newest) :], f"{provider} lacks {what}, which {user} uses")
 
     def _has(self, release: Release, failure: NotFound) -> bool | None:
@@ -90,13 +92,13 @@ class Suspects:
 
     def _requirements_around(self, user: Version) -> Iterator[tuple[str, list[str]]]:
         """Those of the user and of what it requires, with any marker: as installed, and as they were in its time."""
-        required = [self._installed[name] for name in _required_names(user) if name in self._installed]
+        required = [self._installed[name] for name in _names_on_index(user.requires) if name in self._installed]
         for version in (user, *required):
-            yield str(version), _required_names(version)
+            yield str(version), _names_on_index(version.requires)
         for version in required:
             if release := self._current_with(user, self._index.releases(version.name)):
                 requirements = self._index.open(release).requires() or ()
-                yield str(release), [canonical(requirement.name) for requirement in requirements]
+                yield str(release), _names_on_index(requirements)
 
     def _dropped_module(self, failure: MissingModule) -> Iterator[Lead]:
         """An installed distribution that held this top-level module when the failing package came out."""
@@ -165,8 +167,8 @@ class Suspects:
         return self._index.date_of(version.name, version.version)
 
 
-def _required_names(version: Version) -> list[str]:
-    return distinct(canonical(requirement.name) for requirement in version.requires)
+def _names_on_index(requirements: Iterable[Requirement]) -> list[str]:
+    return distinct(canonical(requirement.name) for requirement in requirements if not requirement.url)
 
 
 def _is_upgrade(release: Release, installed: Version) -> bool:

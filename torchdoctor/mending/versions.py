@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -27,6 +28,8 @@ class Version:
     modules: tuple[str, ...] = ()
     location: str = ""
     is_fixed: bool = False  # no other release from the index may take its place
+    has_origin: bool = False  # it came from a folder, a repository or a wheel's own address, and not from an index
+    was_requested: bool = False  # by name, and not as a requirement of another
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -39,6 +42,7 @@ class Need(NamedTuple):
     requirer: str
     name: str
     specifier: str
+    is_by_url: bool = False
 
     def is_met(self, versions: Versions) -> bool:
         return self.name in versions and satisfies(versions[self.name].version, self.specifier)
@@ -52,7 +56,9 @@ def read_versions(site: Site, snapshot: Snapshot) -> dict[str, Version]:
             tuple(_requirements(distribution)),
             tuple(distribution.modules),
             distribution.location,
-            _is_fixed(distribution, snapshot),
+            is_fixed=_is_fixed(distribution, snapshot),
+            has_origin=_has_origin(distribution),
+            was_requested=_was_requested(distribution),
         )
         for distribution in site.visible
         if is_name(distribution.name)
@@ -71,9 +77,17 @@ def _is_fixed(distribution: Distribution, snapshot: Snapshot) -> bool:
     """torch and what is built for it move only by a rule's fix. So does whatever did not come from an index."""
     package = snapshot.package(distribution.name)
     goes_with_torch = is_gpu_runtime(distribution.key) or (package is not None and package.role != "other")
-    has_other_origin = bool(distribution.conda_name or distribution.source or distribution.repository)
-    is_users = distribution.editable or bool(links_elsewhere(distribution)) or not paths.is_site(distribution.location)
-    return goes_with_torch or has_other_origin or is_users
+    is_users = bool(links_elsewhere(distribution)) or not paths.is_site(distribution.location)
+    return goes_with_torch or bool(distribution.conda_name) or _has_origin(distribution) or is_users
+
+
+def _has_origin(distribution: Distribution) -> bool:
+    return distribution.editable or bool(distribution.read("direct_url.json"))
+
+
+def _was_requested(distribution: Distribution) -> bool:
+    """uv marks every package so, which tells nothing."""
+    return distribution.installer == "pip" and os.path.exists(os.path.join(distribution.info, "REQUESTED"))
 
 
 def needs_of(version: Version, markers: Mapping[str, str], extra: str = "") -> Iterator[Requirement]:
@@ -94,7 +108,7 @@ def all_needs(versions: Versions, markers: Mapping[str, str]) -> list[Need]:
         requirer, extra = pending.pop(0)
         for requirement in needs_of(versions[requirer], markers, extra):
             name = canonical(requirement.name)
-            needs.append(Need(requirer, name, str(requirement.specifier)))
+            needs.append(Need(requirer, name, str(requirement.specifier), bool(requirement.url)))
             for wanted in sorted(requirement.extras):
                 if name in versions and (name, wanted) not in seen:
                     seen.add((name, wanted))

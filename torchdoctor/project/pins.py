@@ -39,6 +39,7 @@ class Skipped:
 @dataclass(frozen=True)
 class Pins:
     pins: tuple[Pin, ...] = ()  # met or not; a name may have several
+    required: tuple[str, ...] = ()  # every name that the files ask for, pinned or not
     unreadable: tuple[Skipped, ...] = ()
     set_aside: tuple[Skipped, ...] = ()
 
@@ -77,7 +78,9 @@ def find_pins(
         for entry in candidate.chain.entries:
             if entry.specifier:
                 pins.setdefault((entry.file, entry.line), entry)
+    entries = [entry for candidate in accepted for entry in candidate.chain.entries]
     return Pins(
+        required=tuple(sorted({entry.name for entry in entries if not entry.is_constraint})),
         pins=tuple(pins[place] for place in sorted(pins)),
         unreadable=tuple(Skipped(file, why) for file, why in sorted(unreadable.items())),
         set_aside=tuple(Skipped(file, why) for file, why in sorted(set_aside.items()) if file not in counted),
