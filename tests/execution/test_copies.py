@@ -20,13 +20,15 @@ from torchdoctor.execution.undo import undo
 from torchdoctor.model.errors import InputError
 
 _HOLD_A_COPY = """
-import sys
+import select, sys
 sys.path += sys.argv[2:]
 from kit.scenes import describe
 from torchdoctor.execution.copies import throwaway_copy
 with throwaway_copy(describe(sys.argv[1])):
     print("copied", flush=True)
-    sys.stdin.read()
+    # In short waits: Python does not act on a signal that arrives just before a blocking read.
+    while not select.select([sys.stdin], [], [], 0.05)[0]:
+        pass
 """
 
 
@@ -196,7 +198,7 @@ def test_a_python_that_would_write_to_the_original_is_refused(env):
 def test_a_signal_removes_the_copy(env, scratch, number):
     with hold_a_copy(env) as child:
         child.send_signal(number)
-        assert child.wait() in (-number, 128 + number)
+        assert child.wait(120) in (-number, 128 + number)
     assert not os.listdir(scratch)
 
 
