@@ -138,6 +138,7 @@ def test_with_no_installer_pip_is_set_up_first(broken_with_pip):
     assert contents(env) == before
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="torch 2.8 has no wheel for this Python")
 def test_a_plan_that_moves_torch_covers_an_extension_that_was_not_named(env):
     env.torch("2.8.0", "cpu")
     env.extension()
