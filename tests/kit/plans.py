@@ -4,26 +4,11 @@ import os
 import sysconfig
 
 from kit.environment import write_wheel
-from kit.machines import LINUX, PYTHON, SITE
-from torchdoctor.model.machine import Hardware, Tools
-from torchdoctor.model.packages import Package
 from torchdoctor.model.report import Run
-from torchdoctor.model.snapshot import Collected, Snapshot
+from torchdoctor.model.snapshot import Collected
 from torchdoctor.planning.plan import plan
 
 STATED = Collected(files=True, imports=True, gpus=True, drivers=False)  # as with --gpu and --driver
-
-
-def machine(*packages, gpus=(), **fields):
-    defaults = {
-        "collected": Collected(files=True, imports=True, gpus=True, drivers=True),
-        "interpreter": PYTHON,
-        "host": LINUX,
-        "tools": Tools({"c++": "c++"}),
-        "hardware": Hardware(tuple(gpus)),
-        "packages": (*packages, Package("pip", "24.0", SITE)),
-    }
-    return Snapshot(**defaults | fields)
 
 
 def commands(snapshot, *changes, **options):

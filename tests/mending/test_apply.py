@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 from kit.environment import torch_files, write_files, write_wheel
-from kit.machines import LINUX
-from kit.plans import machine, with_outdated_requirement
+from kit.machines import LINUX, machine
+from kit.plans import with_outdated_requirement
 from kit.scenes import conda_channel, describe, run, state_of
 
 from torchdoctor import doctor

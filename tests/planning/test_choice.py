@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kit import machines
-from kit.machines import codes, torch
-from kit.plans import STATED, machine
+from kit.machines import codes, machine, torch
+from kit.plans import STATED
 
 from torchdoctor.knowledge import devices, releases, table
 from torchdoctor.model import changes

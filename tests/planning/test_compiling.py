@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import pytest
 from kit import machines
-from kit.machines import extension, report, torch
-from kit.plans import machine
+from kit.machines import extension, machine, report, torch
 
 from torchdoctor.model.failure import MissingSymbol
 from torchdoctor.model.machine import Tools

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import pytest
-from kit.machines import SITE, extension, torch
-from kit.plans import commands, machine
+from kit.machines import SITE, extension, machine, torch
+from kit.plans import commands
 
 from torchdoctor.model import changes
 from torchdoctor.model.machine import Tools

@@ -1,7 +1,7 @@
 """A plan is in the words of the user's own installer."""
 
-from kit.machines import torch
-from kit.plans import commands, machine
+from kit.machines import machine, torch
+from kit.plans import commands
 
 from torchdoctor.model import changes
 from torchdoctor.model.machine import Tools

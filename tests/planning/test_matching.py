@@ -1,8 +1,8 @@
 """The build of an extension that goes with the installed torch."""
 
 import pytest
-from kit.machines import extension, torch
-from kit.plans import commands, machine
+from kit.machines import extension, machine, torch
+from kit.plans import commands
 
 from torchdoctor.model import changes
 from torchdoctor.planning.plan import plan

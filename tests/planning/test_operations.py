@@ -1,7 +1,7 @@
 """Several changes become one order of commands, which must not undo each other."""
 
-from kit.machines import SITE, extension, torch
-from kit.plans import commands, machine
+from kit.machines import SITE, extension, machine, torch
+from kit.plans import commands
 
 from torchdoctor.model import changes
 from torchdoctor.model.machine import Tools

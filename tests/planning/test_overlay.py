@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 from kit import machines
-from kit.machines import extension, torch
-from kit.plans import commands, machine
+from kit.machines import extension, machine, torch
+from kit.plans import commands
 
 from torchdoctor.model import changes
 from torchdoctor.model.packages import Requirement

@@ -1,8 +1,8 @@
 """No command overwrites the user's files, or takes its words from a stranger."""
 
 import pytest
-from kit.machines import extension, report, torch
-from kit.plans import commands, machine
+from kit.machines import extension, machine, report, torch
+from kit.plans import commands
 
 from torchdoctor.logs import facts
 from torchdoctor.model import changes

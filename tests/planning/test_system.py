@@ -2,8 +2,8 @@
 
 import pytest
 from kit import machines
-from kit.machines import torch
-from kit.plans import commands, machine
+from kit.machines import machine, torch
+from kit.plans import commands
 
 from torchdoctor.model import changes
 

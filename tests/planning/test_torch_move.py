@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import pytest
-from kit.machines import extension, torch
-from kit.plans import STATED, commands, machine
+from kit.machines import extension, machine, torch
+from kit.plans import STATED, commands
 
 from torchdoctor.model import changes
 from torchdoctor.model.machine import Driver, Gpu, Hardware, Tools
