@@ -26,6 +26,7 @@ class SystemLibrary:
     optional: bool = False  # packages try several versions of it, and go on without
     usual: bool = False  # most machines have it
     desktop: bool = False  # only a program that opens windows needs it
+    needed_by_torch: str = ""  # the one release of torch that needs it
     torch_from: str = ""  # the first torch that no longer needs it
 
 

@@ -128,6 +128,12 @@ def pythons_of(version: str) -> tuple[str, ...]:
     return tuple(in_series[-1]["python"]) if in_series else ()
 
 
+def supports_python(version: str, python: str) -> bool:
+    """Whether a release that the tables have has wheels for this Python."""
+    oldest, newest = pythons_of(version)
+    return numbers(oldest) <= numbers(python)[:2] <= numbers(newest)
+
+
 def newest_known() -> str:
     return series(list(_releases())[-1])
 

@@ -62,6 +62,7 @@ def _by_name_alone(text: str) -> list[Gpu]:
 
 _VERSION_IN_PATH = re.compile(r"[Pp]ython ?3\.?(\d{1,2})\b")
 _VERSION_IN_WORDS = re.compile(r"Python(?: version: | |-)3\.(\d{1,2})\b")
+_VERSION_IN_FOLDER_NAME = re.compile(r"\\[Pp]y3(\d{1,2})\\[Ll]ib\\")  # on Windows no other part of the path has it
 _NOTEBOOK = re.compile(r"Cell In ?\[|<ipython-input-|<cell line|ipykernel_\d|ipython-input-\d")
 
 # The path goes into commands, so it is a plain and local one.
@@ -77,6 +78,7 @@ _CONDA_WORDS = ("conda", "mamba", "miniforge")
 def interpreter_in(text: str, files: list[str]) -> Interpreter:
     site = next(filter(None, (paths.split_site(path)[0] for path in files)), "")
     minor = first_group(_VERSION_IN_PATH, site) or first_group(_VERSION_IN_WORDS, text)
+    minor = minor or first_group(_VERSION_IN_FOLDER_NAME, site)
     is_conda = any(word in site.lower() for word in _CONDA_WORDS)
     return Interpreter(
         executable=_executable(site, is_conda=is_conda) if site else _of_bundle(text),

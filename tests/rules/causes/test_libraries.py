@@ -3,7 +3,7 @@
 import pytest
 from kit.faults import BOTH_WAYS, torch_with_nccl
 from kit.findings import Containing, Finding, alarms, importing, pasted, raising
-from kit.machines import extension, machine, torch
+from kit.machines import extension, machine, report, torch
 
 
 @BOTH_WAYS
@@ -87,3 +87,35 @@ def test_text_gives_no_command_to_install_one_of_nvidias_wheels(text, fix):
 def test_the_package_that_is_named_has_that_version_of_the_library(packages, library, fix):
     (finding,) = alarms(raising(machine(*packages), missing(library, "asr")))
     assert finding.fix == Containing(fix)
+
+
+def unnamed_dll(needer, python="", torch_version=""):
+    """Return the finding for a pasted error in which Windows does not name the DLL that it misses."""
+    text = (
+        f"{python}\n{torch_version}\nOSError: [WinError 126] The specified module could not be found. Error loading "
+        rf'"C:\venv\Lib\site-packages\torch\lib\{needer}" or one of its dependencies.'
+    )
+    (finding,) = report(pasted(text)).findings
+    assert finding.code == "library-missing"
+    return finding
+
+
+@pytest.mark.parametrize(
+    ("needer", "python", "torch_version", "guess"),
+    [
+        ("shm.dll", "Python 3.12.3", "", "with torch 2.3.0 it is most often mkl_intel_thread.1.dll"),
+        ("shm.dll", "", "torch==2.3.0+cu121", "with torch 2.3.0 it is most often mkl_intel_thread.1.dll"),
+        ("fbgemm.dll", "", "", "with torch 2.4.0 it is most often libomp140"),
+    ],
+)
+def test_a_dll_that_one_release_lacks_is_named_where_that_release_is_possible(needer, python, torch_version, guess):
+    assert unnamed_dll(needer, python, torch_version).evidence[0] == Containing(guess)
+
+
+@pytest.mark.parametrize("needer", ["shm.dll", "fbgemm.dll"])
+@pytest.mark.parametrize(("python", "torch_version"), [("Python 3.13.1", ""), ("Python 3.12.3", "torch==2.6.0")])
+def test_no_dll_is_guessed_for_another_release(needer, python, torch_version):
+    finding = unnamed_dll(needer, python, torch_version)
+    assert finding.evidence[0] == "Windows does not say which DLL is missing"
+    (step,) = finding.remedies[0].steps
+    assert step.command[1:] == ("-m", "torchdoctor", "fix")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchdoctor.knowledge import libraries
+from torchdoctor.knowledge import libraries, releases
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model import paths, variables
 from torchdoctor.model.changes import (
@@ -22,7 +22,7 @@ from torchdoctor.model.changes import (
 )
 from torchdoctor.model.failure import InitFailed, LoadFailure, MissingLibrary
 from torchdoctor.model.grouping import grouped
-from torchdoctor.model.names import canonical
+from torchdoctor.model.names import canonical, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
@@ -149,6 +149,8 @@ def _places_searched(snapshot: Snapshot, failure: MissingLibrary) -> tuple[str, 
 
 def _supply(snapshot: Snapshot, failure: LoadFailure, absent: list[UnmetRequirement]) -> _LibrarySource:
     name = paths.basename(failure.subject) or _likeliest_dll(snapshot, failure)
+    if not name:
+        return _LibrarySource("Windows does not say which DLL is missing", ())
     for unmet in absent:
         if libraries.is_wheel_of(canonical(unmet.requirement.name), name):
             return _LibrarySource(str(unmet), (Satisfy(unmet.requirement),))
@@ -157,7 +159,7 @@ def _supply(snapshot: Snapshot, failure: LoadFailure, absent: list[UnmetRequirem
         return _LibrarySource(f"{failure.spare} is installed, but is not on its search path", (add,))
     if known := libraries.system_library(name):
         if known.torch_from and failure.package == "torch":
-            lead = f"{name} is" if failure.subject else f"it is most often {name},"
+            lead = f"{name} is" if failure.subject else f"with torch {known.needed_by_torch} it is most often {name},"
             source = f"{lead} {known.what}; later torch releases do without it"
             return _LibrarySource(source, (ChooseTorch(at_least=known.torch_from),))
         return _LibrarySource(
@@ -171,9 +173,24 @@ def _supply(snapshot: Snapshot, failure: LoadFailure, absent: list[UnmetRequirem
 
 
 def _likeliest_dll(snapshot: Snapshot, failure: LoadFailure) -> str:
-    """Return the DLL that is most often the missing one. Windows does not say which DLL it misses."""
+    """Return the DLL that is most often the missing one, since Windows does not name it.
+
+    Return nothing if that DLL is needed only by a release of torch that this one cannot be.
+    """
     usual = "" if snapshot.collected.files else libraries.usually_missed_by(failure.needer)
+    known = libraries.system_library(usual)
+    if known and known.needed_by_torch and not _may_be_torch(snapshot, failure, known.needed_by_torch):
+        return ""
     return usual or libraries.VISUAL_CXX
+
+
+def _may_be_torch(snapshot: Snapshot, failure: LoadFailure, release: str) -> bool:
+    """Return whether the failing package may be this release of torch, by its version or else by the Python's."""
+    if failure.package != "torch":
+        return False
+    if snapshot.torch and snapshot.torch.version:
+        return public(snapshot.torch.version) == release
+    return not snapshot.interpreter.version or releases.supports_python(release, snapshot.interpreter.version)
 
 
 def _from_nvidia(snapshot: Snapshot, failure: LoadFailure, name: str) -> _LibrarySource:
