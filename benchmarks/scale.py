@@ -34,6 +34,12 @@ def measure_logs(log: Path) -> None:
     measure("explain, 100 MB in gzip", "explain", "--text-only", log)
     log.write_text("".join(json.dumps({"log": line, "stream": "stderr"}) + "\n" for line in lines))
     measure("explain, 100 MB in JSON lines", "explain", "--text-only", log)
+    records = (
+        {"log": line, "stream": "stderr", "time": f"2026-01-02T03:04:05.{number:09}Z"}
+        for number, line in enumerate(lines)
+    )
+    log.write_text("".join(json.dumps(record) + "\n" for record in records))
+    measure("explain, the same with Docker's times", "explain", "--text-only", log)
     log.write_text("/a/b.so: undefined symbol " * 4_000_000)
     measure("explain, 100 MB on one line", "explain", "--text-only", log)
 

@@ -10,7 +10,10 @@ _MAX_ROUNDS = 3  # a quoted text may be quoted again
 
 # A Windows path has `\n` and `\t` too, so a line counts as a literal only if all its backslashes can be escapes.
 _LITERAL_SIGN = re.compile(r"""\\(?:n[A-Z '"\\]|['"])""")
-_ESCAPE = re.compile(r"""(?:\\x[0-9a-f]{2}){1,200}|\\u[0-9a-fA-F]{4}|\\U000[0-9a-f]{5}|\\[\\/'"bfnrt]""")
+_SURROGATE_PAIR = r"\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})"  # as JSON writes an emoji
+_ESCAPE = re.compile(
+    rf"""(?:\\x[0-9a-f]{{2}}){{1,200}}|{_SURROGATE_PAIR}|\\u[0-9a-fA-F]{{4}}|\\U000[0-9a-f]{{5}}|\\[\\/'"bfnrt]"""
+)
 _CHARACTERS = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 _SURE_ESCAPE = re.compile(r"""\\n(?=  |[\w.]{0,60}(?:Error|Exception)\b)|\\['"]""")
 _IN_QUOTES = re.compile(r"""b?(['"])(?P<body>.*)\1,?\s{0,4}""")
@@ -45,7 +48,12 @@ def unescape(body: str) -> str:
     """Return what stands between the quotes of a JSON or Python string. An escape that is neither's stays."""
     if "\\" not in body:
         return body
-    return _SURROGATE.sub("\ufffd", _ESCAPE.sub(_character, body))
+    return without_surrogates(_ESCAPE.sub(_character, body))
+
+
+def without_surrogates(text: str) -> str:
+    """Replace each half of a UTF-16 pair, since no encoding can write one."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def _unquote_line(line: str) -> str:
@@ -63,7 +71,9 @@ def _character(escape: re.Match[str]) -> str:
     letter = escape[0][1]
     if letter == "x":  # the `repr` of a subprocess's output
         return bytes.fromhex(escape[0].replace("\\x", "")).decode(errors="replace")
-    if letter in "uU":
+    if letter == "u":
+        return bytes.fromhex(escape[0].replace("\\u", "")).decode("utf-16-be", "surrogatepass")
+    if letter == "U":
         return chr(int(escape[0][2:], 16))
     return _CHARACTERS.get(letter, letter)
 

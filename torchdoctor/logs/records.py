@@ -1,7 +1,8 @@
 """Take the messages out of JSON and CSV, as notebooks, containers and log services keep them.
 
-Each layer takes and gives pieces of text, and passes on what is not in its form. JSON is scanned and not parsed, since
-a log can be cut at any place, mix records with plain lines, or be one document that is too large to hold.
+Each layer takes and gives pieces of text, and passes on what is not in its form. JSON is scanned, since a log can be
+cut at any place, mix records with plain lines, or be one document that is too large to hold. A block that has only
+whole JSON lines goes to the `json` module, which finds the same strings faster.
 """
 
 from __future__ import annotations
@@ -10,15 +11,18 @@ import csv
 import functools
 import io
 import itertools
+import json
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from torchdoctor.logs.clean import without_prefix
-from torchdoctor.logs.escapes import unescape, unquote_literals
+from torchdoctor.logs.escapes import unescape, unquote_literals, without_surrogates
 from torchdoctor.model.errors import InputError
 
 _BLOCK = 1 << 17  # characters
 _MAX_HELD = 1 << 16  # of a JSON string that goes on in the next block
+_MAX_KEY = 100
 _MAX_CELL = 1 << 24
 _MAX_TITLE_LINES = 5
 
@@ -35,7 +39,10 @@ _OBJECT = re.compile(r'\{\s{0,200}"')
 _LIST_OF_STRINGS = re.compile(r'\s{0,200}\[\s{0,200}"')
 _BETWEEN = r"[\s\d,:.+\[\]{}EINaefilnrstuy-]*"  # punctuation, numbers, true, false, null, NaN and Infinity
 _KEY = r'"(?P<key>\w{1,40})": ?'  # taking it with its value halves the steps; other keys are strings of their own
-_STRING = re.compile(rf'{_BETWEEN}(?:{_KEY})?"(?P<body>[^"\\\n]*(?:\\.[^"\\\n]*)*)(?P<end>" ?:|"|\\?\Z)')
+_CLOSING_QUOTE = re.compile(r'"(?:[ \t\r]*:)?')  # with the colon, after a key
+_STRING = re.compile(
+    rf'{_BETWEEN}(?:{_KEY})?"(?P<body>[^"\\\n]*(?:\\.[^"\\\n]*)*)(?P<end>{_CLOSING_QUOTE.pattern}|\\?\Z)'
+)
 _NO_STRING = re.compile(_BETWEEN)
 _CLOSING = re.compile(rf"(?:{_BETWEEN}[\]}}](?=[\r\n])\r?\n?)?")
 _COLUMN_NAME = re.compile(r"(?:[@\w][\w.()/@:-]{0,80}(?: [\w.()/-]{1,30}){0,2})?")
@@ -64,16 +71,17 @@ def _blocks(pieces: Iterable[str]) -> Iterator[str]:
     yield "".join(waiting)
 
 
-def _message(name: str, value: str) -> str:
-    """Return a field as lines of the log.
+def _text_of(fields: Iterable[tuple[str, str]]) -> str:
+    """Return the values of named fields as lines of the log.
 
     Times, levels and ids are left out, as they would part the lines of one error.
     """
-    is_message = not name or _names_message(name) or _WORDS.search(value)
-    if _is_ignored(name) or not is_message:
-        return ""
-    is_whole = len(value) < _UNFINISHED_LINE or name != "log"
-    return f"{value}\n" if is_whole and not value.endswith("\n") else value
+    lines = []
+    for name, value in fields:
+        if (not name or _names_message(name) or _WORDS.search(value)) and not _is_ignored(name):
+            is_whole = len(value) < _UNFINISHED_LINE or name != "log"
+            lines.append(f"{value}\n" if is_whole and value[-1:] != "\n" else value)
+    return "".join(lines)
 
 
 @functools.lru_cache(maxsize=256)
@@ -103,6 +111,28 @@ class _JsonScanner:
         self._held = ""  # the end of a block, which the next one completes
 
     def feed(self, block: str) -> Iterator[str]:
+        fields = self._parse_lines(block)
+        if fields is None:
+            yield from self._scan(block)
+        else:
+            after_last_string = _CLOSING_QUOTE.sub("", block[block.rfind('"') :])
+            self._is_inside, self._held = True, after_last_string[-_MAX_HELD:]
+            yield without_surrogates(_text_of(fields))
+
+    def _parse_lines(self, block: str) -> list[tuple[str, str]] | None:
+        """Return each string with its key, or None unless the block starts with an object and is all JSON lines."""
+        if self._held.startswith('"') or not _OBJECT.match(block) or not block.endswith("\n"):
+            return None
+        fields: list[tuple[str, str]] = []
+        try:
+            # The line ends stay, so that a string which one of them cuts is an error.
+            records = json.loads("[" + block[:-1].replace("\n", "\n,") + "]", object_pairs_hook=tuple)
+            self._key = _add_strings(records, self._key, fields)
+        except (ValueError, RecursionError):
+            return None
+        return fields
+
+    def _scan(self, block: str) -> Iterator[str]:
         text, self._held = self._held + block, ""
         position = 0
         while position < len(text):
@@ -125,22 +155,39 @@ class _JsonScanner:
     def rest(self) -> str:
         """Return the string in which the log ends."""
         body = self._held.partition('"')[2].removesuffix('"')
-        return _message(self._key, unescape(body)) if body else ""
+        return _text_of([(self._key, unescape(body))]) if body else ""
 
     def _take(self, string: re.Match[str]) -> str:
         key, body, end = string.groups()
         self._key = key or self._key
         if end.endswith(":"):
-            self._key = body[-100:]
+            self._key = unescape(body)[-_MAX_KEY:]
             return ""
         is_last = string.end() == len(string.string)
         if is_last and len(body) < _MAX_HELD:
             self._held = f'"{body}{end}'
             return ""
         if end == '"':
-            return _message(self._key, unescape(body))
+            return _text_of([(self._key, unescape(body))])
         self._held = f'"{end}'
         return "" if _is_ignored(self._key) else unescape(body)
+
+
+def _add_strings(values: list[Any], key: str, fields: list[tuple[str, str]]) -> str:
+    """Add each string to `fields` with the last key before it, and return the last key. Objects are tuples of pairs."""
+    for value in values:
+        if isinstance(value, tuple):
+            for name, item in value:
+                key = name[-_MAX_KEY:]
+                if isinstance(item, str):
+                    fields.append((key, item))
+                elif isinstance(item, (tuple, list)):
+                    key = _add_strings([item], key, fields)
+        elif isinstance(value, list):
+            key = _add_strings(value, key, fields)
+        elif isinstance(value, str):
+            fields.append((key, value))
+    return key
 
 
 def _next_object(text: str, position: int) -> tuple[int, int]:
@@ -167,7 +214,7 @@ def _from_csv(blocks: Iterator[str], name: str) -> Iterator[str]:
             if not _is_record(row, columns):
                 yield delimiter.join(row) + "\n"
             elif row != columns:
-                yield "".join(map(_message, columns, row))
+                yield _text_of(zip(columns, row))
     except csv.Error:
         raise InputError(f"{name} has a CSV cell of over {_MAX_CELL >> 20} MB, or a quote that is not closed") from None
     finally:
