@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from torchdoctor.knowledge import devices, libraries
+from torchdoctor.knowledge import companions, devices, libraries
 from torchdoctor.knowledge.messages import has_flag
-from torchdoctor.model import steps
+from torchdoctor.model import paths, steps
 from torchdoctor.model.changes import Change
 from torchdoctor.model.failure import Failure, LoadFailure, MissingLibrary, Reported
 from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.machine import Driver, Gpu, Hardware
-from torchdoctor.model.report import Confidence, Examined, Finding, Remedy, Report
+from torchdoctor.model.report import Confidence, Examined, Finding, Manual, Remedy, Report
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import questions
@@ -28,6 +28,7 @@ _FIXED_BY_HAND = frozenset(
     "device-busy driver-mismatch driver-not-ready network-setting os-too-old policy-blocked resource-limit "
     "restart-needed".split()
 )
+_NO_WHEEL = ("not-installed", "platform-mismatch", "python-mismatch")
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,10 @@ def _finding(snapshot: Snapshot, root: Diagnosis, policy: Policy) -> Finding:
         if planned.steps:
             proven = is_proven(snapshot, root, fix)
             remedies.append(planned.as_remedy(proven=proven))
-    if not snapshot.collected.files and root.severity != "note" and _machine_can_tell(root):
-        remedies[:1] = [questions.ending_in_command(snapshot, remedies[0] if remedies else Remedy("", ()))]
+    if not snapshot.collected.files and root.severity != "note" and (command := _own_command(snapshot, root)):
+        remedies[:1] = [questions.ending_in_command(remedies[0] if remedies else Remedy("", ()), command)]
     confidence, doubt = _confidence(snapshot, root, has_proven_fix=any(remedy.proven for remedy in remedies))
-    if remedies and any(map(questions.runs_fix, remedies[0].steps)):
+    if remedies and any(map(questions.runs_torchdoctor, remedies[0].steps)):
         doubt = doubt.removesuffix(_TO_BE_SURE).strip()
     return Finding(
         root.code,
@@ -113,10 +114,33 @@ def _finding(snapshot: Snapshot, root: Diagnosis, policy: Policy) -> Finding:
     )
 
 
-def _machine_can_tell(root: Diagnosis) -> bool:
-    """Return whether `fix` may find a command. It cannot see what an index or an installer has refused."""
-    meanings = [failure.meaning for failure in root.explains if isinstance(failure, Reported)]
-    return root.code not in _FIXED_BY_HAND and not any(has_flag(meaning, "install") for meaning in meanings)
+def _own_command(snapshot: Snapshot, root: Diagnosis) -> Manual | None:
+    """Return our own command that can find on the machine what pasted text lacks, if there is one.
+
+    A plain `fix` examines what is installed. It sees neither a package that failed to install, nor the compilers.
+    """
+    if root.code in _FIXED_BY_HAND:
+        return None
+    if name := _torch_package_that_failed_to_install(root):
+        return questions.run_fix_to_install(snapshot, name)
+    if any(isinstance(failure, Reported) and has_flag(failure.meaning, "install") for failure in root.explains):
+        return None
+    if root.code == "toolchain-unfit":
+        files = [path for failure in root.explains for path in failure.frames]
+        is_from_compile = any(folder in paths.parts(path) for path in files for folder in ("triton", "_inductor"))
+        return questions.try_compilers(snapshot, "compile" if is_from_compile else "extension")
+    if any(has_flag(failure.meaning, "build") for failure in root.explains):
+        return None
+    return questions.run_fix(snapshot)
+
+
+def _torch_package_that_failed_to_install(root: Diagnosis) -> str:
+    """Return torch, or a companion whose wheel `fix` can choose, if the installer found no wheel or compiled one."""
+    names = [failure.values.get("built", "") for failure in root.explains]
+    if root.code in _NO_WHEEL and any(has_flag(failure.meaning, "install") for failure in root.explains):
+        names += [culprit.name for culprit in root.culprits if culprit.kind == "package"]
+    known = (companions.distribution_for(name) for name in names if name)
+    return next((name for name in known if name == "torch" or companions.goes_with_one_torch(name)), "")
 
 
 def _confidence(snapshot: Snapshot, root: Diagnosis, *, has_proven_fix: bool) -> tuple[Confidence, str]:

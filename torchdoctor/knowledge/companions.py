@@ -11,6 +11,8 @@ from torchdoctor.knowledge import companion_wheels, table
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.names import canonical, numbers, public, series
 
+USUAL = ("torchvision", "torchaudio")  # most people install these together with torch
+
 
 @dataclass(frozen=True)
 class Companion:
@@ -142,6 +144,20 @@ def moves_with_torch(name: str) -> bool:
     """Whether each of its releases is made together with one of torch."""
     known = companion(name)
     return canonical(name) == "torch" or (known is not None and known.on_torch_index)
+
+
+def goes_with_one_torch(name: str) -> bool:
+    """Whether the tables or its pages of wheels tell which build of it to install beside a given torch."""
+    known = companion(name)
+    return known is not None and bool(known.for_torch or known.pages)
+
+
+def torch_for(name: str, version: str) -> str:
+    """Return the torch that a release of torch or of a companion goes with, if the tables have it."""
+    if canonical(name) == "torch":
+        return version
+    known = companion(name)
+    return next((torch for torch, pin in known.for_torch.items() if pin == f"=={version}"), "") if known else ""
 
 
 def triton_for_windows(torch_version: str) -> str:

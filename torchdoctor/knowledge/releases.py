@@ -125,7 +125,16 @@ def with_local_tag(requirement: Requirement, variant: str, machine: str) -> Requ
 def pythons_of(version: str) -> tuple[str, ...]:
     """The oldest and the newest Python that a release has wheels for. Empty if the tables lack it."""
     in_series = [release for known, release in _releases().items() if series(known) == series(version)]
-    return tuple(in_series[-1]["python"]) if in_series else ()
+    if in_series:
+        return tuple(in_series[-1]["python"])
+    old = table("torch")["pythons_of_old_releases"]
+    return tuple(old.get(version) or old.get(series(version), ()))
+
+
+def has_variant(version: str, variant: str) -> bool:
+    """Whether the tables have this build of a release, for any platform."""
+    platforms = _releases().get(version, {}).get("platforms", {})
+    return any(variant in platform["variants"] for platform in platforms.values())
 
 
 def supports_python(version: str, python: str) -> bool:

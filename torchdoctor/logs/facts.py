@@ -85,7 +85,10 @@ def _misuse_without_class(text: str, stacks: Stacks) -> str:
 def _with_rest_of_build(failure: F, text: str) -> F:
     if not isinstance(failure, UnknownError):
         return failure
-    return with_meaning(replace(failure, words=signs.with_rest_of_build(failure.words, text)))
+    from torchdoctor.logs import installs  # slow to import
+
+    whole = with_meaning(replace(failure, words=signs.with_rest_of_build(failure.words, text)))
+    return installs.with_name_of_build(whole, text, max(text.rfind(failure.words), 0))
 
 
 def _not_found_by_ldd(listed: list[Library]) -> list[Failure]:

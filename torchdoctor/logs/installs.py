@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import TypeVar
 
 from torchdoctor.knowledge import companions
 from torchdoctor.knowledge.messages import has_flag
 from torchdoctor.model import paths
 from torchdoctor.model.failure import Failure, MissingLibrary, MissingModule, Reported
 from torchdoctor.model.names import canonical
+
+F = TypeVar("F", bound=Failure)
 
 _MODULE_UNSEEN = "build.module-unseen"
 
@@ -45,17 +48,18 @@ _INSTALLERS = {
     "poetry": re.compile(r"ChefBuildError|not a problem with poetry"),
     "uv": re.compile(r"builds-v\d|Failed to (?:download and )?build:? `|tool\.uv|This error likely indicates"),
 }
+_FAILED_BUILD = re.compile(rf"Failed (?:building wheel for|to (?:download and )?build:?) [`']?{_NAME}")
 _BUILD_TOOLS = ("Cython", "pybind11", "setuptools_scm")
 
 
 def in_its_build(failure: Failure, text: str, position: int) -> Failure:
-    """Turn a module that an isolated build misses into a failure of that build.
+    """Place a failure in the build that it belongs to.
 
-    A module that an isolated build misses may well be installed, so that is a failure of another kind.
+    A module that an isolated build misses may well be installed, so that becomes a failure of another kind.
     """
     module = _missed_module(failure)
     if not module:
-        return failure
+        return with_name_of_build(failure, text, position)
     before, after = text[max(position - _REACH, 0) : position], text[position : position + _REACH_AFTER]
     if not _is_isolated(before, after):
         return failure
@@ -65,6 +69,16 @@ def in_its_build(failure: Failure, text: str, position: int) -> Failure:
     values = {"module": module, "installer": installer, **(_last_built(before) or _last_built(after))}
     unseen = Reported(failure.words, failure.source, meaning=_MODULE_UNSEEN, values=values)
     return replace(unseen, frames=failure.frames, package=values.get("name", ""))
+
+
+def with_name_of_build(failure: F, text: str, position: int) -> F:
+    """Add the value `built` to the error of a build: the package that the installer says has failed."""
+    if not has_flag(failure.meaning, "build"):
+        return failure
+    # pip names it after the error, and uv before.
+    named = _FAILED_BUILD.search(text, position, position + _REACH)
+    named = named or _FAILED_BUILD.search(text, max(position - _REACH, 0), position)
+    return replace(failure, values={**failure.values, "built": named["name"]}) if named else failure
 
 
 def _missed_module(failure: Failure) -> str:

@@ -109,13 +109,19 @@ def _recipe(context: Context, change: Change) -> Recipe:
         text = f"Put `import {change.module}` at the top of your program, before {change.before}."
         return by_hand(f"import {change.module} first", text)
     if isinstance(change, wanted.Advice):
-        is_pip = change.command[:3] == ("python", "-m", "pip")
-        return by_hand("", change.text, (context.python, *change.command[1:]) if is_pip else change.command)
+        return by_hand("", change.text, _advised_command(context, change.command))
     if isinstance(change, wanted.SetVariable):
         return Recipe(f"unset {change.variable}" if change.value is None else f"set {change.variable}")
     if isinstance(change, wanted.DropEntry):
         return Recipe(f"take that entry out of {change.variable}")
     return Recipe(f"add {paths.basename(change.entry)} to {change.variable}")
+
+
+def _advised_command(context: Context, command: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the command with this environment's Python, or none if it names an index that the plan may not."""
+    if "--index-url" in command and not context.extra_index:
+        return ()
+    return (context.python, *command[1:]) if command[:3] == ("python", "-m", "pip") else command
 
 
 def _for_system(context: Context, change: SystemChange) -> Recipe:

@@ -6,24 +6,41 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from torchdoctor.knowledge import companions
+from torchdoctor.model.grouping import distinct
 from torchdoctor.model.report import Manual, PlanStep, Remedy, Report, Run
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.context import Context
 from torchdoctor.planning.operations import Recipe
 
-FIX = ("-m", "torchdoctor", "fix")
+_TORCHDOCTOR = ("-m", "torchdoctor")
+FIX = (*_TORCHDOCTOR, "fix")
 _RUN_IT = "For the exact commands, run this where it failed. To have a program tested, add `--` and its command."
 _RUN_SEARCH = "Run this where it failed. It finds the exact commands by trying them on a copy, and changes nothing:"
 
 
 def run_fix(snapshot: Snapshot, lead: str = "") -> Manual:
     """Return the step that runs `fix` with the Python that the text shows."""
-    text = f"{lead} {_RUN_IT}"
-    return Manual(text.strip(), (snapshot.interpreter.executable or "python", *FIX))
+    return _step(snapshot, f"{lead} {_RUN_IT}".strip(), "fix")
 
 
-def runs_fix(step: PlanStep) -> bool:
-    return isinstance(step, Manual) and step.command[1:4] == FIX
+def run_fix_to_install(snapshot: Snapshot, name: str) -> Manual:
+    """Return the step that asks `fix` how to install torch, or a companion beside it."""
+    text = f"To get the install command for the {name} that suits the machine, run this there. It changes nothing:"
+    return _step(snapshot, text, "fix", *distinct(["torch", name.replace("-", "_")]))
+
+
+def try_compilers(snapshot: Snapshot, what: str) -> Manual:
+    """Return the step that checks the compilers with a small build. `what` is a name for --try."""
+    text = "To see torch's build and test the compilers with it, run this where it failed:"
+    return _step(snapshot, text, "check", "--try", what)
+
+
+def _step(snapshot: Snapshot, text: str, *arguments: str) -> Manual:
+    return Manual(text, (snapshot.interpreter.executable or "python", *_TORCHDOCTOR, *arguments))
+
+
+def runs_torchdoctor(step: PlanStep) -> bool:
+    return isinstance(step, Manual) and step.command[1:3] == _TORCHDOCTOR
 
 
 def with_target(report: Report, command: tuple[str, ...]) -> Report:
@@ -32,7 +49,7 @@ def with_target(report: Report, command: tuple[str, ...]) -> Report:
     def steps(plain: Iterable[PlanStep]) -> tuple[PlanStep, ...]:
         return tuple(
             Manual(step.text.replace(_RUN_IT, _RUN_SEARCH), command)
-            if isinstance(step, Manual) and runs_fix(step)
+            if isinstance(step, Manual) and step.command[1:] == FIX
             else step
             for step in plain
         )
@@ -41,15 +58,16 @@ def with_target(report: Report, command: tuple[str, ...]) -> Report:
         replace(finding, remedies=tuple(replace(remedy, steps=steps(remedy.steps)) for remedy in finding.remedies))
         for finding in report.findings
     )
-    is_first_fix = any(runs_fix(step) for remedy in findings[0].remedies[:1] for step in remedy.steps)
+    first_fix = [step for remedy in findings[0].remedies[:1] for step in remedy.steps]
+    is_first_fix = any(isinstance(step, Manual) and step.command == command for step in first_fix)
     return replace(report, findings=findings, plan=steps(report.plan), prove=None if is_first_fix else Run(command))
 
 
-def ending_in_command(snapshot: Snapshot, remedy: Remedy) -> Remedy:
-    """Add `fix` to a remedy that has only words."""
+def ending_in_command(remedy: Remedy, command: Manual) -> Remedy:
+    """Add the command to a remedy that has only words."""
     if any(not isinstance(step, Manual) or step.command for step in remedy.steps):
         return remedy
-    return replace(remedy, steps=(*remedy.steps, run_fix(snapshot)))
+    return replace(remedy, steps=(*remedy.steps, command))
 
 
 def ask(context: Context, title: str, unknown: str, aim: str = "") -> Recipe:

@@ -24,7 +24,6 @@ from torchdoctor.planning.torch_choice import choose, natural_backend, platform_
 REFIT_TORCH = Reinstall("torch", refit=True)
 CONDA_BACKENDS = ("", "cpu", "cuda")
 COMPANIONS_MUST_MOVE = "torchvision and torchaudio must move with it."
-_USUAL_COMPANIONS = ("torchvision", "torchaudio")
 _ON_COMPANIONS = "Leave out torchvision or torchaudio if you do not have it. Install any other torch extension again."
 _PIPS_THAT_MISREAD_NAMES = ">=22.3,<23.2"  # in metadata beside a wheel, they take typing_extensions for another name
 
@@ -187,7 +186,7 @@ def possible_companions(context: Context, version: str) -> list[Requirement]:
     if context.knows_packages:
         return []
     shown = [package.key for package in context.snapshot.packages if companions.moves_with_torch(package.name)]
-    tabled = filter(None, map(companions.companion, distinct([*_USUAL_COMPANIONS, *shown])))
+    tabled = filter(None, map(companions.companion, distinct([*companions.USUAL, *shown])))
     fitting = [Requirement(known.name, known.specifier_for(version)) for known in tabled]
     return [requirement for requirement in fitting if requirement.specifier]
 

@@ -103,3 +103,30 @@ def test_the_build_has_left_no_module():
 
 def test_what_the_builder_itself_imports_is_not_built():
     assert "toolchain-unfit" not in codes(pasted(importing("ImportError: No module named 'setuptools'", BUILDER)))
+
+
+NO_TOOLKIT = "OSError: CUDA_HOME environment variable is not set. Please set it to your CUDA install root."
+TRY_EXTENSION = "python -m torchdoctor check --try extension"
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        (
+            f"{NO_TOOLKIT}\nERROR: Failed building wheel for torch_scatter",
+            "python -m torchdoctor fix torch torch_scatter",
+        ),
+        (f"Failed to build `torch-sparse==0.6.18`\n{NO_TOOLKIT}", "python -m torchdoctor fix torch torch_sparse"),
+        (f"{NVCC}\nERROR: Failed building wheel for xformers", "python -m torchdoctor fix torch xformers"),
+        ("ERROR: Failed building wheel for torch-cluster", "python -m torchdoctor fix torch torch_cluster"),
+        (f"{NO_TOOLKIT}\nERROR: Failed building wheel for voxels", TRY_EXTENSION),
+        (NINJA, TRY_EXTENSION),
+        (traceback(NINJA, "torch/_inductor"), "python -m torchdoctor check --try compile"),
+        ("error: can't find Rust compiler\nERROR: Failed building wheel for tokenizers", ""),
+        ("op.cpp:7:3: error: 'AT_CHECK' was not declared in this scope", ""),
+        ("ERROR: Failed building wheel for voxels", ""),
+    ],
+)
+def test_a_failed_build_gets_no_plain_fix_which_would_not_see_it(text, command):
+    (finding,) = report(pasted(text)).findings
+    assert " ".join(finding.remedies[0].steps[-1].command) == command

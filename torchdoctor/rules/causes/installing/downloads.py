@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from torchdoctor.knowledge import companions
+from torchdoctor.knowledge import companions, releases
 from torchdoctor.model.changes import Advice
 from torchdoctor.model.failure import Reported
-from torchdoctor.model.names import canonical
+from torchdoctor.model.names import canonical, numbers
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
@@ -19,6 +20,7 @@ from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import reported
 
 NOT_ON_INDEX = "installer.not-on-index"
+_INSTALL = ("python", "-m", "pip", "install")
 
 
 @NOT_INSTALLED.rule
@@ -32,26 +34,46 @@ def index_lacks_package(snapshot: Snapshot) -> Iterator[Diagnosis]:
             about=name,
             culprits=[blame.package(name)],
             evidence=[quote(failure)],
-            fixes=[[Advice(_where_to_look(name, failure))]],
+            fixes=[[_what_to_ask_for(name, failure)]],
             confidence="likely",
             others=["python-mismatch", "platform-mismatch"],
         )
 
 
-def _where_to_look(name: str, failure: Reported) -> str:
+def _what_to_ask_for(name: str, failure: Reported) -> Advice:
+    """Return the advice. A name from a log may be a stranger's on the index, so a command holds one from our tables."""
+    values, distribution = failure.values, companions.distribution_for(name)
     if source := companions.source_of(name):
-        return source
-    distribution = companions.distribution_for(name)
-    if "none" in failure.values and canonical(distribution) != canonical(name):
-        return f"The module {name} comes with the distribution {distribution}."
-    if "+" in failure.values["wanted"]:
-        return "PyPI has no version with a +. Add the index or the page of wheels that the package's makers name."
-    if "none" in failure.values:
-        return (
+        return Advice(source)
+    if "none" in values and canonical(distribution) != canonical(name):
+        return Advice(f"The module {name} comes with the distribution {distribution}.", (*_INSTALL, distribution))
+    if "+" in values["wanted"]:
+        return Advice("PyPI has no version with a +. Add the index or the page of wheels that its makers name.")
+    if "none" in values:
+        return Advice(
             "See in its instructions where it is published, and for which systems and Pythons. Many extensions are "
             "installed from their repository. If it is a folder of the project, write ./ before its name."
         )
-    return "Ask for another release, or use a Python and a system that this one has a wheel for."
+    otherwise = "or use a Python and a system that this one has a wheel for."
+    if "requirer" in values:
+        return Advice(f"{values['requirer']} requires it. Ask for another release of {values['requirer']}, {otherwise}")
+    nearest = _nearest_offered(Requirement.parse(values["wanted"]), values.get("offered", ""))
+    if nearest is None:
+        return Advice(f"Ask for another release, {otherwise}")
+    # The release of a companion follows from the installed torch, which the text does not show.
+    is_safe = companions.is_known_distribution(name) and not companions.goes_with_one_torch(name)
+    text = f"Ask for another release, {otherwise} The nearest that pip lists is {nearest}."
+    return Advice(text, (*_INSTALL, str(nearest)) if is_safe else ())
+
+
+def _nearest_offered(wanted: Requirement, offered: str) -> Requirement | None:
+    """Return the first final release in pip's list that is later than the wanted one, or else the last."""
+    versions = sorted(filter(releases.is_final, map(str.strip, offered.split(","))), key=numbers)
+    if not versions or not wanted.specifier:
+        return None
+    asked_for = numbers(wanted.specifier.lstrip("=<>~!"))
+    nearest = next((version for version in versions if numbers(version) > asked_for), versions[-1])
+    return replace(wanted, specifier=f"=={nearest}")
 
 
 INDEX_UNREACHABLE = "installer.index-unreachable"

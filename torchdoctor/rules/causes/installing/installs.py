@@ -30,6 +30,7 @@ BUILD_ISOLATION = Cause(
 )
 
 MODULE_UNSEEN = "build.module-unseen"
+_OLDEST_PYTHON_OF_UV = (3, 8)
 
 
 @BUILD_ISOLATION.rule
@@ -79,28 +80,37 @@ def _provider(module: str) -> Requirement:
 @PYTHON_MISMATCH.rule
 def torch_release_skips_this_python(snapshot: Snapshot) -> Iterator[Diagnosis]:
     python = series(snapshot.interpreter.version)
-    for failure, version in _wanted_torch_releases(snapshot):
-        pythons = releases.pythons_of(version)
+    for failure in reported(snapshot, NO_TORCH_ON_INDEX):
+        wanted = _wanted(failure)
+        version = public(wanted.specifier.lstrip("=")) if wanted.specifier.startswith("==") else ""
+        torch = companions.torch_for(wanted.name, version)
+        pythons = releases.pythons_of(torch)
         if not pythons:
             continue
-        is_outside = bool(python) and not numbers(pythons[0]) <= numbers(python) <= numbers(pythons[1])
-        if is_outside or (not python and _only_later_are_offered(snapshot, version)):
-            text = f"Ask for a torch that supports this Python, or make an environment with Python {pythons[1]}:"
+        is_outside = (
+            not releases.supports_python(torch, python) if python else _only_later_are_offered(failure, version)
+        )
+        if is_outside:
             yield Diagnosis(
-                f"torch {version} has wheels for Python {pythons[0]} to {pythons[1]}, "
+                f"{wanted.name} {version} has wheels for Python {pythons[0]} to {pythons[1]}, "
                 f"and this is {f'Python {python}' if python else 'a later one'}",
                 explains=[failure],
-                culprits=[blame.package("torch")],
+                culprits=[blame.package(wanted.name)],
                 evidence=[quote(failure)],
-                fixes=[[Advice(text, ("uv", "venv", "--seed", "--python", pythons[1], f".venv-{pythons[1]}"))]],
+                fixes=[[_new_environment(wanted.name, pythons[1])]],
             )
 
 
-def _only_later_are_offered(snapshot: Snapshot, version: str) -> bool:
-    oldest = [
-        failure.values["oldest"] for failure in reported(snapshot, NO_TORCH_ON_INDEX) if "oldest" in failure.values
-    ]
-    return bool(oldest) and numbers(oldest[0]) > numbers(version)
+def _new_environment(name: str, python: str) -> Advice:
+    text = f"Ask for a {name} that supports this Python, or repeat the install in an environment with Python {python}"
+    if numbers(python) < _OLDEST_PYTHON_OF_UV:
+        return Advice(f"{text}:", ("conda", "create", "-p", f"./env-{python}", "-c", "conda-forge", f"python={python}"))
+    command = ("uv", "venv", "--seed", "--python", python, f".venv-{python}")
+    return Advice(f"{text}. uv, which `pip install uv` gets, downloads that Python:", command)
+
+
+def _only_later_are_offered(failure: Reported, version: str) -> bool:
+    return numbers(failure.values.get("oldest", "")) > numbers(version)
 
 
 @PLATFORM_MISMATCH.file_rule
@@ -128,13 +138,6 @@ def torch_skips_this_platform(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 def _wanted(failure: Reported) -> Requirement:
     return Requirement.parse(failure.values.get("requirement", ""))
-
-
-def _wanted_torch_releases(snapshot: Snapshot) -> Iterator[tuple[Reported, str]]:
-    for failure in reported(snapshot, NO_TORCH_ON_INDEX):
-        wanted = _wanted(failure)
-        if wanted.name == "torch" and wanted.specifier.startswith("=="):
-            yield failure, public(wanted.specifier.lstrip("="))
 
 
 ENDS_WITH_INTEL_MACS = "installer.torch-ends-at-2.2.2"
@@ -176,17 +179,30 @@ def index_lacks_the_variant(snapshot: Snapshot) -> Iterator[Diagnosis]:
         return
     failure = failures[0]
     name, version, variant = (failure.values[key] for key in ("name", "version", "variant"))
-    advice = Advice(
-        f"Builds with an ending such as +{variant} are on PyTorch's own index: take the command for this release "
-        f"from https://pytorch.org/get-started/previous-versions. A Mac has none, so leave it out."
-    )
     yield Diagnosis(
         f"the index has {name} {version} for this Python and platform, and not its +{variant} build",
         explains=[*failures, *reported(snapshot, NO_TORCH_ON_INDEX)],
         culprits=[blame.package(name)],
         evidence=[quote(*reported(snapshot, NO_TORCH_ON_INDEX), failure)],
-        fixes=[[advice]],
+        fixes=[[_from_torchs_index(snapshot, name, version, variant)]],
         confidence="likely",
+    )
+
+
+def _from_torchs_index(snapshot: Snapshot, name: str, version: str, variant: str) -> Advice:
+    """Return how to get a build from PyTorch's index. A command names only a build that the tables have."""
+    where = f"Builds with an ending such as +{variant} are on PyTorch's own index"
+    on_a_mac = "A Mac has none, so leave the ending out."
+    torch = companions.torch_for(name, version) if name in ("torch", *companions.USUAL) else ""
+    if snapshot.host.system == "macos" or not releases.has_variant(torch, variant):
+        return Advice(f"{where}: https://pytorch.org/get-started/previous-versions lists them. {on_a_mac}")
+    tabled = filter(None, map(companions.companion, companions.USUAL))
+    fitting = [Requirement(known.name, known.specifier_for(torch)) for known in tabled]
+    wanted = [Requirement("torch", f"=={torch}"), *(each for each in fitting if each.specifier)]
+    tagged = [str(releases.with_local_tag(each, variant, snapshot.host.machine or "x86_64")) for each in wanted]
+    return Advice(
+        f"{where}. {on_a_mac} Leave out torchvision or torchaudio if you do not use it.",
+        ("python", "-m", "pip", "install", *tagged, "--index-url", releases.index_of(variant)),
     )
 
 
