@@ -1,26 +1,34 @@
-"""Examine a machine: read its files, try the imports if that is needed, and try the fixes that are cheap to try."""
+"""Examine a machine: read its files, try the imports if that is needed, and try the fixes that are cheap to try.
+
+Most of torchdoctor is imported inside these functions, so that it loads while a probe runs and not before.
+"""
 
 from __future__ import annotations
 
+import functools
 import importlib
 from dataclasses import replace
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
+from torchdoctor.collect.importing import import_probe
 from torchdoctor.collect.target import examine_target
-from torchdoctor.fix_command import offering_proof
-from torchdoctor.knowledge import libraries
-from torchdoctor.model.report import Report
 from torchdoctor.model.request import Policy, Request
-from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.rules import trials
-from torchdoctor.rules.queries import is_vague
-from torchdoctor.rules.select import select
-from torchdoctor.snapshots import aspects
-from torchdoctor.verdict import verdict_on
+
+if TYPE_CHECKING:
+    from torchdoctor.collect.machine import Examination
+    from torchdoctor.model.report import Report
+    from torchdoctor.model.snapshot import Snapshot
+
+_TO_READ_FILES = ("torchdoctor.collect.machine", "packaging.requirements")
+_AFTER_IMPORTS = ("torchdoctor.collect.project", "torchdoctor.fix_command", "torchdoctor.render.text")
 
 
 def diagnose(request: Request) -> Report:
-    return offering_proof(verdict_on(examine(request), Policy()), request, Policy())
+    snapshot = examine(request)
+    from torchdoctor.fix_command import offering_proof
+    from torchdoctor.verdict import verdict_on
+
+    return offering_proof(verdict_on(snapshot, Policy()), request, Policy())
 
 
 def examine(request: Request, progress: Callable[[str], None] = lambda doing: None) -> Snapshot:
@@ -35,10 +43,18 @@ def examine(request: Request, progress: Callable[[str], None] = lambda doing: No
 
 def _examine_machine(request: Request, progress: Callable[[str], None]) -> Snapshot:
     progress("reading the installed packages")
-    target = examine_target(request, meanwhile=_import_collectors)
-    from torchdoctor.collect.machine import Examination
+    # The examined Python describes itself meanwhile. Nothing may hold up an import probe that can start then.
+    preloaded = () if import_probe.can_start_early(request) else _TO_READ_FILES
+    target = examine_target(request, meanwhile=functools.partial(_load, *preloaded))
+    with import_probe.started_early(target, request) as early:
+        from torchdoctor.collect.machine import Examination
 
-    examination = Examination(request, target)
+        if early:
+            _load(*_TO_READ_FILES, *_AFTER_IMPORTS)
+        return _take_snapshot(Examination(request, target, early), request, progress)
+
+
+def _take_snapshot(examination: Examination, request: Request, progress: Callable[[str], None]) -> Snapshot:
     if request.quick:
         return examination.snapshot(probe=False)
     if request.has_traceback or (request.log and not request.incident):
@@ -47,23 +63,32 @@ def _examine_machine(request: Request, progress: Callable[[str], None]) -> Snaps
         if _is_settled(snapshot):
             return snapshot
     progress("importing and trying" if request.tries else "importing")
+    from torchdoctor.rules import trials
+    from torchdoctor.rules.select import select
+
     snapshot = examination.snapshot(probe=True)
     if snapshot.failures and (experiments := trials.worth_trying(snapshot, select(snapshot).roots)):
         progress("trying a fix")
         snapshot = replace(snapshot, trials=examination.try_out(experiments))
     if examination.launch:
+        from torchdoctor.snapshots import aspects
+
         progress("joining the job")
         snapshot = examination.join_job(snapshot, aspects.of_rank(snapshot))
     return snapshot
 
 
-def _import_collectors() -> None:
-    """These imports take about as long as the examined Python takes to start, so the two run side by side."""
-    importlib.import_module("torchdoctor.collect.machine")
-    importlib.import_module("packaging.requirements")
+def _load(*modules: str) -> None:
+    for module in modules:
+        importlib.import_module(module)
 
 
 def _is_settled(snapshot: Snapshot) -> bool:
+    from torchdoctor.knowledge import libraries
+    from torchdoctor.rules import trials
+    from torchdoctor.rules.queries import is_vague
+    from torchdoctor.rules.select import select
+
     if any(not library.path and libraries.is_optional(library.name) for library in snapshot.libraries):
         return False  # only an import shows whether a package does without FFmpeg
     roots = select(snapshot).roots

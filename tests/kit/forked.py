@@ -13,11 +13,13 @@ _PRELOADED = [
     "packaging.requirements",
     "torchdoctor.cli.program",
     "torchdoctor.cli.check",
+    "torchdoctor.cli.results",
     "torchdoctor.collect.machine",
     "torchdoctor.collect.project",
     "torchdoctor.doctor",
     "torchdoctor.logs.installs",
     "torchdoctor.logs.own_errors",
+    "torchdoctor.snapshots.store",
 ]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from torchdoctor.cli import inputs, results
+from torchdoctor.cli import inputs
 
 
 def main(options: Namespace) -> int:
@@ -16,4 +16,6 @@ def main(options: Namespace) -> int:
     snapshot = inputs.snapshot_for(options)
     if snapshot.tries.job and not snapshot.tries.job.is_reporter:
         return 0  # a launcher would answer any other status by ending the rank that reports
+    from torchdoctor.cli import results  # not at the top, where it would hold up the probes
+
     return results.report_on(snapshot, policy, options)

@@ -1,4 +1,7 @@
-"""From the options to what a command works on: a request, a policy, a snapshot or a file."""
+"""From the options to what a command works on: a request, a policy, a snapshot or a file.
+
+`check` loads this module before it starts a probe, so what is slow to import is imported where it is used.
+"""
 
 from __future__ import annotations
 
@@ -7,21 +10,20 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from torchdoctor import doctor
 from torchdoctor.cli.recovery import recover
 from torchdoctor.cli.targets import imports_for
 from torchdoctor.knowledge import devices
-from torchdoctor.logs.credentials import remove_credentials
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import is_program
-from torchdoctor.model.packages import Requirement
 from torchdoctor.model.request import Policy, Request
-from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.render import terminal
-from torchdoctor.rules.cause import CAUSES
-from torchdoctor.snapshots import store
+
+if TYPE_CHECKING:
+    from torchdoctor.model.packages import Requirement
+    from torchdoctor.model.snapshot import Snapshot
 
 
 def request_of(options: Namespace) -> Request:
@@ -59,7 +61,10 @@ def policy_of(options: Namespace) -> Policy:
 
 
 def requirement_of(text: str) -> Requirement:
-    from packaging import requirements  # slow to import
+    from packaging import requirements
+
+    from torchdoctor.logs.credentials import remove_credentials
+    from torchdoctor.model.packages import Requirement
 
     try:
         parsed = requirements.Requirement(text)
@@ -70,6 +75,8 @@ def requirement_of(text: str) -> Requirement:
 
 
 def check_code(code: str) -> None:
+    from torchdoctor.rules.cause import CAUSES
+
     if code not in CAUSES:
         import difflib
 
@@ -88,6 +95,8 @@ def snapshot_for(options: Namespace) -> Snapshot:
         return _examine_whole(request_of(options))
     if options.modules or options.python or options.tries:
         raise InputError("--from judges a snapshot as it was taken, and takes no modules, no --try and no --python")
+    from torchdoctor.snapshots import store
+
     with opened(options.snapshot) as file:
         return store.loads(file.read(store.MAX_BYTES + 1), options.snapshot)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from torchdoctor.collect.importing.import_probe import ImportProbe
 from torchdoctor.collect.importing.imports import Prober
 from torchdoctor.collect.importing.probe_plan import plan_probe
 from torchdoctor.collect.importing.reported import combine, read_reported
@@ -40,6 +41,7 @@ from torchdoctor.model.failure import Failure
 from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.libraries import Library
 from torchdoctor.model.machine import Hardware, Tools
+from torchdoctor.model.packages import Package
 from torchdoctor.model.request import Request
 from torchdoctor.model.snapshot import Collected, Experiment, Snapshot, Trial, Unchecked
 from torchdoctor.model.steps import COMPUTE, Step, importing
@@ -58,7 +60,7 @@ def open_site(target: Target, first: Iterable[Distribution] = ()) -> Site:
 
 
 class Examination:
-    def __init__(self, request: Request, target: Target | None = None) -> None:
+    def __init__(self, request: Request, target: Target | None = None, early: ImportProbe | None = None) -> None:
         self._request = request
         self._unchecked: list[Unchecked] = []
         self._target = target = target or examine_target(request)
@@ -78,12 +80,15 @@ class Examination:
             self._tools = examine_tools(target, run=not request.quick)
         if not request.python and not request.incident:
             self._unchecked += unexamined_kernel(target)
-        self._prober = Prober(target, self._scope, plan_probe(request, self._scope, self._hardware or Hardware()))
+        plan = plan_probe(request, self._scope, self._hardware or Hardware())
+        self._prober = Prober(target, self._scope, plan, early)
         self._include(self._reported.failures)  # after the plan is made: text must not choose what is imported
         self._trier = Trier(request, target, self._scope)
         self._tried: list[Tried] = []
         wants_job = request.may_join_job and any(entry.step == tries.DISTRIBUTED for entry in self._trier.wanted)
         self.launch = find_launch(target.environ) if wants_job else None
+        if early:
+            self._packages()  # while the probe imports; the scope keeps them
 
     def snapshot(self, *, probe: bool) -> Snapshot:
         records: list[StepRecord] = []
@@ -188,10 +193,13 @@ class Examination:
         has_users_error = bool(self._reported.failures or self._reported.unknown_error)
         return bool(self._scope.torch) or not has_users_error or self._prober.plan.first != (_TORCH,)
 
+    def _packages(self) -> tuple[Package, ...]:
+        gpus = self._hardware.gpus if self._hardware else ()
+        return self._scope.packages(gpu_code=self._request.read_gpu_code or any(gpu.arch for gpu in gpus))
+
     def _outline(self, records: list[StepRecord], failures: list[Failure]) -> Snapshot:
         target, devices = self._target, self._hardware or Hardware()
         has_devices = self._hardware is not None
-        needs_gpu_code = self._request.read_gpu_code or any(gpu.arch for gpu in devices.gpus)
         return Snapshot(
             collected=Collected(files=True, imports=bool(records), gpus=has_devices, drivers=has_devices),
             modules=self._request.modules,
@@ -201,7 +209,7 @@ class Examination:
             tools=self._tools,
             hardware=devices,
             variables=variables.relevant(target.environ),
-            packages=self._scope.packages(gpu_code=needs_gpu_code),
+            packages=self._packages(),
             attempts=tuple(record.attempt for record in records if not self._prober.reader.needs_network(record)),
             failures=tuple(failures),
             own_error=self._reported.own_error,

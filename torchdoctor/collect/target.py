@@ -6,10 +6,10 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, Callable
 
-from torchdoctor.logs.clean import shorten
 from torchdoctor.model import codec
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Interpreter, machine_name
@@ -32,10 +32,12 @@ class Target:
     sandbox: Sandbox | None = None
 
     def run(self, script: str, request: Mapping[str, Any], timeout: float) -> runner.Result:
+        with self.running(script, request) as probe:
+            return probe.finish(timeout)
+
+    def running(self, script: str, request: Mapping[str, Any]) -> AbstractContextManager[runner.Running]:
         python = [self.interpreter.executable]
-        return runner.run(
-            python, script, request, environ=self.environ, cwd=self.cwd, timeout=timeout, sandbox=self.sandbox
-        )
+        return runner.running(python, script, request, environ=self.environ, cwd=self.cwd, sandbox=self.sandbox)
 
     def locate(self, modules: Sequence[str], path: Sequence[str] = ()) -> dict[str, str]:
         """Find each top-level module with the interpreter's own finders, on `path` or on its sys.path."""
@@ -123,6 +125,8 @@ def _ask(
         return result.records[0]
     if result.status is None:
         raise InputError(f"{python} did not answer within {timeout:g} seconds")
+    from torchdoctor.logs.clean import shorten  # slow to import
+
     lines = result.output.decode(errors="replace").strip().splitlines()
     last_line = lines[-1] if lines else ""
     message = next((line for line in lines if line.startswith("Fatal")), last_line)

@@ -63,6 +63,33 @@ class Started:
         return status
 
 
+class Running:
+    """A probe script that has been started."""
+
+    def __init__(
+        self, child: Started, folder: str, output: Output, end: Callable[[], None], sandbox: Sandbox | None
+    ) -> None:
+        self._child, self._folder, self._output, self._end, self._sandbox = child, folder, output, end, sandbox
+
+    def send(self, name: str, message: Mapping[str, Any]) -> None:
+        """Give the script a message, which it waits for with `channel.receive`."""
+        path = os.path.join(self._folder, name)
+        write(f"{path}.part", marshal.dumps(dict(message), 2))
+        os.replace(f"{path}.part", path)
+
+    def finish(self, timeout: float) -> Result:
+        """Wait for the script to end. `timeout` is how long it may go without writing a record."""
+        try:
+            status = _wait(self._child, self._folder, timeout)
+        finally:
+            self._end()
+        records = list(read_records(_read(os.path.join(self._folder, "records"))))
+        for record in records:
+            if self._sandbox and "loaded" in record:
+                record["loaded"] = list(map(self._sandbox.as_opened, record["loaded"]))
+        return Result(records, status, self._output.sections())
+
+
 def run(
     python: Sequence[str],
     script: str,
@@ -74,11 +101,24 @@ def run(
     sandbox: Sandbox | None = None,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> Result:
-    """Run a probe script, and return its records and how it ended.
+    """Run a probe script, and return its records and how it ended. `meanwhile` is called once it has started."""
+    with running(python, script, request, environ=environ, cwd=cwd, sandbox=sandbox) as probe:
+        meanwhile()
+        return probe.finish(timeout)
 
-    `timeout` is how long the script may go without writing a record. `meanwhile` is called once it has started.
-    """
-    with scratch_folder(sandbox) as folder, _litter_removed(folder):
+
+@contextlib.contextmanager
+def running(
+    python: Sequence[str],
+    script: str,
+    request: Mapping[str, Any],
+    *,
+    environ: Mapping[str, str],
+    cwd: str,
+    sandbox: Sandbox | None = None,
+) -> Iterator[Running]:
+    """Start a probe script. At the end of the block, end it if it still runs, and remove its files."""
+    with scratch_folder(sandbox) as folder, _litter_removed(folder), contextlib.ExitStack() as processes:
         private = os.path.join(folder, "tmp")
         os.mkdir(private)
         environ = {**environ, **dict.fromkeys(PRIVATE, private), **_VARIABLES}
@@ -87,16 +127,10 @@ def run(
             environ["PYTHONDONTWRITEBYTECODE"] = "1"  # unlike -B, it reaches a Python that an import starts
         argv = [*python, *_install(script, request, folder)]
         output = Output()
-        with output.pipe() as pipe:
-            options = {"cwd": cwd or folder, "stdout": pipe, "stderr": pipe, "sandbox": sandbox}
-            with started(argv, environ, folder, **options) as child:
-                meanwhile()
-                status = _wait(child, folder, timeout)
-        records = list(read_records(_read(os.path.join(folder, "records"))))
-    for record in records:
-        if sandbox and "loaded" in record:
-            record["loaded"] = list(map(sandbox.as_opened, record["loaded"]))
-    return Result(records, status, output.sections())
+        pipe = processes.enter_context(output.pipe())
+        options = {"cwd": cwd or folder, "stdout": pipe, "stderr": pipe, "sandbox": sandbox}
+        child = processes.enter_context(started(argv, environ, folder, **options))
+        yield Running(child, folder, output, processes.close, sandbox)
 
 
 @contextlib.contextmanager

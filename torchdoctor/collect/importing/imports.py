@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
+from torchdoctor.collect.importing import import_probe
 from torchdoctor.collect.importing.import_failures import FailureReader
+from torchdoctor.collect.importing.import_probe import ImportProbe
 from torchdoctor.collect.importing.step_records import StepRecord, as_text, label, read_steps
 from torchdoctor.collect.packages.scope import Scope
 from torchdoctor.collect.target import Target
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.snapshot import Experiment
 from torchdoctor.model.steps import Step, importing
-from torchdoctor.probes.scripts.protocol import ImportRequest
-
-GRACE = 5.0  # for the probe to report its own hang, with a stack, before we end it
+from torchdoctor.probes.scripts.protocol import LaterSteps
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class ProbePlan:
 
 
 class Prober:
-    def __init__(self, target: Target, scope: Scope, plan: ProbePlan) -> None:
+    def __init__(self, target: Target, scope: Scope, plan: ProbePlan, early: ImportProbe | None = None) -> None:
+        """`early` is a probe that has begun the plan's first imports. The first run goes on with it."""
+        self._early = early
         self.target, self.plan = target, plan
         self.reader = FailureReader(scope, plan.timeout)
 
@@ -59,17 +62,23 @@ class Prober:
 
     def _run_once(self, first: list[Step], then: list[Step], experiment: Experiment) -> dict[Step, StepRecord]:
         steps = [*first, *then]
-        request: ImportRequest = {
-            "first": list(map(label, first)),
-            "then": list(map(label, then)),
-            "checks": {label(step): step.name for step in steps if step.kind == "check"},
-            "names": {module: list(names) for module, names in self.plan.names.items()},
-            "path": list(self.plan.path),
-            "without": experiment.without,
-            "fork": self.plan.fork,
-            "timeout": self.plan.timeout,
+        plan = self.plan
+        request = import_probe.request_for(
+            list(map(label, first)), plan.names, plan.timeout, plan.path, experiment.without
+        )
+        later: LaterSteps = {
+            "steps": list(map(label, then)),
+            "checks": {label(step): step.name for step in then if step.kind == "check"},
+            "fork": plan.fork,
         }
-        result = with_variables(self.target, experiment).run("imports", request, self.plan.timeout + GRACE)
+        early, self._early = self._early, None
+        assert early is None or (early.request == request and not experiment.variables)
+        with (
+            nullcontext(early)
+            if early
+            else import_probe.started(with_variables(self.target, experiment), request) as probe
+        ):
+            result = probe.finish(later)
         records = {record.step: record for record in read_steps(result, steps)}
         # The earliest step takes the blame for a probe that did not start.
         return records or {steps[0]: StepRecord(steps[0], as_text(result.output), status=result.status)}

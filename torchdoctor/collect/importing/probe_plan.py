@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 
+from torchdoctor.collect.importing.import_probe import first_modules
 from torchdoctor.collect.importing.imports import ProbePlan
 from torchdoctor.collect.packages import importable
 from torchdoctor.collect.packages.distribution import Distribution
@@ -25,11 +26,12 @@ def plan_probe(request: Request, scope: Scope, hardware: Hardware) -> ProbePlan:
     names_torch = any(module.partition(".")[0] == "torch" for module in modules)
     uses_torch = not modules or names_torch or bool(scope.extensions or request.tries)
     checks = tuple(check.step for check in CHECKS if uses_torch and scope.torch and check.applies(scope, hardware))
+    first = _imports(first_modules(modules))
     if modules:
         # The user's imports may have started threads or a GPU, which a fork would not survive.
-        return ProbePlan(_imports(modules), checks, request.timeout, path, fork=False, names=request.names)
+        return ProbePlan(first, checks, request.timeout, path, fork=False, names=request.names)
     sweep = [*(subject.library for subject in scope.subjects), _most_demanding_conda_library(scope)]
-    return ProbePlan(_imports(["torch"]), _imports(sweep) + checks, request.timeout, path)
+    return ProbePlan(first, _imports(sweep) + checks, request.timeout, path)
 
 
 def _imports(modules: Iterable[str]) -> tuple[Step, ...]:

@@ -27,6 +27,7 @@ class Scope:
         self.extensions: dict[Distribution, list[Binary]] = {}
         self.subjects: list[Distribution] = []  # besides torch
         self._builds: dict[Distribution, Build] = {}
+        self._packages: dict[bool, tuple[Package, ...]] = {}  # with and without GPU code, for the present subjects
         self._is_sweep = not modules
         if self._is_sweep:
             self.include(distribution for distribution in site.visible if self._uses_torch(distribution))
@@ -44,6 +45,7 @@ class Scope:
         for distribution in filter(None, distributions):
             if distribution is not self.torch and distribution not in self.subjects:
                 self.subjects.append(distribution)
+                self._packages.clear()
                 if binaries := builds.linked_to_torch(distribution, self.files):
                     self.extensions[distribution] = binaries
 
@@ -56,6 +58,11 @@ class Scope:
         return self._builds.get(distribution)
 
     def packages(self, *, gpu_code: bool) -> tuple[Package, ...]:
+        if gpu_code not in self._packages:
+            self._packages[gpu_code] = self._read_packages(gpu_code=gpu_code)
+        return self._packages[gpu_code]
+
+    def _read_packages(self, *, gpu_code: bool) -> tuple[Package, ...]:
         markers = marker_values(self.interpreter, self.system)
         followed = requirements.follow(self.site, filter(None, [self.torch, *self.subjects]), markers)
         packages = []

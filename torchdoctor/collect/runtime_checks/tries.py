@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Callable, NamedTuple
 
 from torchdoctor.collect.importing.import_failures import FailureReader
-from torchdoctor.collect.importing.imports import GRACE, with_variables
+from torchdoctor.collect.importing.import_probe import GRACE
+from torchdoctor.collect.importing.imports import with_variables
 from torchdoctor.collect.importing.step_records import StepRecord, as_text, label, read_steps
 from torchdoctor.collect.packages.scope import Scope
 from torchdoctor.collect.system.resource_limits import examine_resource_limits

@@ -11,6 +11,7 @@ import sys
 from io import FileIO
 from marshal import dumps, loads
 from os import fstat, write
+from time import sleep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +28,15 @@ def request() -> Any:
     _folder = sys.argv.pop() + os.sep  # an imported module may read or replace the arguments
     _output = _identity(2)
     return loads(read("request"))
+
+
+def receive(name: str) -> Any:
+    """Wait for a message that the runner sends after the request."""
+    while True:
+        try:
+            return loads(read(name))
+        except FileNotFoundError:
+            sleep(0.002)
 
 
 def record(**fields: object) -> None:

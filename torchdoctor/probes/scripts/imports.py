@@ -17,7 +17,7 @@ from . import channel, checks, incident, loading, network
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .protocol import ImportRequest
+    from .protocol import ImportRequest, LaterSteps
 
 IS_PROBE = True  # keeps these frames out of the tracebacks that we record
 
@@ -30,11 +30,10 @@ def main() -> None:
     _set_path(request)
     sys.addaudithook(_guard.audit)
     loading.watch()
-    if _attempt_in_order(request["first"], request):
-        if request["fork"]:
-            _attempt_in_children(request["then"], request)
-        else:
-            _attempt_in_order(request["then"], request)
+    if _attempt_in_order(request["first"], request, {}):
+        later: LaterSteps = channel.receive("later")
+        attempt_all = _attempt_in_children if later["fork"] else _attempt_in_order
+        attempt_all(later["steps"], request, later["checks"])
     _exit(0)  # tearing torch down takes a tenth of the time of importing it
 
 
@@ -56,12 +55,12 @@ def _set_path(request: ImportRequest) -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != request["without"]]
 
 
-def _attempt_in_order(steps: list[str], request: ImportRequest) -> bool:
+def _attempt_in_order(steps: list[str], request: ImportRequest, check_names: dict[str, str]) -> bool:
     """Try the steps in order, and stop at the first that fails."""
-    return all(_attempt(step, request) for step in steps)
+    return all(_attempt(step, request, check_names.get(step)) for step in steps)
 
 
-def _attempt_in_children(steps: list[str], request: ImportRequest) -> None:
+def _attempt_in_children(steps: list[str], request: ImportRequest, check_names: dict[str, str]) -> None:
     """Try the steps in one child while they pass. One that fails after others is tried again alone."""
     channel.append("passes", b"")  # a child adds a byte for each step that passes
     while steps:
@@ -69,7 +68,7 @@ def _attempt_in_children(steps: list[str], request: ImportRequest) -> None:
         child = fork()
         if not child:
             for step in steps:
-                if not _attempt(step, request):
+                if not _attempt(step, request, check_names.get(step)):
                     break
                 channel.append("passes", b".")
             _exit(0)
@@ -80,15 +79,15 @@ def _attempt_in_children(steps: list[str], request: ImportRequest) -> None:
         steps = steps[max(passed, 1) :]
 
 
-def _attempt(step: str, request: ImportRequest) -> bool:
+def _attempt(step: str, request: ImportRequest, check: str | None) -> bool:
     channel.record_event({"event": "begin", "step": step})
     channel.print_heading(step)
     _guard.begin_step()
     dump_traceback_later(request["timeout"], exit=True, file=2)
     process, error = getpid(), ""
     try:
-        if step in request["checks"]:
-            checks.BY_NAME[request["checks"][step]]()
+        if check:
+            checks.BY_NAME[check]()
         else:
             __import__(step)
             for name in request["names"].get(step, ()):

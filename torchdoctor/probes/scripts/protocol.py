@@ -6,14 +6,19 @@ from typing import Literal, TypedDict, Union
 
 
 class ImportRequest(TypedDict):
-    first: list[str]  # steps to try in this order; a failure ends the probe
-    then: list[str]  # steps to judge each on its own
-    checks: dict[str, str]  # the steps that are not imports, each with its name in checks.py
+    first: list[str]  # modules to import in this order; a failure ends the probe
     names: dict[str, list[str]]  # for a module, the names to take from it
     path: list[str]  # sys.path; empty for the interpreter's own
     without: str  # a folder to leave off sys.path
-    fork: bool
     timeout: float  # for each step
+
+
+class LaterSteps(TypedDict):
+    """What the import probe is sent while it makes its first imports."""
+
+    steps: list[str]  # to judge each on its own
+    checks: dict[str, str]  # the steps that are not imports, each with its name in checks.py
+    fork: bool
 
 
 class Member(TypedDict):
