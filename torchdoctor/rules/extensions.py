@@ -13,7 +13,7 @@ from torchdoctor.model.names import canonical, series
 from torchdoctor.model.packages import Build, Package
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.native import symbols
-from torchdoctor.rules.queries import is_in_doubt, own_failures
+from torchdoctor.rules.queries import is_absent, is_in_doubt, own_failures
 
 _UNNAMED = Package("an extension")
 
@@ -98,7 +98,7 @@ def _has_one_torch(snapshot: Snapshot) -> bool:
     """
     if any(damage.package == "torch" and damage.state == "left over" for damage in snapshot.damage):
         return False
-    return snapshot.torch is not None or not snapshot.collected.files
+    return not is_absent(snapshot, "torch")
 
 
 def _is_torchs(failure: MissingSymbol) -> bool:

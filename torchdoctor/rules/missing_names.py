@@ -11,6 +11,7 @@ from torchdoctor.model import paths
 from torchdoctor.model.failure import Failure, MissingModule, MissingName
 from torchdoctor.model.names import canonical
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.rules.queries import is_absent
 
 UNEXPECTED_KEYWORD = "python.unexpected-keyword"
 # These pass on whatever arguments they are given.
@@ -73,8 +74,9 @@ def _argument(snapshot: Snapshot, failure: Failure, function: str, keyword: str)
     The function has no frame of its own, so the table alone tells whose it is.
     """
     histories = name_history.of_argument(function, keyword)
+    histories = [history for history in histories if not is_absent(snapshot, history.provider)]
     is_bare_method = function.startswith("__") or function == "forward"
-    if snapshot.collected.files or is_bare_method:
+    if is_bare_method:
         histories = [history for history in histories if snapshot.package(history.provider)]
     if len(set(histories)) != 1 or _is_in_installed(snapshot, histories[0]):
         return None

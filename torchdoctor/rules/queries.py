@@ -149,6 +149,11 @@ def found_on_disk(snapshot: Snapshot, name: str) -> Package | None:
     return snapshot.package(name) if snapshot.collected.files else None
 
 
+def is_absent(snapshot: Snapshot, name: str) -> bool:
+    """Return whether the package is known not to be installed. One that a pasted text does not mention may be."""
+    return snapshot.collected.files and snapshot.package(name) is None
+
+
 def is_distribution_name(snapshot: Snapshot, name: str) -> bool:
     """Return whether a command may name it. An import name that only a text gives may not be the distribution's."""
     return snapshot.collected.files or companions.is_known_distribution(name)

@@ -13,7 +13,7 @@ from torchdoctor.model.names import numbers, public, series
 from torchdoctor.model.packages import Package
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules.missing_names import RequiredName
-from torchdoctor.rules.queries import is_distribution_name
+from torchdoctor.rules.queries import found_on_disk, is_distribution_name
 
 
 def toward(snapshot: Snapshot, need: RequiredName, bound: Bound) -> list[Fix]:
@@ -131,9 +131,8 @@ def _move_with_torch(snapshot: Snapshot, bound: Bound) -> Fix:
     A command is safe only where the plan can choose torch's build, and that of each companion.
     """
     provider = bound.requirement.name
-    torch = snapshot.torch
     fitting = _fitting_torches(bound)
-    if snapshot.collected.files and torch:
+    if torch := found_on_disk(snapshot, "torch"):
         if public(torch.version) in fitting:
             return [MatchTorch(provider)]
         if provider == "torch" or fitting:

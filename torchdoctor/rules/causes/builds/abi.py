@@ -25,7 +25,7 @@ from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.extensions import Suspect, is_split_library, other_torch_of, suspects
 from torchdoctor.rules.phrases import needer, quote
-from torchdoctor.rules.queries import BLAMED_PACKAGE, callers, raised_in, with_meaning
+from torchdoctor.rules.queries import BLAMED_PACKAGE, callers, found_on_disk, raised_in, with_meaning
 
 LIBRARY_NOT_LOADED = "torch.library-not-loaded"
 _PYTHON_TAG = re.compile(r"\.cpython-3(\d{1,2})")
@@ -87,7 +87,7 @@ def _string_abi_wanted(failure: MissingSymbol) -> bool | None:
 
 
 def _string_abi_of_torch(snapshot: Snapshot, failure: MissingSymbol) -> bool | None:
-    if snapshot.collected.files:
+    if found_on_disk(snapshot, "torch"):
         return snapshot.torch_build.cxx11_abi
     if snapshot.torch and snapshot.torch.version:
         return releases.has_cxx11_abi(snapshot.torch.version)
@@ -127,17 +127,17 @@ def built_for_other_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[[MatchTorch(package.name)]],
             notes=["A plain reinstall brings back the same binary, from the index or from pip's cache."],
             confidence="confirmed" if is_shown or other_torch else "likely",
-            others=_other_readings(snapshot, missing) if is_shown else ["backend-mismatch", "cuda-version-mismatch"],
+            others=_other_readings(missing) if is_shown else ["backend-mismatch", "cuda-version-mismatch"],
         )
 
 
-def _other_readings(snapshot: Snapshot, missing: list[MissingSymbol]) -> list[str]:
+def _other_readings(missing: list[MissingSymbol]) -> list[str]:
     """Return the other codes that the text could mean.
 
     Text does not show who built torch, and not all builds of one version have the same string ABI.
     """
     has_string = any(symbols.string_abi(failure.symbol) is not None for failure in missing)
-    return ["cxx11-abi-mismatch"] if has_string and not snapshot.collected.files else []
+    return ["cxx11-abi-mismatch"] if has_string else []
 
 
 def _fails_on_windows_unnamed(snapshot: Snapshot, suspect: Suspect) -> bool:
@@ -211,7 +211,7 @@ def _symbol_evidence(package: Package, failure: MissingSymbol) -> list[str]:
 def _owner_of_operator(snapshot: Snapshot, failure: Reported) -> str:
     """Return the package that should have registered a missing operator. A package may give its namespace any name."""
     name, package = failure.package, snapshot.package(failure.package)
-    is_installed = package is not None and (snapshot.collected.files or bool(package.version))
+    is_installed = found_on_disk(snapshot, name) or (package and package.version)
     is_package = is_installed or name in failure.stack or companions.is_known_distribution(name)
     if is_package and name != "torch":
         return name

@@ -16,7 +16,7 @@ from torchdoctor.rules.causes.builds.wheels import NO_COMPILED_MODULE
 from torchdoctor.rules.causes.packages.modules import MODULE_SHADOWED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import is_vague, reported
+from torchdoctor.rules.queries import is_absent, is_vague, reported
 
 BUILT_WITHOUT_OPS = Cause(
     "built-without-ops",
@@ -36,7 +36,7 @@ NO_OPS = "extension.built-without-ops"
 @BUILT_WITHOUT_OPS.rule
 def compiled_part_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for name, failures in grouped(_missing_compiled_parts(snapshot), _owner).items():
-        if _checkout(failures[0]) or (snapshot.collected.files and not snapshot.package(name)):
+        if _checkout(failures[0]) or is_absent(snapshot, name):
             continue
         source = companions.source_of(name)
         change: Change = Advice(source) if source else Rebuild(name)

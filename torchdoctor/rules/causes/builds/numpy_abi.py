@@ -17,7 +17,15 @@ from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import BLAMED_PACKAGE, callers, involves, is_installed, reported
+from torchdoctor.rules.queries import (
+    BLAMED_PACKAGE,
+    callers,
+    found_on_disk,
+    involves,
+    is_absent,
+    is_installed,
+    reported,
+)
 
 NUMPY_ABI_MISMATCH = Cause(
     "numpy-abi-mismatch",
@@ -57,7 +65,7 @@ TORCH_HAS_NO_NUMPY = "torch.numpy-unavailable"
 
 def _version_is_unknown(snapshot: Snapshot) -> bool:
     numpy = snapshot.package("numpy")
-    return not numpy.version if numpy else not snapshot.collected.files
+    return not numpy.version if numpy else not is_absent(snapshot, "numpy")
 
 
 _NUMPY_2_BY_MESSAGE = Fallback(
@@ -78,7 +86,7 @@ NOT_INSTALLED.fallback(
         "numpy is not installed for this Python, and the program asks torch for an array",
         fix=Satisfy(Requirement("numpy")),
         culprit=blame.package("numpy"),
-        when=lambda snapshot: snapshot.collected.files and not snapshot.package("numpy"),
+        when=lambda snapshot: is_absent(snapshot, "numpy"),
     )
 )
 
@@ -126,7 +134,7 @@ def built_for_numpy_1(snapshot: Snapshot) -> Iterator[Diagnosis]:
         return
     failures = reported(snapshot, WANTS_NUMPY_1, OTHER_NUMPY, TORCH_HAS_NO_NUMPY)
     old_torch = _torch_for_numpy_1(snapshot)
-    is_untried = snapshot.collected.files and not snapshot.passed(steps.importing("torch"))
+    is_untried = found_on_disk(snapshot, "torch") and not snapshot.passed(steps.importing("torch"))
     if not failures and not (old_torch and is_untried and not _imports_other_modules(snapshot)):
         return
     failing = (snapshot.package(failure.package) for failure in failures)

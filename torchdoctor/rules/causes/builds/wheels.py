@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Callable
 
 from torchdoctor.model import paths, variables
@@ -96,29 +97,33 @@ def _other_platform(snapshot: Snapshot, package: Package) -> str:
     return libc if platforms and all(tag.startswith(prefix) for tag in platforms) else ""
 
 
-@PLATFORM_MISMATCH.rule
-def loader_refuses_platform(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    # When musl's loader refuses a wheel, it is most likely a wheel for glibc. The files, if read, say for sure.
-    is_musl = snapshot.host.libc == "musl" and not snapshot.collected.files
+@PLATFORM_MISMATCH.text_rule
+def musl_refuses_wheel(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    """Report a wheel that musl's loader refuses, which is most likely one for glibc."""
+    if snapshot.host.libc != "musl":
+        return
     for failure in snapshot.failures_of(LoadFailure):
-        fix: Fix
-        if is_musl:
-            built_for, fix = "glibc, and this system has musl", [_USE_GLIBC]
-        elif isinstance(failure, WrongMachine):
-            built_for = machine_name(failure.machine or "another processor")
-            fix = [Reinstall(failure.package, refit=True)]
-        else:
-            continue
-        predicted = f"{paths.short(failure.needer)} cannot be loaded into a process for {snapshot.interpreter.machine}"
-        yield Diagnosis(
-            f"{party(failure)} was built for {built_for}",
-            explains=[failure],
-            about=failure.package,
-            culprits=[blame.package(failure.package) if failure.package else blame.file(failure.needer)],
-            evidence=[quote(failure) or predicted],
-            fixes=[fix],
-            notes=["A glibc compatibility package does not help."] if is_musl else [],
-        )
+        refusal = _refused(snapshot, failure, "glibc, and this system has musl", [_USE_GLIBC])
+        yield replace(refusal, notes=["A glibc compatibility package does not help."])
+
+
+@PLATFORM_MISMATCH.rule
+def loader_refuses_processor(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for failure in snapshot.failures_of(WrongMachine):
+        built_for = machine_name(failure.machine or "another processor")
+        yield _refused(snapshot, failure, built_for, [Reinstall(failure.package, refit=True)])
+
+
+def _refused(snapshot: Snapshot, failure: LoadFailure, built_for: str, fix: Fix) -> Diagnosis:
+    predicted = f"{paths.short(failure.needer)} cannot be loaded into a process for {snapshot.interpreter.machine}"
+    return Diagnosis(
+        f"{party(failure)} was built for {built_for}",
+        explains=[failure],
+        about=failure.package,
+        culprits=[blame.package(failure.package) if failure.package else blame.file(failure.needer)],
+        evidence=[quote(failure) or predicted],
+        fixes=[fix],
+    )
 
 
 @PLATFORM_MISMATCH.rule

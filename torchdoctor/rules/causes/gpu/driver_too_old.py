@@ -129,7 +129,7 @@ def _holder_of_new_code(snapshot: Snapshot, failure: Reported) -> str:
     return "" if is_torch_cleared else "torch"
 
 
-@DRIVER_TOO_OLD.rule
+@DRIVER_TOO_OLD.file_rule
 def driver_is_for_older_minor(snapshot: Snapshot) -> Iterator[Diagnosis]:
     build, driver = snapshot.torch_build, snapshot.hardware.driver
     supported = devices.newest_cuda(driver)
@@ -137,7 +137,7 @@ def driver_is_for_older_minor(snapshot: Snapshot) -> Iterator[Diagnosis]:
         return
     is_same_major = numbers(supported)[:1] == numbers(build.runtime)[:1]
     is_older = is_same_major and numbers(supported) < numbers(build.runtime)
-    is_known = snapshot.collected.files and not devices.is_past_driver_table(driver.version)
+    is_known = not devices.is_past_driver_table(driver.version)
     if is_older and is_known and not _is_torch_too_new(snapshot):
         yield Diagnosis(
             f"{_driver_name(snapshot)} is for CUDA {supported} and torch for {build.runtime}; "

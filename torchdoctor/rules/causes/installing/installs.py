@@ -17,7 +17,7 @@ from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.causes.builds.wheels import NO_TORCH_ON_INDEX, PLATFORM_MISMATCH, PYTHON_MISMATCH
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import found_on_disk, reported
+from torchdoctor.rules.queries import found_on_disk, is_absent, reported
 
 BUILD_ISOLATION = Cause(
     "build-isolation",
@@ -47,7 +47,7 @@ def build_cannot_see_module(snapshot: Snapshot) -> Iterator[Diagnosis]:
         notes = []
         if installed:
             evidence.insert(0, f"{installed} is installed for {snapshot.interpreter.executable}")
-        if needed.name == "torch" and snapshot.collected.files and not installed:
+        if needed.name == "torch" and is_absent(snapshot, "torch"):
             evidence.insert(0, f"{snapshot.interpreter.executable} has no torch either")
             fix.insert(0, ChooseTorch())
         elif needed.name == "torch":

@@ -51,35 +51,44 @@ def earlier_import_loads_old_library(snapshot: Snapshot) -> Iterator[Diagnosis]:
         )
 
 
-@IMPORT_ORDER.rule
+@IMPORT_ORDER.file_rule
 def extension_before_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for failure in snapshot.failures:
-        if _misses_unloaded_torch(snapshot, failure):
-            name = failure.imported or failure.package or "the extension"
-            yield Diagnosis(
-                f"{name} was imported before torch, whose libraries it needs",
-                explains=[failure],
-                about=failure.package,
-                culprits=[blame.package(failure.package or name)],
-                evidence=[quote(failure)],
-                fixes=[[ImportFirst("torch", name)]],
-                notes=["Do not add torch/lib to the library path, or copy its files: that breaks at the next upgrade."],
-                others=["library-missing"],
-            )
+    for failure in snapshot.failures_of(MissingLibrary):
+        if failure.spare and _misses_library_of_torch(failure):
+            yield _imported_before_torch(failure)
 
 
-def _misses_unloaded_torch(snapshot: Snapshot, failure: Failure) -> bool:
+@IMPORT_ORDER.text_rule
+def extension_seems_to_come_before_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    return map(_imported_before_torch, filter(_may_miss_unloaded_torch, snapshot.failures))
+
+
+def _misses_library_of_torch(failure: MissingLibrary) -> bool:
+    return libraries.is_torch(failure.library) and failure.package != "torch"
+
+
+def _may_miss_unloaded_torch(failure: Failure) -> bool:
     if isinstance(failure, MissingSymbol):  # an old extension does not link torch, and takes what is loaded
-        is_extension = failure.package != "torch"
-        return is_extension and symbols.is_in_every_torch(failure.symbol) and not snapshot.collected.files
+        return failure.package != "torch" and symbols.is_in_every_torch(failure.symbol)
     if not isinstance(failure, MissingLibrary):
         return False
-    if libraries.is_torch(failure.library):
-        may_be_installed = bool(failure.spare) or not snapshot.collected.files
-        return may_be_installed and failure.package != "torch"
     # Windows names nothing when a self-built module is imported on its own.
     names_nothing = not (failure.library or failure.package or failure.extension or failure.needer)
-    return names_nothing and failure.by_import and not snapshot.collected.files
+    return _misses_library_of_torch(failure) or (names_nothing and failure.by_import)
+
+
+def _imported_before_torch(failure: Failure) -> Diagnosis:
+    name = failure.imported or failure.package or "the extension"
+    return Diagnosis(
+        f"{name} was imported before torch, whose libraries it needs",
+        explains=[failure],
+        about=failure.package,
+        culprits=[blame.package(failure.package or name)],
+        evidence=[quote(failure)],
+        fixes=[[ImportFirst("torch", name)]],
+        notes=["Do not add torch/lib to the library path, or copy its files: that breaks at the next upgrade."],
+        others=["library-missing"],
+    )
 
 
 @IMPORT_ORDER.rule

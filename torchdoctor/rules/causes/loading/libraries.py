@@ -29,7 +29,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import listed, needer, party, quote
-from torchdoctor.rules.queries import UnmetRequirement, unmet_requirements
+from torchdoctor.rules.queries import UnmetRequirement, found_on_disk, is_absent, unmet_requirements
 
 LIBRARY_MISSING = Cause(
     "library-missing",
@@ -126,7 +126,7 @@ def _can_borrow_from_conda(snapshot: Snapshot) -> bool:
     conda-forge builds for glibc. One who has root and no conda is better served by the system's package.
     """
     has_conda = any(name in snapshot.tools.programs for name in ("conda", "mamba", "micromamba"))
-    return snapshot.collected.files and snapshot.host.libc == "glibc" and (has_conda or snapshot.host.lacks_root)
+    return snapshot.host.libc == "glibc" and (has_conda or snapshot.host.lacks_root)
 
 
 def _from_conda_forge(snapshot: Snapshot, name: str, package: str) -> Fix:
@@ -209,9 +209,10 @@ def _from_nvidia(snapshot: Snapshot, failure: LoadFailure, name: str) -> _Librar
         package = libraries.conda_package(name)
         return _LibrarySource(f"it comes with {package}", (Satisfy(Requirement(package, specifier, conda=True)),))
     wheel = libraries.nvidia_wheel(name, snapshot.torch_build.runtime)
-    if snapshot.collected.files and wheel:
-        change = Reinstall(wheel) if snapshot.package(wheel) else Satisfy(Requirement(wheel, specifier))
-        return _LibrarySource(f"it comes with {wheel}", (change,))
+    if wheel and found_on_disk(snapshot, wheel):
+        return _LibrarySource(f"it comes with {wheel}", (Reinstall(wheel),))
+    if wheel and is_absent(snapshot, wheel):
+        return _LibrarySource(f"it comes with {wheel}", (Satisfy(Requirement(wheel, specifier)),))
     if _is_from_toolkit(snapshot, name):
         advice = Advice(
             f"Take a build of {party(failure)} for the CUDA toolkit that this machine has (on a Jetson, for its "

@@ -12,7 +12,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import found_on_disk, reported
+from torchdoctor.rules.queries import found_on_disk, is_absent, reported
 
 SCRIPT_NOT_FOUND = "program.script-not-found"
 
@@ -45,7 +45,7 @@ def _reading(snapshot: Snapshot, script: str, name: str) -> tuple[str, Fix]:
     if package := found_on_disk(snapshot, name):
         summary = f"the shell does not find the command {script}, although {package} is installed"
         return summary, [Advice(f"To use the one of {name}, {activate}")]
-    if snapshot.collected.files:
+    if is_absent(snapshot, name):
         summary = f"the command {script} comes with {name}, which is not installed for this Python"
         return summary, [Advice(f"Either {install}")]
     see = Advice(

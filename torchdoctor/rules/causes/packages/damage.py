@@ -152,18 +152,30 @@ def error_shows_damage(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """Report damage that the error shows, for pasted text or for a package with no RECORD."""
     for failure in snapshot.failures:
         if what := _damage_shown_by(snapshot, failure):
-            name = failure.package
-            yield Diagnosis(
-                f"{name or 'the installation'} is incomplete or damaged: {what}",
-                explains=[failure],
-                about=name,
-                culprits=[blame.package(name) if name else blame.file(_damaged_file(failure))],
-                evidence=[quote(failure) or f"{failure.needer}: {failure.words}"],
-                fixes=[[_restore(failure)]],
-                notes=[_PLAIN_INSTALL],
-                confidence="likely",
-                others=["platform-mismatch", "python-mismatch"],
-            )
+            yield _damaged_by_error(failure, what)
+
+
+@INSTALL_CORRUPT.text_rule
+def error_suggests_damage(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    """Report likely damage, where the files cannot be compared with their RECORD."""
+    for failure in snapshot.failures:
+        if what := _damage_suggested_by(snapshot, failure):
+            yield _damaged_by_error(failure, what)
+
+
+def _damaged_by_error(failure: Failure, what: str) -> Diagnosis:
+    name = failure.package
+    return Diagnosis(
+        f"{name or 'the installation'} is incomplete or damaged: {what}",
+        explains=[failure],
+        about=name,
+        culprits=[blame.package(name) if name else blame.file(_damaged_file(failure))],
+        evidence=[quote(failure) or f"{failure.needer}: {failure.words}"],
+        fixes=[[_restore(failure)]],
+        notes=[_PLAIN_INSTALL],
+        confidence="likely",
+        others=["platform-mismatch", "python-mismatch"],
+    )
 
 
 def _damage_shown_by(snapshot: Snapshot, failure: Failure) -> str:
@@ -175,8 +187,11 @@ def _damage_shown_by(snapshot: Snapshot, failure: Failure) -> str:
     if isinstance(failure, MissingModule) and name and companions.distribution_for(failure.top_module) == name:
         package = snapshot.package(name)
         return "" if package and package.has_record else f"its own module {failure.module} is missing"
-    if snapshot.collected.files:  # the rest are guesses, for when the files could not be compared
-        return ""
+    return ""
+
+
+def _damage_suggested_by(snapshot: Snapshot, failure: Failure) -> str:
+    name = canonical(failure.package)
     if isinstance(failure, Crash) and failure.ending == "SIGBUS" and name:
         return "one of its libraries seems to be cut short"
     if isinstance(failure, MissingName) and (name == failure.top_module == "torch" or misses_own_name(failure)):

@@ -69,7 +69,7 @@ def _provide(failure: Reported) -> Change:
 def declared_requirement_is_unmet(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in reported(snapshot, OTHER_VERSION):
         wanted, requirer, installed = _wanted(failure), _requirer(failure), failure.values["installed"]
-        if snapshot.collected.files and is_installed(snapshot, wanted.name, wanted.specifier):
+        if found_on_disk(snapshot, wanted.name) and is_installed(snapshot, wanted.name, wanted.specifier):
             continue
         fixes: list[Fix] = [[Satisfy(wanted)]]
         if requirer:

@@ -17,7 +17,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import UnmetRequirement, is_built_on_first_use, unmet_requirements
+from torchdoctor.rules.queries import UnmetRequirement, is_absent, is_built_on_first_use, unmet_requirements
 from torchdoctor.rules.trials import cured_by
 
 MODULE_SHADOWED = Cause(
@@ -118,7 +118,7 @@ def module_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
     missing = [failure for failure in snapshot.failures_of(MissingModule) if not _has_provider(snapshot, failure)]
     missing = [failure for failure in missing if not is_built_on_first_use(failure)]
     by_module = grouped(missing, lambda failure: failure.top_module)
-    if snapshot.collected.files and not snapshot.torch and _asks_only_about_torch(snapshot):
+    if is_absent(snapshot, "torch") and _asks_only_about_torch(snapshot):
         by_module.setdefault("torch", [])
     for module, failures in by_module.items():
         yield _absent(snapshot, module, failures)
@@ -152,7 +152,7 @@ def _absent(snapshot: Snapshot, module: str, failures: list[MissingModule]) -> D
     elif requirer and module != "torch":
         summary += f", and {requirer} needs it"
     evidence = []
-    if snapshot.collected.files:
+    if is_absent(snapshot, module):
         evidence.append(f"{interpreter.executable} has no {module} on its sys.path")
     if declared:
         evidence.append(str(declared))

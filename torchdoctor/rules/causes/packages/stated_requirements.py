@@ -16,7 +16,7 @@ from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
 from torchdoctor.rules.causes.packages.versions import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import found_on_disk, is_installed, reported
+from torchdoctor.rules.queries import found_on_disk, is_absent, is_installed, reported
 
 STATES_VERSION = "package.states-version"
 STATES_PACKAGE = "package.states-missing-package"
@@ -29,7 +29,7 @@ def version_is_not_the_stated_one(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in reported(snapshot, STATES_VERSION):
         wanted = Requirement(failure.values["required"], "".join(failure.values["specifier"].split()))
         is_met = bool(wanted.specifier) and is_installed(snapshot, wanted.name, wanted.specifier)
-        if is_met and (snapshot.collected.files or _is_floor_of_torch(wanted)):
+        if is_met and (found_on_disk(snapshot, wanted.name) or _is_floor_of_torch(wanted)):
             continue
         speaker, installed = failure.package or "the program", snapshot.package(wanted.name)
         summary = f"{speaker} needs {wanted}" if wanted.specifier else f"{speaker} needs a newer {wanted}"
@@ -66,7 +66,7 @@ def stated_package_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
             culprits=[blame.package(name)],
             evidence=[quote(*failures)],
             fixes=[[ChooseTorch() if name == "torch" else Satisfy(Requirement(name))]],
-            notes=[] if snapshot.collected.files else [_MAY_FAIL.format(name=name)],
+            notes=[] if is_absent(snapshot, name) else [_MAY_FAIL.format(name=name)],
             confidence="likely",
             others=["restart-needed"],
         )

@@ -34,7 +34,14 @@ from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.missing_names import RequiredName, is_of_gpu_builds, need_of
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import UnmetRequirement, is_built_on_first_use, is_vague, unmet_requirements
+from torchdoctor.rules.queries import (
+    UnmetRequirement,
+    found_on_disk,
+    is_absent,
+    is_built_on_first_use,
+    is_vague,
+    unmet_requirements,
+)
 
 VERSION_CONFLICT = Cause(
     "version-conflict",
@@ -125,7 +132,7 @@ def _named_provider(snapshot: Snapshot, failure: Failure, wrong: list[UnmetRequi
     if isinstance(failure, NotFound):
         name = failure.provider_package or failure.top_module
         is_standard = paths.looks_standard(failure.provider) or standard_modules.is_standard(name)
-        is_unlisted = not snapshot.collected.files and not is_standard
+        is_unlisted = not is_absent(snapshot, name) and not is_standard
         return snapshot.package(name) or (Package(companions.distribution_for(name)) if is_unlisted else None)
     if isinstance(failure, (MissingSymbol, MissingSymbolVersion)) and not failure.spare:
         if provider := snapshot.package(failure.provider_package):
@@ -246,7 +253,7 @@ def _hold_back_library(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
 
 def _fixes_without_a_bound(snapshot: Snapshot, conflict: _Conflict) -> list[Fix]:
     user, provider = conflict.user, conflict.provider
-    if provider.role == "runtime" and not snapshot.collected.files:
+    if provider.role == "runtime" and not found_on_disk(snapshot, provider.name):
         return [_restore_runtime_wheel(conflict)]
     # A library keeps its symbols for as long as it keeps its file name.
     if isinstance(conflict.failure, LoadFailure) or constraints.only_adds_names(provider.name):

@@ -29,13 +29,19 @@ WRONG_PACKAGE = Cause(
 )
 
 
-@WRONG_PACKAGE.rule
+@WRONG_PACKAGE.file_rule
 def namesake_is_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for name, failures in grouped(snapshot.failures_of(NotFound), _namesake_behind).items():
         namesake, package = companions.namesake(name), snapshot.package(name)
-        is_ruled_out = snapshot.collected.files and (package is None or package.key != name or bool(package.origin))
-        is_own_script = not snapshot.collected.files and any(own_script_named(failure, name) for failure in failures)
-        if namesake and not is_ruled_out and not is_own_script:
+        if namesake and package and package.key == name and not package.origin:
+            yield _wrong_package(namesake, failures)
+
+
+@WRONG_PACKAGE.text_rule
+def namesake_seems_to_be_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for name, failures in grouped(snapshot.failures_of(NotFound), _namesake_behind).items():
+        namesake = companions.namesake(name)
+        if namesake and not any(own_script_named(failure, name) for failure in failures):
             yield _wrong_package(namesake, failures)
 
 

@@ -25,20 +25,19 @@ _AMPLE_FOR_CUDA = 1 << 40  # it reserves addresses for all memory of the host an
 _LIFT_LIMIT = "Lift the address-space limit (`ulimit -v unlimited`, or the job's virtual-memory limit)."
 
 
-def may_be_short_of_address_space(snapshot: Snapshot) -> bool:
-    return has_tight_limit(snapshot) or not snapshot.collected.files
-
-
 def has_tight_limit(snapshot: Snapshot) -> bool:
     limit = snapshot.host.address_limit
     return limit is not None and limit < _TIGHT_ADDRESS_SPACE
 
 
-def _may_be_short_for_cuda(snapshot: Snapshot) -> bool:
+def may_be_short_of_address_space(snapshot: Snapshot, needed: int = _TIGHT_ADDRESS_SPACE) -> bool:
+    """Return whether the limit is below `needed`, or is not known."""
     limit = snapshot.host.address_limit
-    if limit is None:
-        return not snapshot.collected.files
-    return limit < _AMPLE_FOR_CUDA
+    return not snapshot.collected.files if limit is None else limit < needed
+
+
+def _may_be_short_for_cuda(snapshot: Snapshot) -> bool:
+    return may_be_short_of_address_space(snapshot, _AMPLE_FOR_CUDA)
 
 
 CANNOT_MAP = "loader.cannot-map"
