@@ -31,8 +31,12 @@ def texts(pins):
     return [f"{pin.name}{pin.specifier}" for pin in pins.entries if pin.specifier]
 
 
-def names(skipped):
-    return [Path(item.file).name for item in skipped]
+def names(files):
+    return [Path(file).name for file in files]
+
+
+def first_reason(pins):
+    return next(iter(pins.unreadable.values()))
 
 
 REQUIREMENTS = """\
@@ -65,7 +69,7 @@ d[e] @ git+https://${TOKEN}@example.org/d ; python_version < "3.9"
 def test_every_form_of_line_in_every_encoding(find, encoding, newline):
     pins = find({"p/requirements.txt": REQUIREMENTS.replace("\n", newline).encode(encoding)})
     assert texts(pins) == ["torch==2.2.2", "my-lib>=1.0", "numpy<2"]
-    assert pins.unreadable == pins.set_aside == ()
+    assert pins.unreadable == {}
 
 
 def test_markers_are_for_the_examined_system(find):
@@ -82,7 +86,7 @@ def test_includes_cycles_and_missing_files(find):
     )
     assert {pin.name: pin.is_constraint for pin in pins.entries} == {"torch": False, "numpy": False, "scipy": True}
     assert names(pins.unreadable) == ["gone.txt", "c.txt"]
-    assert pins.unreadable[0].why.endswith("requirements.txt:2)")
+    assert first_reason(pins).endswith("requirements.txt:2)")
     assert "secret" not in repr(pins)
 
 
@@ -98,17 +102,17 @@ def test_includes_cycles_and_missing_files(find):
 def test_a_line_that_pip_refuses_is_named_and_the_other_pins_stay(find, content, why):
     pins = find({"p/requirements.txt": content})
     assert texts(pins) == ["torch==2.2.2"]
-    assert why in pins.unreadable[0].why
+    assert why in first_reason(pins)
 
 
 def test_a_file_in_two_encodings_is_named(find):
-    assert "not text" in find({"p/requirements.txt": b"torch==2\n" + "numpy<2".encode("utf-16")}).unreadable[0].why
+    assert "not text" in first_reason(find({"p/requirements.txt": b"torch==2\n" + "numpy<2".encode("utf-16")}))
 
 
 def test_variables_and_what_older_pips_accept(find, monkeypatch):
     monkeypatch.setenv("HUB", "2.0")
     pins = find({"p/requirements.txt": "hub==${HUB}\npytz>=2020.*"})
-    assert (texts(pins), pins.unreadable) == (["hub==2.0", "pytz>=2020"], ())
+    assert (texts(pins), pins.unreadable) == (["hub==2.0", "pytz>=2020"], {})
 
 
 PYLOCK = """lock-version = "1.0"
@@ -138,7 +142,7 @@ def test_the_inline_metadata_of_a_script(find):
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_is_not_opened(find, tmp_path):
     os.mkfifo(tmp_path / "requirements.txt")
-    assert find({}).unreadable[0].why == "it is not a regular file"
+    assert first_reason(find({})) == "it is not a regular file"
 
 
 @pytest.mark.parametrize(
@@ -154,7 +158,7 @@ def test_a_pipe_is_not_opened(find, tmp_path):
 def test_a_project_without_the_environment_must_fit_it(find, requirements, belongs, prefix):
     pins = find({"p/requirements.txt": requirements, "p/constraints.txt": "scipy<2"}, prefix)
     assert ("scipy<2" in texts(pins)) == belongs
-    assert names(pins.set_aside) == ([] if belongs else ["constraints.txt", "requirements.txt"])
+    assert names(pins.files) == (["requirements.txt"] if belongs else [])
 
 
 @pytest.mark.parametrize("prefix", ["p/venv", "p/.tox/py38"])
@@ -164,14 +168,13 @@ def test_the_project_around_the_environment_counts_from_anywhere(find, prefix):
 
 
 def test_the_home_folder_does_not_own_the_environments_in_it(find):
-    assert names(find({"requirements.txt": "django==5"}, ".virtualenvs/a").set_aside) == ["requirements.txt"]
+    assert find({"requirements.txt": "django==5"}, ".virtualenvs/a").files == ()
 
 
 def test_a_project_with_another_environment_does_not_belong(find):
     files = {"p/.git": "", "p/.venv/pyvenv.cfg": "", "p/requirements.txt": "torch<3", "p/a/requirements.txt": "numpy>1"}
     pins = find(files, "elsewhere/env", cwd="p/a")
     assert pins.entries == ()
-    assert ["environment of its own" in item.why for item in pins.set_aside] == [True, True]
     assert texts(find({}, "p/second-env", cwd="p/a")) == ["numpy>1", "torch<3"]
 
 
@@ -198,7 +201,7 @@ def test_the_project_of_a_script_is_found(find):
 )
 def test_of_alternatives_only_the_one_that_fits_counts(find, fitting, other, content):
     pins = find({f"p/{fitting}": "torch==2.2.2+cpu\nnumpy\nmy-lib", f"p/{other}": content})
-    assert (texts(pins), names(pins.set_aside)) == (["torch==2.2.2+cpu"], [other])
+    assert (texts(pins), names(pins.files)) == (["torch==2.2.2+cpu"], [fitting])
 
 
 def test_a_file_that_only_adds_to_another_does_not_displace_its_unmet_pin(find):

@@ -101,7 +101,7 @@ def _plain_project(
         dependencies=pins.entries,
         requirements_file=requirements_file,
         index_options=pins.index_options,
-        unreadable={skipped.file: skipped.why for skipped in pins.unreadable},
+        unreadable=pins.unreadable,
         has_hashes="--hash" in read_text(requirements_file).replace("\0", ""),
     )
     starts = filter(None, [snapshot.cwd, os.path.dirname(interpreter.prefix)])

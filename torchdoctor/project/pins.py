@@ -15,7 +15,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchdoctor.knowledge.specifiers import can_hold, satisfies
@@ -35,19 +35,12 @@ _HARDWARE = re.compile(
 
 
 @dataclass(frozen=True)
-class Skipped:
-    file: str
-    why: str
-
-
-@dataclass(frozen=True)
 class Pins:
     entries: tuple[Dependency, ...] = ()  # met or not, in the files' order; a name may have several
     urls: tuple[Requirement, ...] = ()  # `name @ URL`, with any login
     index_options: tuple[str, ...] = ()  # as they are written, with any login
     files: tuple[str, ...] = ()  # the requirements files that count, the main one first
-    unreadable: tuple[Skipped, ...] = ()
-    set_aside: tuple[Skipped, ...] = ()
+    unreadable: dict[str, str] = field(default_factory=dict)  # why, by file
 
 
 @dataclass(frozen=True)
@@ -65,7 +58,7 @@ def find_pins(
 
     `installed` has versions by canonical name. `near` has the scripts that the user runs in this environment.
     """
-    candidates, set_aside = _find_candidates(interpreter, system, cwd, near)
+    candidates = _find_candidates(interpreter, system, cwd, near)
     # Requirements come before constraints, which depend on them, and the better fit comes first.
     candidates.sort(key=lambda file: (file.is_constraints, measure(file.chain.entries, installed).misfit))
 
@@ -75,16 +68,13 @@ def find_pins(
         chain = candidate.chain
         if not chain.files:
             unreadable |= chain.unreadable
-        elif objection := _misfit(candidate, accepted, installed) or _rivalry(chain, accepted):
-            set_aside[chain.path] = objection
-        else:
+        elif _fits(candidate, accepted, installed) and not any(_are_rivals(chain, other.chain) for other in accepted):
             accepted.append(candidate)
             unreadable |= chain.unreadable
 
     scripts = [read_script(os.path.join(cwd, script), marker_values(interpreter, system)) for script in near]
     chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
-    counted = {file for chain in chains for file in chain.files}
     options = distinct(option for chain in chains for option in chain.index_options)
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
     return Pins(
@@ -92,15 +82,12 @@ def find_pins(
         entries=tuple(distinct(entry for chain in chains for entry in chain.entries)),
         urls=tuple(distinct(url for chain in chains for url in chain.urls)),
         index_options=tuple(word for option in options for word in option),
-        unreadable=tuple(Skipped(file, why) for file, why in sorted(unreadable.items())),
-        set_aside=tuple(Skipped(file, why) for file, why in sorted(set_aside.items()) if file not in counted),
+        unreadable=dict(sorted(unreadable.items())),
     )
 
 
-def _find_candidates(
-    interpreter: Interpreter, system: str, cwd: str, near: Sequence[str]
-) -> tuple[list[_Candidate], dict[str, str]]:
-    """Return the files that may count, and why those of other environments do not."""
+def _find_candidates(interpreter: Interpreter, system: str, cwd: str, near: Sequence[str]) -> list[_Candidate]:
+    """Return the files that may count: those of the projects nearby that have no other environment."""
     markers = marker_values(interpreter, system)
     prefix = folders.real(interpreter.prefix)
     starts = [folders.real(os.path.join(cwd, script)).parent for script in near]
@@ -110,51 +97,40 @@ def _find_candidates(
     starts.append(folders.real(os.path.dirname(interpreter.prefix)))
 
     candidates: dict[str, _Candidate] = {}
-    foreign = {}
     for folder in folders.project_folders(starts):
+        if folders.other_environment(folder, prefix):
+            continue
         for file in folders.requirements_files(folder):
             path = str(folders.real(file))
-            if other := folders.other_environment(folder, prefix):
-                foreign[path] = f"its project has an environment of its own, {other}"
-            elif path not in candidates:
+            if path not in candidates:
                 is_constraints = "constraint" in file.name.lower()
                 is_at_home = folders.holds_environment(folder, prefix) or folders.links_to_environment(folder, prefix)
                 chain = read_pylock(path, markers) if is_pylock(path) else read_chain(path, markers, is_constraints)
                 candidates[path] = _Candidate(chain, folder, is_constraints, is_at_home or folder in in_use)
-    return list(candidates.values()), foreign
+    return list(candidates.values())
 
 
-def _misfit(candidate: _Candidate, accepted: Sequence[_Candidate], installed: Mapping[str, str]) -> str:
-    """Return why a file does not describe this environment, or an empty string."""
+def _fits(candidate: _Candidate, accepted: Sequence[_Candidate], installed: Mapping[str, str]) -> bool:
+    """Return whether a file describes this environment."""
     chain = candidate.chain
     if candidate.is_at_home and os.path.basename(chain.path).lower() in _MAIN_FILES:
-        return ""
+        return True
     if candidate.is_constraints and not candidate.is_at_home:
         neighbours = [other.chain for other in accepted if other.folder == candidate.folder]
         if not any(neighbour.entries for neighbour in neighbours):
-            return "no requirements of its project fit this environment"
-    # A file's own lines are judged too, so that a long file which it includes cannot speak for it.
-    own_entries = [entry for entry in chain.entries if entry.file == chain.path]
-    for entries in (chain.entries, own_entries):
-        fit = measure(entries, installed)
-        if not fit.is_mostly_installed:
-            return f"this environment lacks {fit.missing} of its {fit.required} requirements"
+            return False
     fit = measure(chain.entries, installed)
-    if not fit.is_mostly_met and not candidate.is_at_home:
-        return f"this environment has other versions for {fit.unmet} of its {fit.pinned} pins"
-    return ""
+    # A file's own lines are judged too, so that a long file which it includes cannot speak for it.
+    own_fit = measure([entry for entry in chain.entries if entry.file == chain.path], installed)
+    return fit.is_mostly_installed and own_fit.is_mostly_installed and (fit.is_mostly_met or candidate.is_at_home)
 
 
-def _rivalry(chain: RequirementsFile, accepted: Sequence[_Candidate]) -> str:
-    """Return why a file cannot count together with those that fit better, or an empty string."""
-    for rival in (candidate.chain for candidate in accepted):
-        if rival.path in chain.files or chain.path in rival.files:
-            continue
-        if _without_hardware(rival.path) == _without_hardware(chain.path):
-            return f"it is an alternative to {rival.path}, which fits at least as well"
-        if pin := contradiction(chain.entries, rival.entries):
-            return f"its pin of {pin.name} contradicts {pin.file}, which fits at least as well"
-    return ""
+def _are_rivals(chain: RequirementsFile, other: RequirementsFile) -> bool:
+    """Return whether two files cannot both count: they are named for different hardware, or their pins conflict."""
+    if other.path in chain.files or chain.path in other.files:
+        return False
+    are_alternatives = _without_hardware(other.path) == _without_hardware(chain.path)
+    return are_alternatives or _have_conflict(chain.entries, other.entries)
 
 
 def _without_hardware(path: str) -> tuple[str, str]:
@@ -192,10 +168,8 @@ def measure(entries: Sequence[Dependency], installed: Mapping[str, str]) -> Fit:
     return Fit(len(required), len(required - installed.keys()), len({pin.name for pin in pins}), len(unmet))
 
 
-def contradiction(entries: Sequence[Dependency], others: Sequence[Dependency]) -> Dependency | None:
-    """Return one of `others` that conflicts with the entry of the same name, if there is one."""
+def _have_conflict(entries: Sequence[Dependency], others: Sequence[Dependency]) -> bool:
+    """Return whether the two lists have entries of one name that cannot both be met."""
     specifiers = {entry.name: entry.specifier for entry in entries if entry.specifier}
-    for other in others:
-        if other.name in specifiers and not can_hold(f"{other.specifier},{specifiers[other.name]}"):
-            return other
-    return None
+    shared = [other for other in others if other.name in specifiers]
+    return any(not can_hold(f"{other.specifier},{specifiers[other.name]}") for other in shared)
