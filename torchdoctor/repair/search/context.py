@@ -57,7 +57,7 @@ class Context:
         self.hints.index.prefetch(pin.key for pin in exact)
         dates = [self.hints.index.date_of(pin.key, pin.specifier[2:].removesuffix(".*")) for pin in exact]
         newest = max(filter(None, dates), default=None)
-        folder, name = os.path.split(self.pins.requirements_file)
+        folder, name = os.path.split(self.pins.as_read.requirements_file)
         return newest or _last_commit(folder, name) or _last_commit(self.snapshot.cwd, ".")
 
 

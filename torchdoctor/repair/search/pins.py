@@ -33,7 +33,6 @@ class Pins:
         project, self.index_options, urls = examine_project(snapshot, options.programs)
         self.as_read = project
         self.from_urls = [*options.with_urls, *urls]
-        self.unreadable, self.requirements_file = project.unreadable, project.requirements_file
         # The installer keeps to its own constraints, and --may-change cannot lift them.
         entries = list(pins_of(replace(snapshot, project=replace(project, constraints=()))))
         self._elsewhere = {*project.sources, *(wanted.key for wanted in self.from_urls)}

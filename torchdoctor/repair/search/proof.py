@@ -128,7 +128,7 @@ def _reproduce(
 def _search(
     searched: Searched, start: State, target: Target, context: Context, real: Snapshot, dialogue: Dialogue
 ) -> None:
-    for file, why in context.pins.unreadable.items():
+    for file, why in context.pins.as_read.unreadable.items():
         dialogue.say(f"note: some pins of {file} are unknown: {why}")
     if context.pins.files:
         dialogue.say(f"keeping the pins of {', '.join(context.pins.files)}")
@@ -157,7 +157,7 @@ def _search(
         check=trials.others.request_for(end) if is_sweep else target.request,
         expected=result.of_others if result.of_others and is_sweep else result.verdict,
         broken_pins=distinct(context.pins.broken_in(end.packages)),
-        unreadable=context.pins.unreadable,
+        unreadable=context.pins.as_read.unreadable,
     )
 
 

@@ -35,7 +35,7 @@ def whole_plan(end: State, context: Context) -> Plan:
     notes = [note for planned in plans for note in planned.notes]
     if any(with_variables(word) != without_secrets(word) for word in context.pins.index_options):
         notes.append(
-            f"To run these commands yourself, write the index's URL as {context.pins.requirements_file} has it."
+            f"To run these commands yourself, write the index's URL as {context.pins.as_read.requirements_file} has it."
         )
     additions = [addition for planned in plans for addition in planned.additions]
     replaced = context.pins.replaced_in(end.packages)
