@@ -53,7 +53,7 @@ def _hidden_standard_module(target: Target, site: Site, first: str, later: list[
 def _modules_in(entry: str) -> Iterator[tuple[str, str]]:
     seen = set()
     for name in list_folder(entry):  # sorted, so a folder comes before the file of its name
-        module = name.partition(".")[0]
+        module = name.removesuffix(".py") if name.endswith(".py") else name.partition(".")[0]  # a.b.py is no module
         path = os.path.join(entry, name)
         if name.endswith((".py", ".so", ".pyd")) and module.isidentifier() and module not in seen:
             yield module, path
