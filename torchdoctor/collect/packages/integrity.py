@@ -138,8 +138,8 @@ def _other_claimant(site: Site, distribution: Distribution, path: str) -> Distri
 
 def _left_over(distribution: Distribution, site: Site) -> Iterator[Damage]:
     """Yield the files of another version that was installed in the same place and never removed."""
-    for other in site.all:
-        if other is distribution or other.key != distribution.key or other.location != distribution.location:
+    for other in site.copies_of(distribution):
+        if other is distribution or other.location != distribution.location:
             continue
         only_in_other = other.files().keys() - distribution.files().keys()
         still_there = (path for path in sorted(only_in_other) if _CODE.search(path) and os.path.exists(path))

@@ -25,9 +25,9 @@ def find_leftovers(site: Site, packages: Iterable[Package]) -> Iterator[Leftover
         names = list_folder(folder)
         moved_aside = [_moved_aside(folder, name, names) for name in names if name.startswith("~")]
         yield from moved_aside
-        interrupted = {canonical(leftover.package) for leftover in moved_aside}
+        expected = required | {canonical(leftover.package) for leftover in moved_aside}
         for name in names:
-            is_expected = canonical(name) in interrupted | required or companions.is_torch_related(name)
+            is_expected = canonical(name) in expected or companions.is_torch_related(name)
             if is_expected and name.isidentifier() and _lacks_metadata(site, folder, name):
                 yield Leftover(companions.distribution_for(name), os.path.join(folder, name), "no metadata")
 

@@ -25,13 +25,13 @@ class Scope:
         self.torch = site.get("torch")
         self.torch_build = builds.torch_build(self.torch, files) if self.torch else Build()
         self.extensions: dict[Distribution, list[Binary]] = {}
-        self.subjects: list[Distribution] = []  # besides torch
+        self.subjects: dict[Distribution, None] = {}  # besides torch; an ordered set
         self._builds: dict[Distribution, Build] = {}
         self._packages: dict[bool, tuple[Package, ...]] = {}  # with and without GPU code, for the present subjects
         self._is_sweep = not modules
         if self._is_sweep:
             self.include(distribution for distribution in site.visible if self._uses_torch(distribution))
-            self.subjects.sort(key=lambda subject: subject not in self.extensions)
+            self.subjects = dict.fromkeys([*self.extensions, *self.subjects])  # extensions first
         else:
             self.include(map(site.providing, modules))
 
@@ -44,7 +44,7 @@ class Scope:
     def include(self, distributions: Iterable[Distribution | None]) -> None:
         for distribution in filter(None, distributions):
             if distribution is not self.torch and distribution not in self.subjects:
-                self.subjects.append(distribution)
+                self.subjects[distribution] = None
                 self._packages.clear()
                 if binaries := builds.linked_to_torch(distribution, self.files):
                     self.extensions[distribution] = binaries

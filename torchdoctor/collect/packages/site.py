@@ -10,6 +10,7 @@ from torchdoctor.collect.fs import list_folder, read_text
 from torchdoctor.collect.packages.conda import with_conda_packages
 from torchdoctor.collect.packages.distribution import Distribution
 from torchdoctor.model import paths
+from torchdoctor.model.grouping import grouped
 from torchdoctor.model.names import canonical
 
 
@@ -62,6 +63,10 @@ class Site:
     def get(self, name: str) -> Distribution | None:
         return self._by_name.get(canonical(name))
 
+    def copies_of(self, distribution: Distribution) -> list[Distribution]:
+        """Return every distribution of the same name, hidden or not."""
+        return self._by_key.get(distribution.key, [])
+
     def providing(self, module: str) -> Distribution | None:
         top = module.partition(".")[0]
         candidates = [candidate for candidate in self._by_top.get(top, ()) if not candidate.hidden]
@@ -96,6 +101,10 @@ class Site:
         if len(holders) > 1:
             return [holder for holder in holders if path in holder.files()] or holders
         return holders
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Distribution]]:
+        return grouped(self.all, lambda distribution: distribution.key)
 
     @cached_property
     def _by_top(self) -> dict[str, list[Distribution]]:
