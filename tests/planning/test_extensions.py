@@ -39,3 +39,8 @@ def test_an_absent_extension_is_not_built_in_isolation():
     assert "--find-links https://data.pyg.org/whl/torch-2.8.0+cu128.html" in scatter
     (attention,) = commands(snapshot, changes.Satisfy(Requirement("flash-attn")))
     assert attention.command[-2:] == ("--no-build-isolation", "flash-attn")
+
+
+def test_a_package_that_is_only_on_a_page_is_first_installed_from_there():
+    planned = plan(machine(torch("2.12.1", "cpu")), [changes.Satisfy(Requirement("pyg-lib"))])
+    assert planned.steps[-1].argv[-2:] == ("https://data.pyg.org/whl/torch-2.12.0+cpu.html", "pyg-lib")

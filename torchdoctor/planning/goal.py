@@ -180,10 +180,12 @@ def _first_install(context: Context, requirement: Requirement) -> Recipe | None:
     if requirement.key == "triton":
         return recipes.install_triton(context) if context.snapshot.host.system == "windows" else None
     known = companions.companion(requirement.name)
-    if known is None or not known.sdist or not context.torch_version or requirement.conda:
+    if known is None or not context.torch_version or requirement.conda:
         return None
     if known.pages and not requirement.specifier:
         return extensions.match(context, context.package(known.name))
+    if not known.sdist:
+        return None
     if manager_for(context.snapshot, [Install((requirement,))]):  # it is given its own setting for such a build
         return None
     return recipes.install_source_only(context, f"install {requirement}", requirement)
