@@ -139,8 +139,10 @@ def _torch_package_that_failed_to_install(root: Diagnosis) -> str:
     names = [failure.values.get("built", "") for failure in root.explains]
     if root.code in _NO_WHEEL and any(has_flag(failure.meaning, "install") for failure in root.explains):
         names += [culprit.name for culprit in root.culprits if culprit.kind == "package"]
-    known = (companions.distribution_for(name) for name in names if name)
-    return next((name for name in known if name == "torch" or companions.goes_with_one_torch(name)), "")
+    for known in filter(None, map(companions.companion, names)):
+        if known.pages or known.has_variants:
+            return known.name
+    return "torch" if "torch" in names else ""
 
 
 def _confidence(snapshot: Snapshot, root: Diagnosis, *, has_proven_fix: bool) -> tuple[Confidence, str]:

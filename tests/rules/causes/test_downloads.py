@@ -104,6 +104,7 @@ def test_the_first_fix_is_a_command(text, command):
         no_release("voxels"),
         no_release("voxels==1.0", "2.0, 2.1"),  # the name may be a stranger's
         no_release("numpy==1.21.4 (from voxels)", "1.22.0"),  # another numpy would not satisfy voxels
+        no_release("torchtext==0.4", "0.5.0"),  # its release must go with torch's, and `fix` does not choose one
         RETRY + no_release("torch"),
     ],
 )
