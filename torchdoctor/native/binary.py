@@ -38,13 +38,6 @@ class Import(NamedTuple):
     library: str = ""  # empty where any loaded library may supply it
 
 
-def string_at(table: str, offset: int) -> str:
-    end = table.find("\0", offset, offset + 65536)
-    if end < 0:
-        raise BadBinary("a name lies outside its string table")
-    return table[offset:end]
-
-
 def names_at(table: str, offsets: list[int]) -> list[str]:
     """Read many names from a string table. They may share their tails, but not so much as to fill memory."""
     find = table.find

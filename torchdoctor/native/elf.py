@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from torchdoctor.native.binary import BadBinary, Binary, Data, Import, names_at, string_at
+from torchdoctor.native.binary import BadBinary, Binary, Data, Import, names_at
 
 MAGIC = b"\x7fELF"
 
@@ -64,16 +64,18 @@ def read(data: Data, path: str) -> Binary:
 def imports(data: Data) -> list[Import]:
     elf = _Elf(data)
     libraries = {index: library for library, _, index in elf.version_needs()}
-    wanted = [
-        (number, name)
+    wanted = {
+        number: name
         for number, (name, info, section) in enumerate(elf.symbols(undefined=True))
         if not section and info >> 4 == _STB_GLOBAL
-    ]
-    table = elf.table(_DT_VERSYM)
-    return [
-        Import(elf.name(name), libraries.get(elf.unpack("H", table + 2 * number)[0] & 0x7FFF, "") if table else "")
-        for number, name in wanted
-    ]
+    }
+    if not wanted:
+        return []
+    names = names_at(elf.string_table, list(wanted.values()))
+    if not (table := elf.table(_DT_VERSYM)):
+        return list(map(Import, names))
+    versions = elf.unpack(f"{max(wanted) + 1}H", table)
+    return list(map(Import, names, [libraries.get(versions[number] & 0x7FFF, "") for number in wanted]))
 
 
 def exports(data: Data) -> frozenset[str]:
@@ -172,9 +174,6 @@ class _Elf:
     def string_table(self) -> str:
         size = self.dynamic.get(_DT_STRSZ, [0])[0]
         return self.data[self._strings_at : self._strings_at + size].decode("latin-1")
-
-    def name(self, offset: int) -> str:
-        return string_at(self.string_table, offset)
 
     def _chain(self, offset: int, layout: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
         """Yield the records of a list in which the last field is the distance to the next one."""

@@ -95,6 +95,8 @@ class Glibc(LoaderSearch):
 
         What $LIB stands for differs between distributions, so take the first such folder that exists.
         """
+        if "$" not in entry and "@" not in entry:
+            return entry
         entry = re.sub(r"\$PLATFORM\b|\$\{PLATFORM\}", self.machine, entry)
         names = (f"lib/{self.machine}-linux-gnu", "lib64", "lib") if "LIB" in entry else ("",)
         expand = super()._expand
