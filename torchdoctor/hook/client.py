@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 from torchdoctor.hook import once, tracebacks, unnoticed
-from torchdoctor.hook.isolation import own_imports
+from torchdoctor.hook.isolation import INSTALL_FOLDER, own_imports
 from torchdoctor.knowledge import companions
 from torchdoctor.logs import installs, own_errors
 from torchdoctor.logs.clean import clean
@@ -179,9 +179,8 @@ def _from_text(incident: Incident, reason: Unchecked) -> Report:
 
 
 def _ask_worker(request: Request, limit: float | None) -> Report:
-    home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     path = [entry for entry in sys.path if isinstance(entry, str)]
-    argv = [sys.executable, "-I", "-B", "-c", _START_WORKER, str(os.getpid()), home, *path]
+    argv = [sys.executable, "-I", "-B", "-c", _START_WORKER, str(os.getpid()), INSTALL_FOLDER, *path]
     environ = {**os.environ, "TORCHDOCTOR": "0", "TORCHDOCTOR_PROBE": "1"}
     pipe = subprocess.PIPE
     # In a session of its own, since a launcher ends a failed job by signalling its process group.

@@ -7,6 +7,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+# The entry of sys.path that holds torchdoctor.
+INSTALL_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+
 
 class own_imports:
     """Touches sys.path and sys.modules only when something is hidden, and then puts both back as they were."""
@@ -14,9 +17,8 @@ class own_imports:
     def __enter__(self) -> None:
         self._hidden: dict[str, Any] = {}
         self._path = sys.path
-        installed_in = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-        if installed_in not in sys.path:  # as in pip's isolated build
-            sys.path = [*sys.path, installed_in]
+        if INSTALL_FOLDER not in sys.path:  # as in pip's isolated build
+            sys.path = [*sys.path, INSTALL_FOLDER]
         stdlib = os.path.dirname(getattr(os, "__file__", ""))
         if stdlib not in sys.path:
             return
