@@ -1,6 +1,7 @@
 """The first import runs while the installed packages are read."""
 
 import os
+import subprocess
 import sys
 import time
 
@@ -46,6 +47,12 @@ def test_the_probe_is_ended_if_no_plan_is_made(env, imports, monkeypatch):
         doctor.examine(Request(python=str(env.python), environ=env.environ))
     with pytest.raises(ProcessLookupError):
         os.kill(int(imports.read_text()), 0)
+
+
+def test_the_rules_and_planning_are_not_loaded_before_a_check_starts():
+    code = "import sys, torchdoctor.cli.program, torchdoctor.cli.check; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"torchdoctor.rules", "torchdoctor.planning", "torchdoctor.model.snapshot"}.isdisjoint(loaded)
 
 
 def test_a_quick_check_imports_nothing(env, imports):
