@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from torchdoctor.collect.pip_config import pip_options
 from torchdoctor.collect.project import without_secrets
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import canonical
@@ -19,7 +20,7 @@ from torchdoctor.planning.installers import installer_for
 from torchdoctor.planning.installers.uv import Uv
 from torchdoctor.project.requirements import with_variables
 from torchdoctor.repair.edits import make_edit
-from torchdoctor.repair.index.pip_settings import pip_options, pip_settings
+from torchdoctor.repair.index.pip_settings import pip_settings
 from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.uv_settings import uv_settings
 from torchdoctor.repair.sandbox.commands import LONGEST_BUILD, CommandFailed, run_on

@@ -10,10 +10,11 @@ import pytest
 from kit.environment import write_files, write_wheel
 from kit.index import serve
 
+from torchdoctor.collect.pip_config import pip_options
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.repair.index import Index
-from torchdoctor.repair.index.pip_settings import pip_options, pip_settings
+from torchdoctor.repair.index.pip_settings import pip_settings
 from torchdoctor.repair.index.uv_settings import uv_settings
 
 PIP = {
