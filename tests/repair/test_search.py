@@ -210,6 +210,19 @@ def test_the_constraints_that_pip_is_set_up_with_never_give(dropped):
     assert "No plan passed" in done.stdout
 
 
+def test_a_printed_plan_keeps_to_the_constraints_of_pip_conf(dropped):
+    dropped.release("model", "1.0", "2023-01-01", "from hub import cached", ["hub<2", "torch"], installed=True)
+    folder = dropped.env.folder("settings", {"constraint.txt": "hub>=2"})
+    (folder / "pip.conf").write_text(f"[install]\nconstraint = {folder / 'constraint.txt'}")
+    (dropped.env.project / "pip.py").write_text("open('ran', 'w')")
+    with dropped.served("pip"):
+        assert "pip install 'hub<2'" in dropped.fix().stdout
+        dropped.env.variables["PIP_CONFIG_FILE"] = folder / "pip.conf"
+        printed = dropped.fix().stdout
+    assert "your installer keeps to hub>=2" in printed and "pip install" not in printed
+    assert not (dropped.env.project / "ran").exists()
+
+
 def test_with_keep_the_other_party_moves(dropped):
     dropped.release("model", "2.0", "2025-01-01", "from hub import fetch", ["hub", "torch"])
     fixed(dropped, "--keep", "hub")
@@ -274,11 +287,21 @@ def test_a_removal_is_dropped_with_the_pin_that_needed_it(history):
     assert history.versions() == {"model": "1.0", "hub": "2.0", "data": "2.0", "kernels": "1.0", "old": "2.0"}
 
 
-def test_a_package_that_the_project_lists_is_not_removed(dropped):
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "model==1.0\nkernels"},
+        {"tools/export.py": "def export():\n    from kernels.fast import add"},
+        {"plots.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": ["import os, kernels"]}]})},
+    ],
+    ids=["listed", "script", "notebook"],
+)
+def test_a_package_that_the_project_lists_or_imports_is_not_removed(dropped, files):
     dropped.release("data", "1.0", "2023-01-01", requires=["hub"])
     dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "kernels"], installed=True)
     dropped.release("kernels", "1.0", "2025-01-01", requires=["hub>=2"], installed=True)
-    dropped.pin("model==1.0", "kernels")
+    dropped.pin("model==1.0")
+    dropped.env.folder("project", files)
     refused(dropped)
 
 

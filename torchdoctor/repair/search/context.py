@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
+from torchdoctor.collect.fs import read_text
 from torchdoctor.model.changes import Change
+from torchdoctor.model.names import is_program
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.goal import Goal, goal_for
 from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
+from torchdoctor.repair.installed import Installed
 from torchdoctor.repair.installers import Installer
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.hints import Hints
@@ -48,6 +52,13 @@ class Context:
         snapshot, real = state.snapshot, self.snapshot
         is_matched = bool(real.tools.project_manager) and snapshot.tools.project_file == real.tools.project_file
         return replace(snapshot, tools=real.tools, project=snapshot.project if is_matched else real.project)
+
+    def project_imports(self, package: Installed) -> bool:
+        """Return whether any script or notebook of the project has a line that may import the package."""
+        modules = "|".join(map(re.escape, package.modules))
+        statement = re.compile(rf"""(?:from +|import +(?:[\w. ]+, *)*|import_module\(\\?["'])(?:{modules})\b""")
+        programs = filter(is_program, self.copy.tree.original.in_project)
+        return bool(modules) and any(statement.search(read_text(program, limit=-1)) for program in programs)
 
     @functools.cached_property
     def project_date(self) -> datetime | None:

@@ -235,7 +235,7 @@ class Resolver:
         was_requested = start.get(name, package).was_requested  # our own steps request all that they move
         is_users = is_listed or was_requested or not package.can_move or package.installed_by_conda
         is_free = was_required and all(by in (*request.wanted, *request.dependents) for by in required_by)
-        return is_free and not is_users and name not in request.removed
+        return is_free and not is_users and name not in request.removed and not self._context.project_imports(package)
 
     def _relax(self, name: str) -> None:
         wanted = self._request.wanted.pop(name)
