@@ -38,7 +38,8 @@ def examine(request: Request, progress: Callable[[str], None] = lambda doing: No
         return snapshot
     from torchdoctor.collect.project import examine_project  # slow to import
 
-    return replace(snapshot, project=examine_project(snapshot, request.programs).project)
+    run_pip = bool(snapshot.failures) and not request.quick and not request.sandbox  # on a copy, pip itself refuses
+    return replace(snapshot, project=examine_project(snapshot, request.programs, run_pip=run_pip).project)
 
 
 def _examine_machine(request: Request, progress: Callable[[str], None]) -> Snapshot:

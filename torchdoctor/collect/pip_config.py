@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
+
+from torchdoctor.collect.tools import output_of
+from torchdoctor.probes.runner import scratch_folder
 
 _KINDS_OF_FILE = ("global", "user", "site", "env")  # each overrides those before it
 _KIND = re.compile(r"^(\w+):$", re.MULTILINE)
 _OPTION = re.compile(r"^    (global|install)\.(\S+): ?(.*(?:\n    (?![\w-]+\.[\w-]+:\s).*)*)", re.MULTILINE)
 _ALIASES = {"pypi-url": "index-url", "default-timeout": "timeout"}
+
+
+def ask_pip(python: str) -> str:
+    """Return the output of `pip config debug`, or what a Python without a working pip prints in its place."""
+    with scratch_folder() as folder:  # `-m` would import the files of the current folder
+        environ = {**os.environ, "PIP_QUIET": "0", "PIP_LOG": os.devnull, "TORCHDOCTOR": "0"}
+        return output_of([python, "-B", "-m", "pip", "config", "debug"], environ, folder)
 
 
 def pip_options(listing: str, environ: Mapping[str, str]) -> dict[str, str]:

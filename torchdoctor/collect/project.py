@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from torchdoctor.collect.fs import read_text
+from torchdoctor.collect.pip_config import ask_pip, pip_options
 from torchdoctor.collect.tools import version_of
 from torchdoctor.logs.credentials import remove_credentials
 from torchdoctor.model.grouping import distinct
@@ -39,8 +40,11 @@ class ProjectFiles(NamedTuple):
     urls: Sequence[Requirement]
 
 
-def examine_project(snapshot: Snapshot, programs: Sequence[str] = ()) -> ProjectFiles:
-    """Read the environment's project. The projects of `programs`, the scripts that the user runs, count too."""
+def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip: bool = False) -> ProjectFiles:
+    """Read the environment's project. The projects of `programs`, the scripts that the user runs, count too.
+
+    Without `run_pip`, only the constraints that a variable names are known, and not those of pip.conf.
+    """
     markers = marker_values(snapshot.interpreter, snapshot.host.system)
     urls: Sequence[Requirement] = ()
     if snapshot.tools.project_manager:  # beside it, a requirements file is an export of its lock
@@ -57,7 +61,7 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = ()) -> Project
         index_options=shown,
         has_login=shown != options or any("${" in word for word in options),
         sources={name: without_secrets(url) for name, url in _other_sources(project).items()},
-        constraints=tuple(_installers_constraints(snapshot, markers)),
+        constraints=tuple(_installers_constraints(snapshot, markers, run_pip)),
     )
     return ProjectFiles(project, options, urls)
 
@@ -82,9 +86,12 @@ def _other_sources(project: Project) -> dict[str, str]:
     return {name: url for name, url in found.items() if without_login(url) not in options}
 
 
-def _installers_constraints(snapshot: Snapshot, markers: dict[str, str]) -> list[Dependency]:
-    is_uvs = snapshot.torch is not None and snapshot.torch.installer == "uv"
-    places = os.environ.get("UV_CONSTRAINT" if is_uvs else "PIP_CONSTRAINT", "").split()
+def _installers_constraints(snapshot: Snapshot, markers: dict[str, str], run_pip: bool) -> list[Dependency]:
+    if snapshot.torch is not None and snapshot.torch.installer == "uv":
+        places = os.environ.get("UV_CONSTRAINT", "").split()
+    else:
+        listing = ask_pip(snapshot.interpreter.executable) if run_pip else ""
+        places = pip_options(listing, os.environ).get("constraint", "").split()
     files = [url2pathname(urlsplit(place).path) if place.startswith("file:") else place for place in places]
     chains = [read_chain(os.path.join(snapshot.cwd, file), markers, True) for file in files if "://" not in file]
     return [entry for chain in chains for entry in chain.entries if entry.specifier]

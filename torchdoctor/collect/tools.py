@@ -53,14 +53,17 @@ def _gpu_compiler(name: str, environ: Mapping[str, str]) -> str | None:
 
 def version_of(program: str, pattern: str = r"(?<!\d)(\d+\.\d+\.\d+)", environ: Mapping[str, str] = os.environ) -> str:
     """Return an empty string if it does not run."""
-    command = [program, "--version"]
+    match = re.search(pattern, output_of([program, "--version"], environ))
+    return match[1] if match else ""
+
+
+def output_of(command: list[str], environ: Mapping[str, str], cwd: str | None = None) -> str:
+    """Return an empty string if it does not run."""
     try:
-        with supervised(command, env=environ, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
-            output = child.communicate(timeout=10)[0]
+        with supervised(command, env=environ, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+            return child.communicate(timeout=10)[0].decode(errors="replace")
     except (OSError, subprocess.TimeoutExpired):
         return ""
-    match = re.search(pattern, output.decode("latin-1"))
-    return match[1] if match else ""
 
 
 def _project(target: Target) -> Owner:

@@ -48,7 +48,7 @@ class Project:
     index_options: tuple[str, ...] = ()  # words for pip, without logins, that take packages from where the project does
     has_login: bool = False  # one was taken out of those words, or they hold a ${VARIABLE}
     sources: dict[str, str] = field(default_factory=dict)  # for packages from elsewhere: the index, if one can be named
-    constraints: tuple[Dependency, ...] = ()  # the installer's own, from PIP_CONSTRAINT or UV_CONSTRAINT
+    constraints: tuple[Dependency, ...] = ()  # the installer's own, such as those of PIP_CONSTRAINT
     manager_version: str = ""  # where a command depends on it
     environment: str = ""  # which of pixi's this is
     requirements_file: str = ""
