@@ -30,6 +30,7 @@ from torchdoctor.project.requirements import RequirementsFile, read_chain, witho
 from torchdoctor.project.text import UnreadableFile
 from torchdoctor.project.version_syntax import narrowed
 
+_PYPROJECT = ("pyproject.toml",)
 _ENVIRONMENT_FILES = ("environment.yml", "environment.yaml")
 
 
@@ -111,9 +112,12 @@ def _plain_project(
         unreadable=pins.unreadable,
         has_hashes="--hash" in read_text(requirements_file).replace("\0", ""),
     )
-    starts = filter(None, [snapshot.cwd, os.path.dirname(interpreter.prefix)])
-    nearby = folders.project_folders(map(folders.real, starts))
-    if path := _first(nearby, ("pyproject.toml",)):
+    scripts = [folders.real(os.path.join(snapshot.cwd, program)) for program in programs]
+    starts = map(folders.real, filter(None, [snapshot.cwd, os.path.dirname(interpreter.prefix)]))
+    nearby = folders.project_folders([*(script.parent for script in scripts), *starts])
+    prefix = folders.real(interpreter.prefix)
+    in_use = [folder for folder in nearby if folders.uses_environment(folder, prefix, scripts)]
+    if path := _first([folder for folder in in_use if not folders.other_environment(folder, prefix)], _PYPROJECT):
         project = _with_pyproject(project, path, snapshot, markers)
     if interpreter.conda and (path := _first(nearby, _ENVIRONMENT_FILES)):
         project = _with_environment_file(project, path, Path(interpreter.prefix), installed, markers)
@@ -153,11 +157,8 @@ def _first(nearby: list[Path], names: tuple[str, ...]) -> str:
 
 
 def _with_pyproject(project: Project, path: str, snapshot: Snapshot, markers: dict[str, str]) -> Project:
-    """Add a pyproject.toml that has no manager, if the environment lies in its project."""
-    prefix = snapshot.interpreter.prefix
-    if not folders.holds_environment(Path(path).parent, folders.real(prefix)):
-        return project
-    read = read_manifest(Owner("", path), prefix, markers)
+    """Add a pyproject.toml whose manager, if it has one, did not make this environment."""
+    read = read_manifest(Owner("", path), snapshot.interpreter.prefix, markers)
     return replace(
         project,
         dependencies=project.dependencies + read.dependencies,

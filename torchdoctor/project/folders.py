@@ -47,8 +47,11 @@ def other_environment(folder: Path, prefix: Path) -> Path | None:
     return None
 
 
-def links_to_environment(folder: Path, prefix: Path) -> bool:
-    return prefix in map(real, _environments_in(folder))
+def uses_environment(folder: Path, prefix: Path, scripts: Iterable[Path]) -> bool:
+    """Return whether the project holds the environment, links to it, or has one of the scripts that run in it."""
+    is_linked = prefix in map(real, _environments_in(folder))
+    has_script = folder in project_folders(script.parent for script in scripts)
+    return holds_environment(folder, prefix) or is_linked or has_script
 
 
 def real(path: str | Path) -> Path:

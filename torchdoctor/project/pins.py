@@ -90,8 +90,8 @@ def _find_candidates(interpreter: Interpreter, system: str, cwd: str, near: Sequ
     """Return the files that may count: those of the projects nearby that have no other environment."""
     markers = marker_values(interpreter, system)
     prefix = folders.real(interpreter.prefix)
-    starts = [folders.real(os.path.join(cwd, script)).parent for script in near]
-    in_use = folders.project_folders(starts)
+    scripts = [folders.real(os.path.join(cwd, script)) for script in near]
+    starts = [script.parent for script in scripts]
     if cwd:
         starts.append(folders.real(cwd))
     starts.append(folders.real(os.path.dirname(interpreter.prefix)))
@@ -104,9 +104,9 @@ def _find_candidates(interpreter: Interpreter, system: str, cwd: str, near: Sequ
             path = str(folders.real(file))
             if path not in candidates:
                 is_constraints = "constraint" in file.name.lower()
-                is_at_home = folders.holds_environment(folder, prefix) or folders.links_to_environment(folder, prefix)
+                is_at_home = folders.uses_environment(folder, prefix, scripts)
                 chain = read_pylock(path, markers) if is_pylock(path) else read_chain(path, markers, is_constraints)
-                candidates[path] = _Candidate(chain, folder, is_constraints, is_at_home or folder in in_use)
+                candidates[path] = _Candidate(chain, folder, is_constraints, is_at_home)
     return list(candidates.values())
 
 
