@@ -17,7 +17,7 @@ from torchdoctor.model.failure import Crash, LoadFailure, NotFound, UnknownError
 from torchdoctor.model.request import Incident, Policy, Request
 from torchdoctor.probes.children import describe_status
 from torchdoctor.repair.sandbox.copies import Copy
-from torchdoctor.repair.search.blame import is_programs_own, refusal_in
+from torchdoctor.repair.search.blame import connection_error, is_programs_own, machines_fault, refusal_in
 from torchdoctor.repair.search.program import Failed, Ran, position_in, run_program
 from torchdoctor.repair.search.results import Error, Result, error_of
 from torchdoctor.repair.trial import examine_copy
@@ -91,7 +91,7 @@ class Command:
         if any(isinstance(failure, (LoadFailure, Crash)) and failure.observed for failure in snapshot.failures):
             snapshot = examine_copy(request, copy, environ)  # the loader's errors are explained by probing
         verdict = verdict_on(snapshot, self.policy)
-        text = copy.untranslate(raised.get("traceback") or output)
+        text = copy.untranslate(clean(raised.get("traceback", "")) or output)
         *causes, last = _NEXT_IN_CHAIN.split(text)
         in_worker = causes[-1] if causes and "RemoteTraceback" in causes[-1] else ""  # of a pool
         frames = [
@@ -116,13 +116,15 @@ class Command:
         )
         if refusal := refusal_in(message, copy):
             return replace(result, stopped=refusal)
-        if not is_programs_own(error, snapshot, self.argv, text):
+        if furthest and result.compared_with(furthest) <= 0:  # the trial's own change may have caused it
             return result
-        if furthest is None:
-            return replace(result, stopped=f"this is the program's own error: {message}")
-        if result.compared_with(furthest) > 0:
+        if is_programs_own(error, snapshot, self.argv, text):
+            if furthest is None:
+                return replace(result, stopped=f"this is the program's own error: {message}")
             return replace(result, errors=(), claim=f"the command got further, and stopped at its own error: {message}")
-        return result
+        # At the start, a fault of the machine's is reported with its advice, as one for which no plan passes.
+        fault = machines_fault(error, verdict) if furthest else ""
+        return replace(result, stopped=fault or connection_error([*causes, last][0]))
 
 
 Target = Union[Imports, Command]
