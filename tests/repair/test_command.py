@@ -108,6 +108,59 @@ def test_the_plan_that_got_furthest_is_kept(history):
     assert "add `--with absent`" in said
 
 
+@pytest.mark.parametrize(
+    "line",
+    ["raise Exception('\\x1b[1mtrain:\\x1b[0m ./coco/train.txt does not exist')", "assert False, '/no/such/folder'"],
+)
+def test_the_programs_own_complaint_about_a_missing_file_is_its_own_error(history, line):
+    said = fix(history, f"import mel\nmel.filters(1, 2)\n{line}", "--apply")
+    assert "stopped at its own error" in said and "x1b" not in said
+
+
+def test_a_complaint_that_names_no_missing_file_may_be_about_a_version(history):
+    complaint = "raise RuntimeError('rate/size must be positional in ./train.py, as in 1.0/1.1')"
+    fix(history, f"import mel\nif mel.filters.__code__.co_kwonlyargcount:\n    {complaint}", "--apply")
+    assert history.versions() == {"mel": "1.0"}
+
+
+NO_GPU = "raise RuntimeError('Found no NVIDIA driver on your system.')"
+NO_SERVER = "from socket import *; idle = socket(); idle.bind(('127.0.0.1', 0)); socket().connect(idle.getsockname())"
+
+
+@pytest.mark.parametrize(("line", "remaining"), [(NO_GPU, "GPU"), (NO_SERVER, "cannot connect")])
+def test_an_error_that_no_version_can_fix_ends_the_search_with_its_progress(history, line, remaining):
+    history.release("mel", "0.5", "2019-01-01", "def filters(rate, size): pass")
+    history.release("mel", "3.0", "2026-01-01", "def filters(*, rate, size): pass")
+    said = fix(history, f"import mel\nmel.filters(1, 2)\n{line}", "--apply", status=1)
+    assert history.versions() == {"mel": "1.0"}
+    assert "trial 2" not in said
+    assert remaining in said.partition("It does not fix this")[2]
+
+
+def test_the_pyproject_beside_the_script_counts_wherever_the_environment_is(history):
+    history.release("audio", "1.0", "2021-01-01")
+    write_files(history.env.project, {"pyproject.toml": '[tool.poetry.dependencies]\nmel = "^2"\naudio = "^1"'})
+    said = fix(history, "import audio, mel\nmel.filters(1, 2)", "--prove", status=1)
+    assert "audio 1.0 is added: the project lists it" in said
+    assert "This gives up the pin mel>=2,<3" in said
+    assert "conflicts" not in said
+
+
+def test_a_pin_that_cannot_be_installed_is_not_replaced_by_an_older_release(history):
+    history.release("audio", "0.4", "2016-01-01")
+    history.release("audio", "0.8", "2021-01-01", requires=["absent"])
+    history.release("audio", "0.9", "2022-01-01")
+    history.pin("audio==0.7")
+    fix(history, "import audio", "--apply")
+    assert history.versions()["audio"] == "0.9"
+
+
+def test_no_release_is_tried_that_the_index_shows_to_lack_the_name(history):
+    history.release("mel", "1.0", "2021-01-01", "unwrap = 1", ["absent"])
+    history.release("mel", "3.0", "2026-01-01")
+    assert "trial 1" not in fix(history, "from mel import unwrap", status=1)
+
+
 def test_a_module_that_only_the_error_names_needs_with(history):
     history.release("fetcher", "1.0", "2022-01-01")
     fix(history, "import fetcher", "--apply", status=1)

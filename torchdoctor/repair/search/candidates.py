@@ -142,6 +142,8 @@ class Candidates:
         specifier = f"<={release.version.public}"
         if is_older(provider.version, release.version):
             specifier = f">{public(provider.version)},{specifier}"
+        else:
+            self._guesses_for(provider, error).specifier = specifier
         reason = f"{provider} lacks {what}, which {users[0] if users else 'your program'} uses"
         yield Candidate(reason, (Requirement(provider.name, specifier),))
 
@@ -202,7 +204,7 @@ class Candidates:
 
     def _suspects(self, error: Error) -> list[Installed]:
         involved = suspects.involved_in(error, self._packages)
-        if not error.files or isinstance(error.failure, LoadFailure):
+        if not error.files or isinstance(error.failure, LoadFailure) or suspects.provider_of(error, self._packages):
             return involved
         imported = suspects.imported_by(self._context.copy.translate(error.files[-1]), self._packages)
         return [*involved, *[other for other in imported if other not in involved and other.can_move][:_MOST_IMPORTED]]

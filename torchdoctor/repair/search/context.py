@@ -12,7 +12,8 @@ from datetime import datetime, timezone
 
 from torchdoctor.collect.fs import read_text
 from torchdoctor.model.changes import Change
-from torchdoctor.model.names import is_program
+from torchdoctor.model.names import is_program, public
+from torchdoctor.model.packages import Requirement
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.goal import Goal, goal_for
@@ -52,6 +53,15 @@ class Context:
         snapshot, real = state.snapshot, self.snapshot
         is_matched = bool(real.tools.project_manager) and snapshot.tools.project_file == real.tools.project_file
         return replace(snapshot, tools=real.tools, project=snapshot.project if is_matched else real.project)
+
+    def bounds_in(self, state: State) -> list[Requirement]:
+        """Return what every later install keeps to: the bounds so far, and no release older than a replaced pin."""
+        start = state.path[0].packages
+        exact = [pin for pin in self.pins.listed if pin.specifier.startswith("==") and not start.meets(pin)]
+        floors = [Requirement(pin.name, f">={public(pin.specifier[2:].removesuffix('.*'))}") for pin in exact]
+        floors = [floor for floor in floors if floor.key not in state.packages or state.packages.meets(floor)]
+        self.hints.index.prefetch(floor.key for floor in floors)
+        return [*state.bounds, *(floor for floor in floors if self.hints.versions(floor.key, floor.specifier))]
 
     def project_imports(self, package: Installed) -> bool:
         """Return whether any script or notebook of the project has a line that may import the package."""

@@ -27,11 +27,16 @@ class Guesses:
         self._reason = f"with {suspect}: {error}"
         self.tried: list[str] = []  # the versions that the installer chose
         self.same_error: list[str] = []  # those of them that made no difference
+        self.specifier = ""  # the versions that can have what the program needs, where the index shows that
+
+    @property
+    def _versions(self) -> list[Version]:
+        return self._hints.versions(self._suspect.name, self.specifier)
 
     def likely(self) -> Iterator[Candidate]:
         """Go back to the older code's date or the previous major version, then in growing steps, then forward."""
         suspect = self._suspect
-        versions = self._hints.versions(suspect.name)
+        versions = self._versions
         if not versions:
             yield from self._without_index()
             return
@@ -51,12 +56,12 @@ class Guesses:
 
     def newer(self) -> Iterator[Candidate]:
         suspect = self._suspect
-        if all(is_older(suspect.version, newest) for newest in self._hints.versions(suspect.name)[:1]):
+        if all(is_older(suspect.version, newest) for newest in self._versions[:1]):
             yield self._guess(f">{public(suspect.version)}")
 
     def others(self) -> Iterator[Candidate]:
         """Try each remaining version, the last of each series first."""
-        versions = self._hints.versions(self._suspect.name)
+        versions = self._versions
         for version in distinct([*last_of_each_series(versions), *versions]):
             if str(version) not in (*self.tried, self._suspect.version):
                 yield self._guess(f"=={version}")

@@ -26,10 +26,10 @@ class Hints:
         # Python 3.N came out in October of 2011 + N. Older releases of a package seldom work on it.
         self.python_date = datetime(2011 + numbers(python_version)[1], 10, 31, tzinfo=timezone.utc)
 
-    def versions(self, name: str, specifier: str = "") -> list[Version]:
-        """Return those that can be installed here without compiling, newest first."""
+    def versions(self, name: str, specifier: str = "", *, sources: bool = True) -> list[Version]:
+        """Return those that can be installed here without compiling, newest first. Without `sources`, only wheels."""
         versions = [release.version for release in self.index.releases(name)]
-        if self.may_build(name):
+        if sources and self.may_build(name):
             versions += self.index.small_sources(name)
         return sorted((version for version in versions if satisfies(str(version), specifier)), reverse=True)
 

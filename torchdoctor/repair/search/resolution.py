@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -91,7 +92,7 @@ class Resolver:
             if (not package.can_move or package.installed_by_conda) and is_version(package.version)
         ]
         pins = self._context.pins.in_force(state.packages, may_break=self._candidate.may_break_pins)
-        constraints = [*held, *state.bounds, *(Requirement(name, bound) for name, bound in request.hinted.items())]
+        constraints = [*held, *self._context.bounds_in(state), *itertools.starmap(Requirement, request.hinted.items())]
         constraints += [pin for pin in pins if not (self._candidate.is_optional and pin.key in request.wanted)]
         names = [Requirement(name) for name in request.dependents if name not in (*request.wanted, *request.removed)]
         installer, wanted = self._context.installer, request.wanted.values()
@@ -155,6 +156,11 @@ class Resolver:
                     if name not in seen and name not in self._packages
                 ]
                 seen.update(by_name)
+                index.prefetch(wanted.key for wanted in level)
+                without_wheel = [
+                    new.key for new in level if index.small_sources(new.key) and not index.releases(new.key)
+                ]
+                request.from_source += filter(self._may_build, without_wheel)
 
     def _hint_at_older(self, dependents: Sequence[str], versions: dict[str, str]) -> None:
         """Find an older release of each dependent that accepts the versions, which pip would download one by one."""
@@ -183,7 +189,8 @@ class Resolver:
         if self._context.project_date is None or "==" in wanted.specifier or not is_of_project:
             return ""
         date = max(self._context.project_date, self._hints.python_date)
-        version = self._hints.current_on(date, wanted.key, self._hints.versions(wanted.key, wanted.specifier))
+        versions = self._hints.versions(wanted.key, wanted.specifier, sources=wanted.key in self._request.from_source)
+        version = self._hints.current_on(date, wanted.key, versions)
         return version.public if version and is_older(version, chosen) else ""
 
     def _ask_for_less(self, explanation: str) -> bool:

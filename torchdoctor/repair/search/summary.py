@@ -16,6 +16,7 @@ from torchdoctor.planning.additions import merged
 from torchdoctor.planning.operations import names_of
 from torchdoctor.planning.plan import Plan
 from torchdoctor.project.requirements import with_variables, without_login
+from torchdoctor.repair.installed import Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
 from torchdoctor.repair.search.context import Context
@@ -42,7 +43,7 @@ def whole_plan(end: State, context: Context) -> Plan:
     if replaced:
         pins = ", ".join(map(str, replaced))
         notes.append(f"This replaces the project's {pins}: no wheel for this Python, or no working one.")
-        notes += _older_python(replaced, context)
+        notes += _older_python(replaced, end.packages, context)
     additions = [addition for addition in additions if addition.replaces not in map(str, replaced)]
     for pin in replaced:
         file = next(entry.file for entry in context.pins.dependencies if entry.name == pin.key)
@@ -112,9 +113,12 @@ def _why_it_follows(name: str, end: State) -> str:
     return ""
 
 
-def _older_python(replaced: Sequence[Requirement], context: Context) -> Iterator[str]:
-    """Name the newest Python for which each exact pin has a wheel, if that is not this one."""
-    exact = [pin for pin in replaced if pin.specifier.startswith("==")]
-    newest = min(filter(None, (context.hints.index.newest_python(pin.key, pin.specifier) for pin in exact)), default=0)
+def _older_python(replaced: Sequence[Requirement], packages: Packages, context: Context) -> Iterator[str]:
+    """Name the newest Python that has wheels for each exact pin and for what that pins, if it is not this one."""
+    hints, index = context.hints, context.hints.index
+    pinned = [found for pin in replaced for found in index.releases(pin.key) if pin.specifier == f"=={found.version}"]
+    required = [wanted for release in pinned for wanted in packages.requirements_in(hints.requires_dist(release))]
+    exact = [pin for pin in (*replaced, *required) if pin.specifier.startswith("==")]
+    newest = min(filter(None, (index.newest_python(pin.key, pin.specifier) for pin in exact)), default=0)
     if 0 < newest < numbers(context.snapshot.interpreter.version)[1]:
         yield f"Those pins have wheels up to Python 3.{newest}. With that Python, they may install as they are."

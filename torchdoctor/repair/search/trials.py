@@ -70,6 +70,10 @@ class Trials:
 
     def _run(self, state: State, candidate: Candidate) -> Outcome:
         label = candidate.plan.title if candidate.plan else _in_short(candidate.bounds)
+        if limits := self._limits_against(state, candidate):  # no more than a guess so far, so the user is not told
+            self.budget.conflicts += 1
+            pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
+            return Outcome(objection="cannot be installed", pins_in_the_way=[pin for pin in limits if pin in pins])
         self._dialogue.show_progress(f"resolving {label}")
         self.switch_to(state)
         try:
@@ -126,16 +130,22 @@ class Trials:
             candidate, bounds=resolution.bounds, plan=replace(planned, additions=additions), built=resolution.built
         )
 
+    def _limits_against(self, state: State, candidate: Candidate) -> list[Requirement]:
+        """Return the pins and earlier bounds that rule the candidate out, which needs no installer."""
+        limits = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
+        limits += self._context.bounds_in(state)
+        return [
+            limit
+            for bound, limit in itertools.product(() if candidate.is_optional else candidate.bounds, limits)
+            if bound.key == limit.key and not can_hold(f"{bound.specifier},{limit.specifier}")
+        ]
+
     def _planned(self, state: State, candidate: Candidate) -> tuple[Candidate, dict[str, str] | None]:
         """Fill in the plan. With pip and uv, also return the versions that it installs."""
         context, bounds = self._context, candidate.bounds
         if candidate.plan:
             return candidate, None
         install = Install(bounds)
-        limits = [*context.pins.in_force(state.packages, may_break=candidate.may_break_pins), *state.bounds]
-        for bound, limit in itertools.product(() if candidate.is_optional else bounds, limits):
-            if bound.key == limit.key and not can_hold(f"{bound.specifier},{limit.specifier}"):
-                raise CommandFailed("", f"it conflicts with {limit}")
         if manager_for(context.for_planning(state), [install]):
             planned = context.plan_for(state, f"install {_in_short(bounds)}", [install])
         elif any(state.packages[bound.key].installed_by_conda for bound in bounds if bound.key in state.packages):
