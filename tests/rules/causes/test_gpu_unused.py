@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from kit import gpu, machines
-from kit.findings import Containing, alarms, pasted, raising, traceback
+from kit.findings import Containing, Finding, alarms, importing, pasted, raising, traceback
 from kit.gpu import ADA, AMD_ON_BUS, NVIDIA_ON_BUS, amd, nvidia, with_driver
 from kit.machines import after_kernel, codes, machine, report, severities, torch
 
@@ -192,3 +192,38 @@ def test_one_who_names_an_amd_gpu_gets_no_cuda_build():
 def test_a_mention_of_amd_is_not_always_the_gpu(words):
     (finding,) = alarms(pasted(f"{words}\nAssertionError: Torch not compiled with CUDA enabled"))
     assert "whl/cu" in finding.fix
+
+
+ASKED = ">>> torch.cuda.is_available()\nFalse\n"
+
+
+def test_a_cpu_build_is_the_reason():
+    fix = Containing("torch==2.5.1+cu124 torchvision==0.20.1+cu124")
+    assert alarms(pasted(ASKED + ">>> torch.__version__\n'2.5.1+cpu'")) == [
+        Finding("gpu-unused", Containing("is CPU-only"), ["torch"], fix)
+    ]
+
+
+def test_without_a_reason_it_says_what_to_look_at():
+    assert alarms(pasted(ASKED)) == [Finding("gpu-unused", Containing("not show why"), ["torch"], Containing("+cpu"))]
+
+
+@pytest.mark.parametrize("error", [traceback("RuntimeError: odd", "timm"), "zsh: abort python a.py"])
+def test_beside_an_error_it_is_only_a_fact(error):
+    assert codes(pasted(f"torch 2.5.1+cpu\nIs CUDA available: False\n{error}")) == ["unexplained"]
+
+
+def test_on_a_mac_it_is_no_fault():
+    assert codes(pasted("OS: macOS 14.1\nIs CUDA available: False")) == []
+
+
+def test_a_function_of_every_gpu_build():
+    text = traceback("AttributeError: module 'torch._C' has no attribute '_cuda_setDevice'", "torch")
+    assert alarms(pasted(text)) == [
+        Finding("gpu-unused", Containing("built without it"), ["torch"], Containing("for your GPU"))
+    ]
+
+
+def test_any_other_may_be_of_another_version():
+    text = importing("AttributeError: module 'torch._C' has no attribute '_cuda_newest'", "vllm/a.py")
+    assert codes(pasted(text)) == ["version-conflict"]

@@ -9,8 +9,6 @@ from torchdoctor.rules.causes.loading import policy
 from torchdoctor.rules.causes.installing import caches
 from torchdoctor.rules.causes.packages import project_layout
 from torchdoctor.rules.causes.packages import checkpoints
-from torchdoctor.rules.causes.installing import compilers
-from torchdoctor.rules.causes.packages import console_scripts
 from torchdoctor.rules.causes.packages import damage
 from torchdoctor.rules.causes.installing import downloads
 from torchdoctor.rules.causes.gpu import driver_missing
@@ -20,7 +18,6 @@ from torchdoctor.rules.causes.installing import failed_builds
 from torchdoctor.rules.causes.gpu import gpu_access
 from torchdoctor.rules.causes.gpu import gpu_arch
 from torchdoctor.rules.causes.gpu import gpu_unused
-from torchdoctor.rules.causes.installing import headers
 from torchdoctor.rules.causes.loading import import_order
 from torchdoctor.rules.causes.installing import installs
 from torchdoctor.rules.causes.packages import changed_apis
@@ -30,7 +27,6 @@ from torchdoctor.rules.causes.packages import metadata
 from torchdoctor.rules.causes.packages import modules
 from torchdoctor.rules.causes.packages import wrong_package
 from torchdoctor.rules.causes.system import network
-from torchdoctor.rules.causes.gpu import no_cuda
 from torchdoctor.rules.causes.builds import numpy_abi
 from torchdoctor.rules.causes.loading import old_system
 from torchdoctor.rules.causes.loading import openmp
@@ -38,7 +34,6 @@ from torchdoctor.rules.causes.loading import processor
 from torchdoctor.rules.causes.system import programs
 from torchdoctor.rules.causes.system import ranks
 from torchdoctor.rules.causes.packages import restart
-from torchdoctor.rules.causes.system import exhausted_resources
 from torchdoctor.rules.causes.packages import shadowing
 from torchdoctor.rules.causes.packages import standard_library
 from torchdoctor.rules.causes.packages import stated_requirements
