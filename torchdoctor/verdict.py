@@ -18,7 +18,7 @@ from torchdoctor.planning import questions
 from torchdoctor.planning.plan import Plan, keeping_pins_first, plan
 from torchdoctor.rules import select
 from torchdoctor.rules.causes.gpu import gpu_unused
-from torchdoctor.rules.causes.loading.wrong_copies import by_folder
+from torchdoctor.rules.causes.loading.library_shadowed import by_folder
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.trials import is_proven
 

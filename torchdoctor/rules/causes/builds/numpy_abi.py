@@ -14,7 +14,7 @@ from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
-from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import (

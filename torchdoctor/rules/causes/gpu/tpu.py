@@ -12,7 +12,7 @@ from torchdoctor.rules.cause import Fallback
 from torchdoctor.rules.causes.gpu.driver_state import DRIVER_STUB
 from torchdoctor.rules.causes.gpu.gpu_access import DEVICE_BUSY, held_by
 from torchdoctor.rules.causes.gpu.gpu_unused import GPU_UNUSED
-from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.queries import reported
 

@@ -11,7 +11,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.causes.installing.toolchain import TOOLCHAIN_UNFIT
 from torchdoctor.rules.causes.loading.policy import POLICY_BLOCKED
-from torchdoctor.rules.causes.system.limits import CANNOT_MAP, has_tight_limit
+from torchdoctor.rules.causes.system.resource_limit import CANNOT_MAP, has_tight_limit
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import raised_in, reported, with_meaning

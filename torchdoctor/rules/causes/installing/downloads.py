@@ -14,7 +14,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.causes.builds.wheels import NO_TORCH_ON_INDEX
 from torchdoctor.rules.causes.installing.installs import NO_WHEEL_FOR_SYSTEM
-from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import reported

@@ -11,7 +11,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Fallback
 from torchdoctor.rules.causes.installing.toolchain import TOOLCHAIN_UNFIT
-from torchdoctor.rules.causes.loading.libraries import is_built_at_run_time
+from torchdoctor.rules.causes.loading.library_missing import is_built_at_run_time
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import errors, is_built_on_first_use, raised_in, reported

@@ -13,7 +13,7 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
-from torchdoctor.rules.causes.system.programs import PROGRAM_NOT_FOUND, program_of
+from torchdoctor.rules.causes.packages.missing_programs import PROGRAM_NOT_FOUND, program_of
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import raised_in, reported, with_meaning

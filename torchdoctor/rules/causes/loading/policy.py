@@ -10,7 +10,7 @@ from torchdoctor.model.grouping import grouped
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
-from torchdoctor.rules.causes.system.limits import CANNOT_MAP, may_be_short_of_address_space
+from torchdoctor.rules.causes.system.resource_limit import CANNOT_MAP, may_be_short_of_address_space
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import needer, quote
 from torchdoctor.rules.trials import cured_by

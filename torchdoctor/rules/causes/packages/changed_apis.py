@@ -11,7 +11,7 @@ from torchdoctor.model.failure import Failure
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame, version_fixes
 from torchdoctor.rules.causes.packages.checkpoints import NO_ATTRIBUTE
-from torchdoctor.rules.causes.packages.versions import VERSION_CONFLICT
+from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.missing_names import UNEXPECTED_KEYWORD, is_forwarder, need_of
 from torchdoctor.rules.phrases import quote

@@ -9,7 +9,7 @@ from torchdoctor.model.changes import Advice, Fix
 from torchdoctor.model.failure import Failure, MissingModule
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame, version_fixes
-from torchdoctor.rules.causes.packages.versions import VERSION_CONFLICT
+from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.missing_names import RequiredName
 from torchdoctor.rules.phrases import quote

@@ -12,7 +12,7 @@ from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Leftover, Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.packages.damage import INSTALL_CORRUPT
+from torchdoctor.rules.causes.packages.install_corrupt import INSTALL_CORRUPT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import listed, quote
 

@@ -13,8 +13,8 @@ from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
-from torchdoctor.rules.causes.packages.versions import VERSION_CONFLICT
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
+from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import found_on_disk, is_installed, reported

@@ -17,8 +17,8 @@ from torchdoctor.model.changes import Advice
 from torchdoctor.model.failure import MissingName, NotFound
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.packages.modules import MODULE_SHADOWED
-from torchdoctor.rules.causes.packages.versions import VERSION_CONFLICT
+from torchdoctor.rules.causes.packages.module_shadowed import MODULE_SHADOWED
+from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 

@@ -9,7 +9,7 @@ from torchdoctor.model.changes import Advice
 from torchdoctor.model.failure import Failure, MissingModule
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.packages.damage import INSTALL_CORRUPT, PROGRAM_MISSING
+from torchdoctor.rules.causes.packages.install_corrupt import INSTALL_CORRUPT, PROGRAM_MISSING
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import reported, with_meaning

@@ -11,7 +11,7 @@ from torchdoctor.model.names import numbers, series
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.causes.builds.wheels import PLATFORM_MISMATCH, PYTHON_MISMATCH
-from torchdoctor.rules.causes.packages.damage import INSTALL_CORRUPT
+from torchdoctor.rules.causes.packages.install_corrupt import INSTALL_CORRUPT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import is_distribution_name, with_meaning

@@ -9,8 +9,8 @@ from torchdoctor.model.changes import Advice
 from torchdoctor.model.failure import Failure
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.builds.missing_extension import BUILT_WITHOUT_OPS
-from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
+from torchdoctor.rules.causes.builds.built_without_ops import BUILT_WITHOUT_OPS
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import with_meaning

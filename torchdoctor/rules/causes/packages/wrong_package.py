@@ -14,7 +14,7 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
-from torchdoctor.rules.causes.packages.modules import MODULE_SHADOWED
+from torchdoctor.rules.causes.packages.module_shadowed import MODULE_SHADOWED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import errors, judged, own_failures, own_script_named

@@ -1,1 +1,1 @@
-"""The machine's limits, programs and network."""
+"""The machine's limits and network, and the ranks of a job."""

@@ -16,7 +16,7 @@ from torchdoctor.model.tries import GPU_LIBRARIES
 from torchdoctor.native import symbols
 from torchdoctor.rules import blame, copies
 from torchdoctor.rules.cause import Cause, Fallback, Tier
-from torchdoctor.rules.causes.packages.versions import VERSION_CONFLICT
+from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import listed, party, quote
 from torchdoctor.rules.queries import may_be_set

@@ -13,7 +13,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.causes.builds.wheels import NO_COMPILED_MODULE
-from torchdoctor.rules.causes.packages.modules import MODULE_SHADOWED
+from torchdoctor.rules.causes.packages.module_shadowed import MODULE_SHADOWED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import is_absent, is_vague, reported

@@ -12,8 +12,9 @@ from torchdoctor.model.failure import Failure, MissingModule, MissingName
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.packages.damage import INSTALL_CORRUPT
-from torchdoctor.rules.causes.packages.modules import MODULE_SHADOWED, NOT_INSTALLED
+from torchdoctor.rules.causes.packages.install_corrupt import INSTALL_CORRUPT
+from torchdoctor.rules.causes.packages.module_shadowed import MODULE_SHADOWED
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import own_script_named, with_meaning
@@ -49,7 +50,7 @@ def basic_module_is_missing(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def file_stands_in_for_package(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in snapshot.failures_of(MissingModule):
         top = failure.top_module
-        # For torch and its like, NOT_A_PACKAGE says so.
+        # For torch and its like, the row python.not-a-package says so.
         if failure.top_is_file and not popular.who_turns_off(top) and not top.startswith("torch"):
             advice = (
                 f"Put `import {top}; print({top}.__file__)` before the import that fails. If that file is yours, "

@@ -11,7 +11,7 @@ from torchdoctor.model.failure import Failure, Reported
 from torchdoctor.model.grouping import grouped
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.packages.modules import NOT_INSTALLED
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import found_on_disk, is_absent, reported, with_meaning
