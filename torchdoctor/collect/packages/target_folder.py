@@ -16,8 +16,7 @@ def is_replaceable(distribution: Distribution, site: Site) -> bool:
     folder = distribution.location
     if paths.is_site(folder) or not distribution.info.endswith(".dist-info") or distribution.editable:
         return False
-    installed = tuple(neighbour for neighbour in site.all if neighbour.location == folder)
-    return bool(distribution.files()) and _holds_only_installed_files(folder, installed)
+    return bool(distribution.files()) and _holds_only_installed_files(folder, site)
 
 
 def links_elsewhere(distribution: Distribution) -> str:
@@ -31,9 +30,10 @@ def links_elsewhere(distribution: Distribution) -> str:
     return ""
 
 
-# Each examination makes its own Distribution objects, so an answer is never used again after an install.
+# Each examination makes its own Site, so an answer is never used again after an install.
 @functools.lru_cache(maxsize=16)
-def _holds_only_installed_files(folder: str, installed: tuple[Distribution, ...]) -> bool:
+def _holds_only_installed_files(folder: str, site: Site) -> bool:
+    installed = [distribution for distribution in site.all if distribution.location == folder]
     recorded = {name for distribution in installed for name in _recorded_names(distribution)}
     tops = {paths.parts(name)[0] for name in recorded}
     # Scripts and data are recorded where they would be in an environment: ../../bin/torchrun.
