@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -53,5 +52,7 @@ def _is_poetrys_choice(prefix: Path, folder: Path, environ: Mapping[str, str], i
 
 def _poetry_hash(folder: Path) -> str:
     """Return the hash of the project's folder, which Poetry puts in the name of an environment in its cache."""
+    import hashlib  # loads OpenSSL, and is seldom needed
+
     digest = hashlib.sha256(os.fsencode(os.path.normcase(real(folder)))).digest()
     return base64.urlsafe_b64encode(digest).decode()[:8]
