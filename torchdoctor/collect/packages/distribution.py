@@ -74,7 +74,7 @@ class Distribution:
     @cached_property
     def requirements(self) -> list[str]:
         if self.info.endswith((".egg-info", "EGG-INFO")) and "Requires-Dist" not in self._metadata:
-            from importlib_metadata import Distribution as Metadata  # slow to import, and seldom needed
+            from importlib_metadata import Distribution as Metadata  # see _headers
 
             try:
                 return list(Metadata.at(self.info).requires or ())
@@ -212,7 +212,10 @@ def _read_direct_url(record: Any) -> _DirectUrl:
 
 
 def _headers(text: str) -> Message:
-    """Parse the headers of a metadata file, without the long description that follows them."""
+    """Parse the headers of a metadata file, without the long description that follows them.
+
+    importlib-metadata uses the same parser, but importing it would add 55 to 80 ms to every check.
+    """
     return HeaderParser().parsestr(text.removeprefix("\ufeff").partition("\n\n")[0])
 
 
