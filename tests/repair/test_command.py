@@ -125,9 +125,12 @@ def test_a_complaint_that_names_no_missing_file_may_be_about_a_version(history):
 
 NO_GPU = "raise RuntimeError('Found no NVIDIA driver on your system.')"
 NO_SERVER = "from socket import *; idle = socket(); idle.bind(('127.0.0.1', 0)); socket().connect(idle.getsockname())"
+NO_HOST = """import socket
+try: socket.getaddrinfo("weights", 80, flags=socket.AI_NUMERICHOST)
+except OSError: raise RuntimeError("download failed")"""
 
 
-@pytest.mark.parametrize(("line", "remaining"), [(NO_GPU, "GPU"), (NO_SERVER, "cannot connect")])
+@pytest.mark.parametrize(("line", "remaining"), [(NO_GPU, "GPU"), (NO_SERVER, "connect"), (NO_HOST, "connect")])
 def test_an_error_that_no_version_can_fix_ends_the_search_with_its_progress(history, line, remaining):
     history.release("mel", "0.5", "2019-01-01", "def filters(rate, size): pass")
     history.release("mel", "3.0", "2026-01-01", "def filters(*, rate, size): pass")
