@@ -25,7 +25,7 @@ from torchdoctor.probes.command import Outcome
 from torchdoctor.rules.causes.installing.caches import WAITING_FOR_LOCK
 
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT")
-# Kinds of meaning that leave no fault behind if the program goes on: it may try another program, port or folder.
+# Kinds of message that leave no fault behind if the program goes on: it may try another program, port or folder.
 _CAN_BE_DEALT_WITH = ("program.", "distributed.", "system.")
 _EXIT = "SystemExit"
 _PYTHON = re.compile(r"python[\d.t]*(?:\.exe)?")
@@ -109,7 +109,7 @@ def _tells_enough(fatal: Incident, logged: list[Failure]) -> bool:
 
 def _was_waiting_for_lock(incident: Incident) -> bool:
     failures = parse(clean(incident.traceback), "text").failures
-    return any(isinstance(failure, Reported) and failure.meaning == WAITING_FOR_LOCK for failure in failures)
+    return any(isinstance(failure, Reported) and failure.message_id == WAITING_FOR_LOCK for failure in failures)
 
 
 def _is_gone(incident: Incident) -> bool:
@@ -158,7 +158,7 @@ def _log(outcome: Outcome) -> str:
 def _counts_in_a_success(failure: Failure) -> bool:
     """A traceback that a successful program prints is one that it has dealt with."""
     if isinstance(failure, Reported):
-        return not failure.meaning.startswith(_CAN_BE_DEALT_WITH)
+        return not failure.message_id.startswith(_CAN_BE_DEALT_WITH)
     return not isinstance(failure, (PythonFailure, Crash))
 
 

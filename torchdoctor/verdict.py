@@ -123,13 +123,13 @@ def _own_command(snapshot: Snapshot, root: Diagnosis) -> Manual | None:
         return None
     if name := _torch_package_that_failed_to_install(root):
         return questions.run_fix_to_install(snapshot, name)
-    if any(isinstance(failure, Reported) and has_flag(failure.meaning, "install") for failure in root.explains):
+    if any(isinstance(failure, Reported) and has_flag(failure.message_id, "install") for failure in root.explains):
         return None
     if root.code == "toolchain-unfit":
         files = [path for failure in root.explains for path in failure.frames]
         is_from_compile = any(folder in paths.parts(path) for path in files for folder in ("triton", "_inductor"))
         return questions.try_compilers(snapshot, "compile" if is_from_compile else "extension")
-    if any(has_flag(failure.meaning, "build") for failure in root.explains):
+    if any(has_flag(failure.message_id, "build") for failure in root.explains):
         return None
     return questions.run_fix(snapshot)
 
@@ -137,7 +137,7 @@ def _own_command(snapshot: Snapshot, root: Diagnosis) -> Manual | None:
 def _torch_package_that_failed_to_install(root: Diagnosis) -> str:
     """Return torch, or a companion whose wheel `fix` can choose, if the installer found no wheel or compiled one."""
     names = [failure.values.get("built", "") for failure in root.explains]
-    if root.code in _NO_WHEEL and any(has_flag(failure.meaning, "install") for failure in root.explains):
+    if root.code in _NO_WHEEL and any(has_flag(failure.message_id, "install") for failure in root.explains):
         names += [culprit.name for culprit in root.culprits if culprit.kind == "package"]
     for known in filter(None, map(companions.companion, names)):
         if known.pages or known.has_variants:
@@ -151,7 +151,7 @@ def _confidence(snapshot: Snapshot, root: Diagnosis, *, has_proven_fix: bool) ->
     if snapshot.unknown_error in root.explains and root.code == "unexplained":
         return root.confidence, ""
     if not snapshot.collected.files:
-        could_be = f"It could also be {' or '.join(root.others)}. " if root.others else ""
+        could_be = f"It could also be {' or '.join(root.alternative_codes)}. " if root.alternative_codes else ""
         return at_most_likely, could_be + _TO_BE_SURE
     if has_proven_fix:
         return "confirmed", ""

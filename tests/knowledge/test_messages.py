@@ -30,12 +30,12 @@ def test_a_row(row):
         assert row.cue in text
         if is_weak(row.id):
             assert parse(clean(text), "probe").failures == []
-            assert patterns.meaning_of(text)[0] == row.id
+            assert patterns.match_weak_row(text)[0] == row.id
             causes = [diagnosis["cause"] for diagnosis in row.diagnoses]
             assert not causes or [finding.code for finding in report(pasted(text)).findings] == causes
             continue
         (failure,) = parse(clean(text), "probe").failures
-        assert getattr(failure, "meaning", "") == row.id or failure.kind == row.id
+        assert getattr(failure, "message_id", "") == row.id or failure.kind == row.id
         if not row.is_typed:
             (finding,) = report(pasted(text)).findings
             assert CAUSES[finding.code].tier != Tier.UNKNOWN
@@ -51,7 +51,7 @@ def test_a_row(row):
 
 def test_every_id_in_the_code_has_a_row():
     ids = {row.id for row in messages()}
-    named = {*nvidia_driver.CUINIT_MEANINGS.values(), *nvidia_driver.NVML_MEANINGS.values()}
+    named = {*nvidia_driver.CUINIT_MESSAGES.values(), *nvidia_driver.NVML_MESSAGES.values()}
     for file in Path(torchdoctor.__file__).parent.glob("rules/**/*.py"):
         named.update(re.findall(r'^[A-Z_]+ = "([a-z\d-]+\.[a-z\d.-]+)"$', file.read_text(encoding="utf-8"), re.M))
     assert len(named) > 50

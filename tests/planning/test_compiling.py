@@ -13,7 +13,7 @@ from torchdoctor.model.report import Manual, Run
 
 
 def stale(name):
-    return (MissingSymbol(symbol="_ZN2at3addEl", needer=f"/{name}/_C.so", package=name),)
+    return (MissingSymbol(symbol="_ZN2at3addEl", needed_by=f"/{name}/_C.so", package=name),)
 
 
 @pytest.mark.parametrize(

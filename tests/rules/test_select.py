@@ -140,7 +140,7 @@ def test_a_crash_follows_from_an_error_in_the_same_step(selected, module, expect
     ("others", "expected"), [(["driver-stub"], ["driver-stub"]), ([], ["driver-stub", "gpu-hidden"])]
 )
 def test_a_fallback_gives_way_to_a_cause_that_its_message_could_also_mean(selected, others, expected):
-    fallback = rule("gpu-hidden", SECOND, is_fallback=True, others=others)
+    fallback = rule("gpu-hidden", SECOND, is_fallback=True, alternative_codes=others)
     assert codes_of(selected(rule("driver-stub", FIRST), fallback)) == expected
 
 

@@ -67,7 +67,7 @@ def test_every_kind_becomes_a_variant_or_a_meaning_that_exists(kind):
     (found,) = opened(failures=[{"kind": kind, "words": "its words", "package": "a"}]).failures
     assert (found.words, found.package) == ("its words", "a")
     if isinstance(found, failure.Reported):
-        assert found.meaning in {row.id for row in messages()}
+        assert found.message_id in {row.id for row in messages()}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_every_kind_becomes_a_variant_or_a_meaning_that_exists(kind):
     [
         (
             {"kind": "library-missing", "subject": "a.dll", "spare": "/a.dll", "details": {"extension": "_C"}},
-            failure.MissingLibrary(library="a.dll", spare="/a.dll", extension="_C"),
+            failure.MissingLibrary(library="a.dll", working_copy="/a.dll", extension="_C"),
         ),
         (
             {"kind": "symbol-missing", "subject": "f", "nearest": "g", "details": {"missing": "3"}},
@@ -85,7 +85,7 @@ def test_every_kind_becomes_a_variant_or_a_meaning_that_exists(kind):
             {"kind": "version-missing", "subject": "GLIBC_2.28", "nearest": "GLIBC_2.17"},
             failure.MissingSymbolVersion(version="GLIBC_2.28", newest="GLIBC_2.17"),
         ),
-        ({"kind": "bad-file", "subject": "a.so", "needer": "/a.so"}, failure.BadFile(needer="/a.so")),
+        ({"kind": "bad-file", "subject": "a.so", "needer": "/a.so"}, failure.BadFile(needed_by="/a.so")),
         ({"kind": "wrong-machine", "details": {"machine": "aarch64"}}, failure.WrongMachine(machine="aarch64")),
         ({"kind": "init-failed", "nearest": "14.29"}, failure.InitFailed(old_runtime="14.29")),
         ({"kind": "execstack"}, failure.ExecutableStack()),
@@ -108,7 +108,7 @@ def test_every_kind_becomes_a_variant_or_a_meaning_that_exists(kind):
         (
             {"kind": "requirement-check", "subject": "tokenizers", "details": {"specifier": "<0.20"}},
             failure.Reported(
-                meaning="package.states-requirement", values={"required": "tokenizers", "specifier": "<0.20"}
+                message_id="package.states-requirement", values={"required": "tokenizers", "specifier": "<0.20"}
             ),
         ),
     ],

@@ -121,7 +121,7 @@ class Examination:
             snapshot = replace(snapshot, shadows=tuple(find_shadows(self._target, self._site, snapshot.packages)))
         if snapshot.failures or snapshot.unknown_error:
             with self._stage("the limits and the build settings"):
-                snapshot = replace(snapshot, workplace=examine_resource_limits(self._target.environ))
+                snapshot = replace(snapshot, limits=examine_resource_limits(self._target.environ))
         with self._stage("the other Pythons"):
             others = tuple(other_environments(snapshot, self._target, self._request.programs))
             snapshot = replace(snapshot, other_environments=others)

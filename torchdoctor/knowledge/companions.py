@@ -88,7 +88,7 @@ def _is_among(patterns: Sequence[str], platform: str, variant: str, torch_versio
 
 
 @dataclass(frozen=True)
-class Namesake:
+class UnrelatedPackage:
     """An unrelated distribution on PyPI that has the name of a module which people use with torch."""
 
     name: str
@@ -175,13 +175,13 @@ def source_of(name: str) -> str:
     return str(table("companions")["installed_by_hand"].get(canonical(name), ""))
 
 
-def namesake(module: str) -> Namesake | None:
-    row = table("companions")["namesakes"].get(module)
-    return Namesake(module, **row) if row else None
+def unrelated_package(module: str) -> UnrelatedPackage | None:
+    row = table("companions")["unrelated_packages"].get(module)
+    return UnrelatedPackage(module, **row) if row else None
 
 
-def namesakes() -> list[Namesake]:
-    return [Namesake(module, **row) for module, row in table("companions")["namesakes"].items()]
+def unrelated_packages() -> list[UnrelatedPackage]:
+    return [UnrelatedPackage(module, **row) for module, row in table("companions")["unrelated_packages"].items()]
 
 
 def is_often_checked_out(folder: str) -> bool:

@@ -41,7 +41,7 @@ def is_in_other_usual_folder(failure: NotFound) -> bool:
     is_inner_module = isinstance(failure, MissingModule) and failure.module != top
     if not is_inner_module or failure.package or failure.is_from_unpickling or failure.top_is_file:
         return False
-    return is_usual_folder(top) and failure.module.count(".") == 1 and top not in paths.parts(failure.needer)
+    return is_usual_folder(top) and failure.module.count(".") == 1 and top not in paths.parts(failure.needed_by)
 
 
 def stand_in_for_library(failure: NotFound) -> str:
@@ -62,7 +62,7 @@ def is_missed_in_checkout(failure: MissingName) -> bool:
 
 
 def _is_between_checkouts(failure: MissingName) -> bool:
-    files = (failure.needer, failure.provider)
+    files = (failure.needed_by, failure.provider)
     is_outside_site = all(paths.is_absolute(file) and not paths.split_site(file)[0] for file in files)
     return is_outside_site and not failure.is_circular and not failure.is_compiled_part
 
@@ -72,9 +72,9 @@ def twin_checkouts(failure: MissingName) -> tuple[str, str] | None:
     other = path_entry(failure)
     if paths.basename(other) == "src":
         other = paths.parent(other)
-    if not other or not _is_between_checkouts(failure) or paths.is_within(failure.needer, other):
+    if not other or not _is_between_checkouts(failure) or paths.is_within(failure.needed_by, other):
         return None
-    own = _folder_named(paths.basename(other), failure.needer)
+    own = _folder_named(paths.basename(other), failure.needed_by)
     return (own, other) if own else None
 
 
@@ -85,8 +85,8 @@ def inner_checkout(failure: MissingName) -> str:
     for folder in _folders_above(failure.provider):
         holder = paths.parent(folder)
         if paths.basename(holder) in _FOLDERS_OF_CHECKOUTS:
-            is_asked_by_project = paths.is_within(failure.needer, paths.parent(holder))
-            return folder if is_asked_by_project and not paths.is_within(failure.needer, holder) else ""
+            is_asked_by_project = paths.is_within(failure.needed_by, paths.parent(holder))
+            return folder if is_asked_by_project and not paths.is_within(failure.needed_by, holder) else ""
     return ""
 
 
@@ -124,7 +124,7 @@ def is_missed_by_plugin(failure: NotFound) -> bool:
 
 
 def is_of_application(failure: NotFound) -> bool:
-    folder, _ = plugin_of(failure.needer)
+    folder, _ = plugin_of(failure.needed_by)
     if failure.subject == failure.top_module or is_in_plugin(failure.provider):
         return False
     if not failure.frames:
@@ -133,6 +133,6 @@ def is_of_application(failure: NotFound) -> bool:
 
 
 def is_of_other_plugin(failure: NotFound) -> bool:
-    (_, plugin), (_, other) = plugin_of(failure.needer), plugin_of(failure.provider)
+    (_, plugin), (_, other) = plugin_of(failure.needed_by), plugin_of(failure.provider)
     is_library = popular.is_library(failure.top_module) or standard_modules.is_standard(failure.top_module)
     return bool(plugin and other) and plugin != other and not is_library

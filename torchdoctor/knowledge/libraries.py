@@ -124,9 +124,9 @@ def is_often_too_old(name: str) -> bool:
     return name in table("libraries")["often_too_old"]
 
 
-def usually_missed_by(needer: str) -> str:
+def usually_missed_by(needed_by: str) -> str:
     """The DLL that is most often meant when Windows says that one of this file's dependencies is missing."""
-    return str(table("libraries")["usually_missed_by"].get(stem(needer).rstrip("0123456789"), ""))
+    return str(table("libraries")["usually_missed_by"].get(stem(needed_by).rstrip("0123456789"), ""))
 
 
 def system_library(name: str) -> SystemLibrary | None:

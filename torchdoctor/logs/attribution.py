@@ -98,7 +98,7 @@ def reattributed(failure: Failure, text: str, match: re.Match[str], frames: list
         return replace(failure, package="torchcodec")
     wrapper = wrapper_before(text, match.start())
     is_unplaced = not failure.package and not frames
-    if isinstance(failure, LoadFailure) and not failure.needer and (wrapper or is_unplaced):
+    if isinstance(failure, LoadFailure) and not failure.needed_by and (wrapper or is_unplaced):
         return replace(failure, package=_loader_before(text, match.start()))
     if isinstance(failure, NotFound) and wrapper:
         return replace(failure, package=wrapper)
@@ -117,8 +117,8 @@ def _module_imported_from(failure: MissingName, text: str, position: int) -> str
     if not modules or not modules[-1].startswith("."):
         return modules[-1] if modules else ""
     inner = modules[-1].lstrip(".")
-    folders = paths.parts(paths.short(failure.needer))[: len(inner) - len(modules[-1])]
-    if not paths.split_site(failure.needer)[0]:  # where the package starts is not known
+    folders = paths.parts(paths.short(failure.needed_by))[: len(inner) - len(modules[-1])]
+    if not paths.split_site(failure.needed_by)[0]:  # where the package starts is not known
         folders = folders[-1:]
     return ".".join(filter(None, [*folders, inner])) if folders else ""
 

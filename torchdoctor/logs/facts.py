@@ -1,4 +1,4 @@
-"""What a pasted text says about its machine, beside the errors: a sparse Snapshot."""
+"""What a pasted text says about its machine, beside the errors: a partial Snapshot."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torchdoctor.knowledge import companions, libraries, standard_modules
 from torchdoctor.logs import listings, machine_facts, package_facts, signs
 from torchdoctor.logs.clean import shorten
 from torchdoctor.logs.merging import merge
-from torchdoctor.logs.parse import F, parse, with_meaning
+from torchdoctor.logs.parse import F, parse, with_message
 from torchdoctor.logs.patterns import first_group
 from torchdoctor.logs.tracebacks import Frame, Stacks
 from torchdoctor.model import paths
@@ -57,7 +57,7 @@ def snapshot_of(text: str) -> Snapshot:
     if unknown_error and not failures and (misuse := _misuse_without_class(text, stacks)):
         own_error, unknown_error = misuse, None
     frames = stacks.frames
-    files = [path for failure in failures for path in (failure.needer, *failure.frames)]
+    files = [path for failure in failures for path in (failure.needed_by, *failure.frames)]
     files += [frame.path for frame in frames[:200]]
     host = _host(text)
     return Snapshot(
@@ -87,7 +87,7 @@ def _with_rest_of_build(failure: F, text: str) -> F:
         return failure
     from torchdoctor.logs import installs  # slow to import
 
-    whole = with_meaning(replace(failure, words=signs.with_rest_of_build(failure.words, text)))
+    whole = with_message(replace(failure, words=signs.with_rest_of_build(failure.words, text)))
     return installs.with_name_of_build(whole, text, max(text.rfind(failure.words), 0))
 
 
@@ -99,7 +99,7 @@ def _not_found_by_ldd(listed: list[Library]) -> list[Failure]:
     absent = [library for library in listed if not library.path and not libraries.is_torch(library.name)]
     return merge(
         MissingLibrary(
-            library=library.name, needer=library.needed_by, words=f"{library.name} => not found", source="text"
+            library=library.name, needed_by=library.needed_by, words=f"{library.name} => not found", source="text"
         )
         for library in absent[:20]
     )

@@ -67,13 +67,13 @@ def in_its_build(failure: Failure, text: str, position: int) -> Failure:
         return replace(failure, swallowed=True)
     installer = next((name for name, words in _INSTALLERS.items() if words.search(text)), "pip")
     values = {"module": module, "installer": installer, **(_last_built(before) or _last_built(after))}
-    unseen = Reported(failure.words, failure.source, meaning=_MODULE_UNSEEN, values=values)
+    unseen = Reported(failure.words, failure.source, message_id=_MODULE_UNSEEN, values=values)
     return replace(unseen, frames=failure.frames, package=values.get("name", ""))
 
 
 def with_name_of_build(failure: F, text: str, position: int) -> F:
     """Add the value `built` to the error of a build: the package that the installer says has failed."""
-    if not has_flag(failure.meaning, "build"):
+    if not has_flag(failure.message_id, "build"):
         return failure
     # pip names it after the error, and uv before.
     named = _FAILED_BUILD.search(text, position, position + _REACH)
@@ -87,7 +87,7 @@ def _missed_module(failure: Failure) -> str:
         return failure.module
     if (
         isinstance(failure, Reported)
-        and failure.meaning == "package.states-missing-package"
+        and failure.message_id == "package.states-missing-package"
         and failure.values["required"] == "torch"
     ):
         return "torch"
@@ -131,7 +131,7 @@ def _line_of(match: re.Match[str], text: str) -> int:
 
 
 def is_unseen(failure: Failure) -> bool:
-    return isinstance(failure, Reported) and failure.meaning == _MODULE_UNSEEN
+    return isinstance(failure, Reported) and failure.message_id == _MODULE_UNSEEN
 
 
 def naming_build(folder: str, text: str) -> str:
@@ -143,7 +143,7 @@ def naming_build(folder: str, text: str) -> str:
 
 
 def stops_a_build(failure: Failure) -> bool:
-    return isinstance(failure, Reported) and has_flag(failure.meaning, "build", "install")
+    return isinstance(failure, Reported) and has_flag(failure.message_id, "build", "install")
 
 
 def without_consequences(failures: list[Failure]) -> list[Failure]:
@@ -163,11 +163,11 @@ def without_consequences(failures: list[Failure]) -> list[Failure]:
 
 
 def _misfits_torch(failure: Failure) -> bool:
-    return isinstance(failure, Reported) and failure.meaning == "build.other-torch-api"
+    return isinstance(failure, Reported) and failure.message_id == "build.other-torch-api"
 
 
 def _only_names_the_command(failure: Failure) -> bool:
-    return isinstance(failure, Reported) and failure.meaning == "triton.helper-not-compiled"
+    return isinstance(failure, Reported) and failure.message_id == "triton.helper-not-compiled"
 
 
 def _misses_a_product(failure: Failure) -> bool:

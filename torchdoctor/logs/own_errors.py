@@ -6,7 +6,7 @@ import re
 
 from torchdoctor.knowledge import companions, optional_imports, standard_modules
 from torchdoctor.knowledge.messages import has_flag
-from torchdoctor.logs.patterns import find, meaning_of
+from torchdoctor.logs.patterns import find, match_weak_row
 from torchdoctor.logs.tracebacks import Raised
 from torchdoctor.model import paths
 from torchdoctor.model.failure import is_unpickler
@@ -53,7 +53,7 @@ def says_nothing_more(raised: Raised, exceptions: list[Raised]) -> bool:
 
 def misuse_without_class(text: str) -> str:
     """Return a known message that is given with no exception's name, as in ComfyUI's dialog."""
-    line = next((line for line in text[:_OPENING].splitlines() if has_flag(meaning_of(line)[0], "own")), "")
+    line = next((line for line in text[:_OPENING].splitlines() if has_flag(match_weak_row(line)[0], "own")), "")
     has_later_error = bool(line) and _ERROR.search(text.partition(line)[2]) is not None
     return "" if has_later_error else line
 
@@ -81,25 +81,28 @@ def _is_installed(path: str) -> bool:
 
 
 def _has_evidence(raised: Raised) -> bool:
-    meaning, values = meaning_of(raised.words)
-    if has_flag(meaning, "own") or _is_missed_by_checkpoint(raised):
+    message_id, values = match_weak_row(raised.words)
+    if has_flag(message_id, "own") or _is_missed_by_checkpoint(raised):
         return True
     if _has_lost_its_stack(raised):
         raised = raised._replace(frames=[], source="")
-    if meaning == "python.damaged-file":  # libraries also read files of their own
+    if message_id == "python.damaged-file":  # libraries also read files of their own
         is_checkpoint = any(paths.parts(frame.path)[-2:] == ["torch", "serialization.py"] for frame in raised.frames)
         return is_checkpoint or _user_opened_file(raised)
-    if meaning == "python.no-such-file":
+    if message_id == "python.no-such-file":
         return _is_data_file(values["path"], raised)
     if raised.frames and not _is_in_project(raised.frames[-1].path, raised):
         return False
-    if meaning == "python.undefined-name":
+    if message_id == "python.undefined-name":
         return "suggestion" in values or _is_forgotten_or_mistyped(values["name"], raised)
     if missing := next((hit for hit in find(raised.words) if hit.row.id == "missing-name"), None):
         return _is_missing_from_own_module(missing.match.groupdict(), raised)
     is_in_users_line = bool(raised.frames) or raised.is_in_cell
     return (
-        is_in_users_line and has_flag(meaning, "slip") and not raised.is_explicit and not _uses_machine(raised.source)
+        is_in_users_line
+        and has_flag(message_id, "slip")
+        and not raised.is_explicit
+        and not _uses_machine(raised.source)
     )
 
 
@@ -124,7 +127,7 @@ def _is_missed_by_checkpoint(raised: Raised) -> bool:
     """
     if not raised.frames or not is_unpickler(raised.frames[-1].path):
         return False
-    return raised.type == "ModuleNotFoundError" or meaning_of(raised.words)[0] == "pickle.no-attribute"
+    return raised.type == "ModuleNotFoundError" or match_weak_row(raised.words)[0] == "pickle.no-attribute"
 
 
 def _is_in_project(path: str, raised: Raised) -> bool:

@@ -68,7 +68,7 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
             continue
         if own_errors.says_nothing_more(raised, exceptions):
             continue
-        error = _placed(with_meaning(UnknownError(words=raised.words, source=source)), raised.frames, owner)
+        error = _placed(with_message(UnknownError(words=raised.words, source=source)), raised.frames, owner)
         error = attribution.with_parties_of_call(error, raised)
         if statement := _statement_in(raised, error):
             failures.append(installs.in_its_build(statement, text, raised.position))
@@ -86,7 +86,7 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
     if not unknown and all(map(_is_harmless, foreground)):
         # The program's own error accounts for a lesser sign, such as an exit status, but not for a crash.
         sign = signs.first_grave_sign(text) if own_error else signs.first_sign(text)
-        unknown = with_meaning(UnknownError(words=sign, source=source)) if sign else None
+        unknown = with_message(UnknownError(words=sign, source=source)) if sign else None
     return Parsed(merge(installs.without_consequences(foreground)), own_error, unknown)
 
 
@@ -126,13 +126,13 @@ def on_last_stack(failure: F, text: str, owner: Owner) -> F:
     position = text.rfind("most recent call first")  # faulthandler's dump
     if position < 0 and stacks.frames:
         position = stacks.frames[-1].end
-    return _placed(with_meaning(failure), stacks.around(position) if position >= 0 else [], owner)
+    return _placed(with_message(failure), stacks.around(position) if position >= 0 else [], owner)
 
 
-def with_meaning(failure: F) -> F:
+def with_message(failure: F) -> F:
     """Label a failure with the weak row that its words match, if one does."""
-    meaning, values = patterns.meaning_of(failure.words)
-    return replace(failure, meaning=meaning, values=values)
+    message_id, values = patterns.match_weak_row(failure.words)
+    return replace(failure, message_id=message_id, values=values)
 
 
 def _failure_of(hit: patterns.Hit, text: str, source: Source, frames: list[Frame], owner: Owner) -> Failure:
@@ -153,12 +153,15 @@ def _statement_in(raised: Raised, error: UnknownError) -> Reported | None:
     from torchdoctor.logs import stated_requirements  # its patterns are slow to compile
 
     if requirement := stated_requirements.needed_version(raised.words):
-        meaning, values = "package.states-version", {"required": requirement.name, "specifier": requirement.specifier}
+        message_id, values = (
+            "package.states-version",
+            {"required": requirement.name, "specifier": requirement.specifier},
+        )
     elif name := stated_requirements.needed_package(raised.words, raised.type, error.package):
-        meaning, values = "package.states-missing-package", {"required": name}
+        message_id, values = "package.states-missing-package", {"required": name}
     else:
         return None
-    return Reported(**vars(replace(error, words=" ".join(error.words.split()), meaning=meaning, values=values)))
+    return Reported(**vars(replace(error, words=" ".join(error.words.split()), message_id=message_id, values=values)))
 
 
 def _as_failure(row: Message, groups: dict[str, str]) -> Failure:
@@ -171,7 +174,7 @@ def _as_failure(row: Message, groups: dict[str, str]) -> Failure:
         values |= {name: True for name in groups if name.startswith("is_")}
         return _variants()[row.id](**values)
     own = {name: values.pop(name) for name in [field.name for field in fields(Failure)] if name in values}
-    return Reported(**own, meaning=row.id, values=values)
+    return Reported(**own, message_id=row.id, values=values)
 
 
 @functools.cache
@@ -191,20 +194,20 @@ def _placed(failure: F, frames: list[Frame], owner: Owner) -> F:
     files = [frame.path for frame in frames if not frame.path.startswith("<")]
     callers = [path for path in files if not _GO_BETWEEN.search(path) and not paths.looks_standard(path)]
     caller = callers[-1] if callers else ""
-    needer = caller if isinstance(failure, PythonFailure) else failure.needer
+    needed_by = caller if isinstance(failure, PythonFailure) else failure.needed_by
     return replace(
         failure,
-        needer=needer,
+        needed_by=needed_by,
         frames=tuple(distinct(files)[-_MAX_FRAMES:]),
         stack=tuple(distinct(filter(None, map(owner, files)))),
-        package=failure.package or owner(needer) or owner(caller),
+        package=failure.package or owner(needed_by) or owner(caller),
         provider_package=owner(failure.provider),
     )
 
 
 def _is_harmless(failure: Failure) -> bool:
-    return isinstance(failure, Reported) and has_flag(failure.meaning, "harmless")
+    return isinstance(failure, Reported) and has_flag(failure.message_id, "harmless")
 
 
 def _is_background(failure: Failure) -> bool:
-    return isinstance(failure, Reported) and has_flag(failure.meaning, "background")
+    return isinstance(failure, Reported) and has_flag(failure.message_id, "background")

@@ -50,7 +50,7 @@ def find(text: str, among: Iterable[Message] | None = None) -> list[Hit]:
     return sorted(hits, key=lambda hit: hit.match.start())
 
 
-def meaning_of(words: str) -> tuple[str, dict[str, str]]:
+def match_weak_row(words: str) -> tuple[str, dict[str, str]]:
     """Return the id and the values of the first weak row that matches one error's words."""
     words = " ".join(words.split())
     for row in weak_messages():

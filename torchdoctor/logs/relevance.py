@@ -27,7 +27,7 @@ def concerns_environment(failure: Failure, frames: list[Frame], text: str, posit
         return True
     if isinstance(failure, NotFound) and _is_told_by_text(failure, text, position):
         return True
-    if isinstance(failure, Reported) and failure.meaning == "metadata.not-found":
+    if isinstance(failure, Reported) and failure.message_id == "metadata.not-found":
         return not attribution.is_remark(text, position)
     if isinstance(failure, MissingModule):
         return _module_concerns_environment(failure, frames, text, position)
@@ -104,8 +104,8 @@ def _is_remark(failure: NotFound, text: str, position: int) -> bool:
 
 
 def _name_concerns_environment(failure: MissingName, frames: list[Frame], text: str, position: int) -> bool:
-    namesake = companions.namesake(failure.module)
-    if namesake and failure.name in namesake.lacks:
+    unrelated = companions.unrelated_package(failure.module)
+    if unrelated and failure.name in unrelated.lacks:
         return True
     dotted_name = f"{failure.module}.{failure.name}"
     if standard_modules.varies(dotted_name) or constraints.is_in_every_release(dotted_name):
@@ -141,7 +141,7 @@ def _is_missed_by_package(failure: MissingName, frames: list[Frame]) -> bool:
 def _is_in_stray_script(failure: MissingName) -> bool:
     files = map(paths.basename, (*failure.frames, failure.provider))
     top = failure.top_module
-    is_known = companions.namesake(top) or companions.is_known_distribution(companions.distribution_for(top))
+    is_known = companions.unrelated_package(top) or companions.is_known_distribution(companions.distribution_for(top))
     return bool(companions.is_torch_related(top) or (is_known and failure.is_circular)) and f"{top}.py" in files
 
 
@@ -150,7 +150,7 @@ def _is_only_a_file(failure: Failure) -> bool:
 
     Python has the same words for a file that it cannot open, and a data set may be called /data/cc.
     """
-    if not isinstance(failure, Reported) or failure.meaning != "program.not-found":
+    if not isinstance(failure, Reported) or failure.message_id != "program.not-found":
         return False
     folders = paths.parts(failure.values.get("program", ""))[:-1]
     may_be_data = failure.words.startswith("[Errno 2]") and bool(folders) and folders[-1] != "bin"

@@ -1,6 +1,7 @@
 """Records to and from JSON values, and their JSON Schema, all driven by the annotations.
 
 A record with subclasses stands for any of its variants: the subclasses that set `kind`, by which they are told apart.
+A field's key is its name, unless its metadata has a `key`. So a field can be renamed while stored files still open.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ def encode(value: Any, *, defaults: bool = True) -> Any:
         for field in dataclasses.fields(value):
             item = getattr(value, field.name)
             if defaults or item != _default(field):
-                document[field.name] = encode(item, defaults=defaults)
+                document[_key(field)] = encode(item, defaults=defaults)
         return document
     if isinstance(value, tuple):
         return [encode(item, defaults=defaults) for item in value]
@@ -57,16 +58,20 @@ def schema(annotation: Any) -> dict[str, Any]:
 
 
 def _record_schema(record: Any) -> dict[str, Any]:
-    properties = {name: schema(hint) for name, hint in _hints(record).items()}
+    properties = {key: schema(hint) for key, hint in _hints(record).items()}
     required = _required(record)
     if _is_variant(record):
         properties, required = {"kind": {"const": record.kind}, **properties}, ["kind", *required]
     return {"type": "object", "properties": properties, "required": required}
 
 
+def _key(field: dataclasses.Field[Any]) -> str:
+    return str(field.metadata.get("key", field.name))
+
+
 def _hints(record: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(record)
-    return {field.name: hints[field.name] for field in dataclasses.fields(record)}
+    return {_key(field): hints[field.name] for field in dataclasses.fields(record)}
 
 
 def _is_variant(record: Any) -> bool:
@@ -87,7 +92,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 
 
 def _required(record: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(record) if _default(field) is dataclasses.MISSING]
+    return [_key(field) for field in dataclasses.fields(record) if _default(field) is dataclasses.MISSING]
 
 
 def _expect(kind: type, value: Any) -> Any:
@@ -117,20 +122,21 @@ def _decoder(annotation: Any) -> _Decoder:
 
 
 def _record_decoder(record: Any) -> _Decoder:
-    decoders = {name: _decoder(hint) for name, hint in _hints(record).items()}
+    decoders = {key: _decoder(hint) for key, hint in _hints(record).items()}
+    names = {_key(field): field.name for field in dataclasses.fields(record)}
     required = _required(record)
 
     def decode_record(value: Any) -> Any:
         fields = {}
-        for name, item in _expect(dict, value).items():
-            if name in decoders:
+        for key, item in _expect(dict, value).items():
+            if key in decoders:
                 try:
-                    fields[name] = decoders[name](item)
+                    fields[names[key]] = decoders[key](item)
                 except DecodeError as error:
-                    raise DecodeError(f"{name}: {error}") from None
-        for name in required:
-            if name not in fields:
-                raise DecodeError(f"{name} is missing")
+                    raise DecodeError(f"{key}: {error}") from None
+        for key in required:
+            if key not in value:
+                raise DecodeError(f"{key} is missing")
         return record(**fields)
 
     return decode_record

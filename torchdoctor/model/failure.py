@@ -27,13 +27,14 @@ class Failure:
     swallowed: bool = False  # the package went on regardless
     frames: tuple[str, ...] = ()  # the Python files on the stack, outermost first
     stack: tuple[str, ...] = ()  # their distributions
-    opened: str = ""  # the binary that was being loaded, of which `needer` may be a dependency
-    needer: str = ""  # the file that needed something
+    opened: str = ""  # the binary that was being loaded, of which `needed_by` may be a dependency
+    needed_by: str = field(default="", metadata={"key": "needer"})  # the file that needed something
     package: str = ""  # its distribution
     provider: str = ""  # the file that should have had it
     provider_package: str = ""
     causes: tuple[str, ...] = ()  # the errors that it was raised from, where a probe met an unknown one
-    meaning: str = ""  # the id of the row in knowledge/messages that its words match, such as cuda.ptx-too-new
+    # The id of the row in knowledge/messages that its words match, such as cuda.ptx-too-new.
+    message_id: str = field(default="", metadata={"key": "meaning"})
     values: dict[str, str] = field(default_factory=dict, hash=False)  # the named groups of that row's pattern
 
     @property
@@ -60,7 +61,7 @@ class Failure:
 class LoadFailure(Failure):
     """The loader refused a binary."""
 
-    spare: str = ""  # a copy of the library that would have served, and was not used
+    working_copy: str = field(default="", metadata={"key": "spare"})  # of the library; it would load, and was not used
     extension: str = ""  # the module that Windows names, where it names no file
 
 
@@ -80,7 +81,7 @@ class MissingSymbol(LoadFailure):
     kind = "missing-symbol"
     symbol: str = ""  # mangled; Windows does not name it
     nearest: str = ""  # the closest symbol that the provider does have
-    count: int = 1  # how many the needer misses in all
+    count: int = 1  # how many symbols the file misses in all
 
     @property
     def subject(self) -> str:
@@ -104,7 +105,7 @@ class MissingSymbolVersion(LoadFailure):
 
 @dataclass(frozen=True)
 class BadFile(LoadFailure):
-    """The needer is no valid library."""
+    """The file in `needed_by` is not a valid library."""
 
     kind = "bad-file"
 
@@ -116,7 +117,7 @@ class BadFile(LoadFailure):
 @dataclass(frozen=True)
 class WrongMachine(LoadFailure):
     kind = "wrong-machine"
-    machine: str = ""  # the processor that the needer is for
+    machine: str = ""  # the processor that the file was built for
 
 
 @dataclass(frozen=True)
@@ -206,7 +207,7 @@ class MissingName(NotFound):
 
 @dataclass(frozen=True)
 class UnknownError(PythonFailure):
-    """An error that no row explains. A weak row may have given it a meaning."""
+    """An error that no row explains. A weak row may have given it a `message_id`."""
 
     kind = "unknown-error"
 
@@ -238,4 +239,4 @@ class Reported(Failure):
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.meaning, self.subject, self.package
+        return self.message_id, self.subject, self.package

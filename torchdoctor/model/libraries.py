@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Via = Literal[
@@ -50,7 +50,8 @@ class Library:
     entry: str = ""  # the entry of that variable, or of the RPATH or RUNPATH
     needed_by: str = ""
     owner: str = ""  # its distribution
-    losers: tuple[str, ...] = ()  # other copies that the search would have reached
+    # Other copies that the search would have reached.
+    shadowed_copies: tuple[str, ...] = field(default=(), metadata={"key": "losers"})
     looked: tuple[str, ...] = ()  # for display, and only when it is not found
 
 
@@ -68,6 +69,6 @@ class Node:
     is_system: bool = False
     through_current_directory: bool = False
     gpu_targets: tuple[str, ...] = ()
-    losers: tuple[str, ...] = ()
+    shadowed_copies: tuple[str, ...] = field(default=(), metadata={"key": "losers"})
     looked: tuple[str, ...] = ()
     needs: tuple[Node, ...] = ()  # given only where the library first appears

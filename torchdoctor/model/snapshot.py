@@ -71,7 +71,7 @@ class Snapshot:
     host: Host = field(default_factory=Host)
     tools: Tools = field(default_factory=Tools)
     project: Project = field(default_factory=Project)
-    workplace: ResourceLimits = field(default_factory=ResourceLimits)
+    limits: ResourceLimits = field(default_factory=ResourceLimits, metadata={"key": "workplace"})
     hardware: Hardware = field(default_factory=Hardware)
     variables: dict[str, str] = field(default_factory=dict)
     packages: tuple[Package, ...] = ()

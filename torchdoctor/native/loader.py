@@ -154,9 +154,9 @@ class Process:
             return place._replace(path=beneath) if os.path.exists(beneath) else None
         return None
 
-    def other_copies(self, name: str, needer: Binary) -> list[Place]:
+    def other_copies(self, name: str, needed_by: Binary) -> list[Place]:
         """Return the copies that a file's own search reaches, other than the one that the process has."""
-        lookup = self._judge(name, needer.path, list(self.search.places(name, (needer,))))
+        lookup = self._judge(name, needed_by.path, list(self.search.places(name, (needed_by,))))
         loaded = self.provider(name)
         taken = loaded and self.files.identity(loaded.path)
         copies = filter(None, (lookup.found, *lookup.shadowed_copies))

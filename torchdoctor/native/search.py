@@ -104,14 +104,14 @@ class Glibc(LoaderSearch):
         return next(filter(os.path.exists, paths[:-1]), paths[-1])
 
     def _plain_places(self, name: str, chain: Sequence[Binary]) -> Iterator[Place]:
-        needer = chain[0] if chain else self.program
-        if not (needer and needer.runpath):
+        needed_by = chain[0] if chain else self.program
+        if not (needed_by and needed_by.runpath):
             for binary in self._with_program(chain):
                 if not binary.runpath:
                     yield from self._in(binary.rpath, name, "rpath", binary)
         yield from self._in_variable("LD_LIBRARY_PATH", name, self.program)
-        if needer:
-            yield from self._in(needer.runpath, name, "runpath", needer)
+        if needed_by:
+            yield from self._in(needed_by.runpath, name, "runpath", needed_by)
         if not self.foreign:
             yield from (Place(path, "cache") for path in self._cache.get(name, ()))
             suffixes = (f"/{self.machine}-linux-gnu", "64", "")

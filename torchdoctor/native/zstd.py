@@ -144,12 +144,12 @@ def _read_table(data: bytes) -> tuple[list[_State], bytes]:
     remaining = 1 << accuracy
     while remaining > 0:
         width = (remaining + 1).bit_length()
-        short, spare = (1 << (width - 1)) - 1, (1 << width) - 2 - remaining
+        short, working_copy = (1 << (width - 1)) - 1, (1 << width) - 2 - remaining
         value = bits >> used & ((1 << width) - 1)
-        if value & short < spare:
+        if value & short < working_copy:
             value, width = value & short, width - 1
         elif value > short:
-            value -= spare
+            value -= working_copy
         used += width
         counts.append(value - 1)
         remaining -= abs(value - 1)

@@ -47,7 +47,7 @@ def _checkout_in_text(context: Context, package: Package) -> str:
     if context.knows_packages:
         return ""
     for failure in context.snapshot.failures_of(LoadFailure):
-        folder = paths.parent(failure.needer)
+        folder = paths.parent(failure.needed_by)
         is_in_place = paths.is_absolute(folder) and canonical(paths.basename(folder)) == package.key
         if is_in_place and canonical(paths.basename(paths.parent(folder))) == package.key:
             return "" if paths.split_site(folder)[0] else paths.parent(folder)

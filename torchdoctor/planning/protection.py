@@ -93,7 +93,9 @@ def _objection_to_pip(snapshot: Snapshot, operation: PipOperation) -> str:
     for requirement in _requirements(operation):
         if not is_name(requirement.name):
             return f"The metadata holds {requirement.name!r}, which is no name. Fix that package by hand."
-        removes_wrong_package = isinstance(operation, Uninstall) and companions.namesake(requirement.name) is not None
+        removes_wrong_package = (
+            isinstance(operation, Uninstall) and companions.unrelated_package(requirement.name) is not None
+        )
         if not removes_wrong_package and not _is_trusted_name(snapshot, requirement.name):
             return (
                 f"Install {requirement} from where you got it. Only the error's text names it, "

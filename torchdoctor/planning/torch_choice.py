@@ -10,7 +10,7 @@ from torchdoctor.model.failure import MissingSymbolVersion, NeedsNewerMacos, Rep
 from torchdoctor.model.names import numbers, public, series
 from torchdoctor.model.snapshot import Snapshot
 
-_CODE_TOO_NEW = "cuda.code-too-new"  # the id of a meaning
+_CODE_TOO_NEW = "cuda.code-too-new"  # the id of a message
 
 
 def platform_of(snapshot: Snapshot) -> tuple[str, str]:
@@ -127,7 +127,7 @@ def _driver_runs(snapshot: Snapshot, cuda: str) -> bool:
     driver = snapshot.hardware.driver
     supported, installed = numbers(devices.newest_cuda(driver)), numbers(snapshot.torch_build.runtime)
     is_later_minor = supported[:1] == installed[:1] and supported < installed
-    was_refused = any(failure.meaning == _CODE_TOO_NEW for failure in snapshot.failures_of(Reported))
+    was_refused = any(failure.message_id == _CODE_TOO_NEW for failure in snapshot.failures_of(Reported))
     if is_later_minor and was_refused:
         return numbers(cuda) <= supported
     return devices.driver_runs(driver, cuda, platform_of(snapshot)[0])

@@ -54,7 +54,7 @@ def _remarks(node: Node, verbose: bool, paint: Paint) -> Iterator[str]:
         caveat = " (no PTX, so none for newer GPUs)" if _lacks_ptx(node.gpu_targets) else ""
         yield f"GPU code: {' '.join(node.gpu_targets)}{caveat}"
     if verbose:
-        yield from (safe(f"also found, and not used: {path}") for path in node.losers)
+        yield from (safe(f"also found, and not used: {path}") for path in node.shadowed_copies)
         yield from (safe(f"looked in {folder}") for folder in node.looked)
 
 

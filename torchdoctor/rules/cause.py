@@ -16,7 +16,7 @@ from torchdoctor.model.report import Confidence, Culprit, Severity
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import with_meaning
+from torchdoctor.rules.queries import with_message
 
 RuleFunction = Callable[[Snapshot], Iterable[Diagnosis]]
 
@@ -98,7 +98,7 @@ class Fallback:
     Most are made from a row. The texts may hold {package} and the named groups of the row's pattern.
     """
 
-    meaning: str
+    message_id: str
     summary: str
     fix: str | Change | Callable[[Failure], Change]  # a string is advice
     culprit: Culprit | None = None
@@ -110,7 +110,7 @@ class Fallback:
     confidence: Confidence = "likely"
 
     def __call__(self, snapshot: Snapshot) -> Iterator[Diagnosis]:
-        failures = with_meaning(snapshot, self.meaning)
+        failures = with_message(snapshot, self.message_id)
         if failures and self.when(snapshot):
             by_package = grouped(failures, lambda failure: failure.package)
             groups = list(by_package.values()) if self.per_package else [failures]
@@ -130,7 +130,7 @@ class Fallback:
             notes=[fill(self.note, first)],
             severity=self.severity,
             confidence="confirmed" if driver_answers else self.confidence,
-            others=self.alternative_codes,
+            alternative_codes=self.alternative_codes,
         )
 
     def _change(self, failure: Failure) -> Change:

@@ -15,7 +15,7 @@ from torchdoctor.rules.trials import entry_behind
 
 def with_better_copy(snapshot: Snapshot) -> list[LoadFailure]:
     """Return the failures in which one copy of a library was loaded, and another would have served."""
-    failures = [failure for failure in snapshot.failures_of(LoadFailure) if failure.spare and failure.provider]
+    failures = [failure for failure in snapshot.failures_of(LoadFailure) if failure.working_copy and failure.provider]
     return [failure for failure in failures if not is_cured_by_conda(snapshot, failure)]
 
 
@@ -31,16 +31,16 @@ def was_loaded_earlier(snapshot: Snapshot, failure: LoadFailure) -> bool:
     library = snapshot.library_at(failure.provider)
     if not library or entry_behind(snapshot, failure.provider):
         return False
-    was_for_this_file = library.needed_by == failure.needer
+    was_for_this_file = library.needed_by == failure.needed_by
     was_for_this_package = canonical(loaded_for(snapshot, library)) == canonical(failure.package)
     return library.via == "loaded" or not (was_for_this_file or was_for_this_package)
 
 
 def loaded_for(snapshot: Snapshot, library: Library) -> str:
     """Return the package whose binary first needed the library."""
-    first_needer = snapshot.library_at(library.needed_by)
-    if first_needer and first_needer.owner:
-        return first_needer.owner
+    first_dependent = snapshot.library_at(library.needed_by)
+    if first_dependent and first_dependent.owner:
+        return first_dependent.owner
     return paths.split_site(library.needed_by)[1]
 
 
@@ -49,10 +49,10 @@ def both_copies(failure: LoadFailure) -> list[str]:
         flaw = f"is only version {failure.old_runtime}"
     else:
         flaw = f"lacks {symbols.demangle(failure.subject)}"
-    return [f"{failure.provider} is loaded, and {flaw}", f"{failure.spare} would do", quote(failure)]
+    return [f"{failure.provider} is loaded, and {flaw}", f"{failure.working_copy} would do", quote(failure)]
 
 
-def prefer_spare(snapshot: Snapshot, failure: LoadFailure) -> Fix:
-    if snapshot.host.system == "linux" and " " not in failure.spare:  # LD_PRELOAD cannot hold a space
-        return [AddEntry("LD_PRELOAD", failure.spare)]
-    return [Advice(f"Update or remove what installed {failure.provider}, so that {failure.spare} is used.")]
+def prefer_working_copy(snapshot: Snapshot, failure: LoadFailure) -> Fix:
+    if snapshot.host.system == "linux" and " " not in failure.working_copy:  # LD_PRELOAD cannot hold a space
+        return [AddEntry("LD_PRELOAD", failure.working_copy)]
+    return [Advice(f"Update or remove what installed {failure.provider}, so that {failure.working_copy} is used.")]

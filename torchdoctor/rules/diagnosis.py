@@ -22,5 +22,5 @@ class Diagnosis:
     details: Sequence[str] = ()  # shown with -v
     severity: Severity = "error"
     confidence: Confidence = "confirmed"  # lowered later to "likely" if there was only text to go by
-    others: Sequence[str] = ()  # codes that the same text could also mean
+    alternative_codes: Sequence[str] = ()  # codes that the same text could also mean
     code: str = ""  # filled in from the rule's cause

@@ -105,5 +105,5 @@ def _is_torchs(failure: MissingSymbol) -> bool:
     if symbols.is_in_every_torch(failure.symbol) and failure.source == "text":
         return False
     is_from_torch = symbols.is_torch(failure.symbol) or canonical(failure.provider_package) == "torch"
-    is_within_torch = libraries.is_torch(failure.needer) and not failure.provider
-    return is_from_torch and not is_within_torch and not failure.spare
+    is_within_torch = libraries.is_torch(failure.needed_by) and not failure.provider
+    return is_from_torch and not is_within_torch and not failure.working_copy

@@ -34,10 +34,10 @@ class RequiredName:
 
 def need_of(snapshot: Snapshot, failure: Failure) -> RequiredName | None:
     if isinstance(failure, MissingModule) and (history := name_history.of_module(failure.module)):
-        return RequiredName(failure.module, history, failure.package, failure.needer)
+        return RequiredName(failure.module, history, failure.package, failure.needed_by)
     if isinstance(failure, MissingName):
         return _name(snapshot, failure)
-    if failure.meaning == UNEXPECTED_KEYWORD:
+    if failure.message_id == UNEXPECTED_KEYWORD:
         return _argument(snapshot, failure, failure.values["function"], failure.values["keyword"])
     return None
 
@@ -58,13 +58,13 @@ def _name(snapshot: Snapshot, failure: MissingName) -> RequiredName | None:
     provider = history.provider if history else canonical(companions.distribution_for(failure.top_module))
     what = failure.name if failure.by_import else f"{failure.module}.{failure.name}"
     if failure.by_import or canonical(failure.package) != provider:
-        return RequiredName(what, history, failure.package, failure.needer) if history else None
+        return RequiredName(what, history, failure.package, failure.needed_by) if history else None
     # The module's own `__getattr__` raises on behalf of whoever asked it.
     asker = _caller(snapshot, failure, provider)
     user = _owner(snapshot, asker)
     if history:
         return RequiredName(what, history, user, asker) if asker and not _is_in_installed(snapshot, history) else None
-    is_from_top = paths.parts(failure.needer)[-2:] == [failure.module, "__init__.py"]
+    is_from_top = paths.parts(failure.needed_by)[-2:] == [failure.module, "__init__.py"]
     return RequiredName(what, History(provider, spans=()), user, asker) if user and is_from_top else None
 
 
@@ -96,7 +96,7 @@ def _is_in_installed(snapshot: Snapshot, history: History) -> bool:
 
 def _caller(snapshot: Snapshot, failure: Failure, provider: str) -> str:
     """Return the file that turned to the provider, unless the error arose deep inside that."""
-    files = [path for path in (*failure.frames, failure.needer) if not paths.looks_standard(path)]
+    files = [path for path in (*failure.frames, failure.needed_by) if not paths.looks_standard(path)]
     wrappers: set[str] = set()
     for path in reversed(files):
         if is_forwarder(path):

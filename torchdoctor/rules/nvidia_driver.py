@@ -8,7 +8,7 @@ from torchdoctor.model.failure import Reported
 from torchdoctor.model.snapshot import Snapshot
 
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
-CUINIT_MEANINGS = {
+CUINIT_MESSAGES = {
     2: "cuda.cannot-reserve",
     46: "cuda.device-busy",
     304: "cuda.system-call-refused",
@@ -18,7 +18,7 @@ CUINIT_MEANINGS = {
     804: "nvidia.no-forward-compatibility",
     999: "cuda.unknown-error",
 }
-NVML_MEANINGS = {
+NVML_MESSAGES = {
     4: "nvidia.permission-denied",
     15: "nvidia.gpu-lost",
     16: "nvidia.gpu-lost",
@@ -32,18 +32,18 @@ def as_failures(snapshot: Snapshot) -> list[Reported]:
     driver = snapshot.hardware.driver
     if snapshot.torch_build.backend != "cuda" or driver.cuda_status == 0 or snapshot.kernel_ran:
         return []
-    by_cuinit = [meaning for status, meaning in CUINIT_MEANINGS.items() if status == driver.cuda_status]
-    by_nvml = [meaning for status, meaning in NVML_MEANINGS.items() if status == driver.nvml_status]
+    by_cuinit = [message_id for status, message_id in CUINIT_MESSAGES.items() if status == driver.cuda_status]
+    by_nvml = [message_id for status, message_id in NVML_MESSAGES.items() if status == driver.nvml_status]
     if not by_cuinit and not by_nvml:
-        by_cuinit = _general_meanings(snapshot)
+        by_cuinit = _general_messages(snapshot)
     return [
-        *(_answer(meaning, f"cuInit fails with error {driver.cuda_status}") for meaning in by_cuinit),
-        *(_answer(meaning, f"NVML fails with error {driver.nvml_status}") for meaning in by_nvml),
+        *(_answer(message_id, f"cuInit fails with error {driver.cuda_status}") for message_id in by_cuinit),
+        *(_answer(message_id, f"NVML fails with error {driver.nvml_status}") for message_id in by_nvml),
     ]
 
 
-def _general_meanings(snapshot: Snapshot) -> list[str]:
-    """Return the meanings for a failure of cuInit about which no status says more."""
+def _general_messages(snapshot: Snapshot) -> list[str]:
+    """Return the message ids for a failure of cuInit about which no status says more."""
     status = snapshot.hardware.driver.cuda_status
     if status is None:
         return []
@@ -53,8 +53,8 @@ def _general_meanings(snapshot: Snapshot) -> list[str]:
     return ["cuda.no-device"] if has_gpu else []
 
 
-def _answer(meaning: str, words: str) -> Reported:
-    return Reported(meaning=meaning, words=words, source="probe", step=steps.DRIVER)
+def _answer(message_id: str, words: str) -> Reported:
+    return Reported(message_id=message_id, words=words, source="probe", step=steps.DRIVER)
 
 
 def driver_advice(snapshot: Snapshot, action: str) -> Advice:

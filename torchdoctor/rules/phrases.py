@@ -27,14 +27,14 @@ def quote(*failures: Failure) -> str:
     return ""
 
 
-def needer(failure: Failure) -> str:
+def failed_file(failure: Failure) -> str:
     """Return the file that failed, or the nearest that is known."""
-    return paths.basename(failure.needer) or failure.package or "the program"
+    return paths.basename(failure.needed_by) or failure.package or "the program"
 
 
-def party(failure: Failure) -> str:
+def failed_package(failure: Failure) -> str:
     """Return the package that failed, or the nearest that is known."""
-    return failure.package or needer(failure)
+    return failure.package or failed_file(failure)
 
 
 def torch_evidence(snapshot: Snapshot) -> str:

@@ -55,7 +55,7 @@ def is_vague(failure: Failure) -> bool:
     if isinstance(failure, MissingName):
         return not failure.by_import  # a half-imported module lacks attributes too
     if isinstance(failure, Reported):
-        return has_flag(failure.meaning, "vague")
+        return has_flag(failure.message_id, "vague")
     return isinstance(failure, (UnknownError, Crash, Hang))
 
 
@@ -126,12 +126,12 @@ def is_built_on_first_use(failure: MissingModule) -> bool:
     return not (popular.is_library(failure.top_module) or standard_modules.is_standard(failure.top_module))
 
 
-# By meaning, the package that a message is about, where that may not be the one that it names or that raised it.
+# By message id, the package that a message is about, where that may not be the one that it names or that raised it.
 BLAMED_PACKAGE: dict[str, Callable[[Snapshot, Reported], str]] = {}
 
 
-def reported(snapshot: Snapshot, *meanings: str) -> list[Reported]:
-    return [failure for failure in snapshot.failures_of(Reported) if failure.meaning in meanings]
+def reported(snapshot: Snapshot, *message_ids: str) -> list[Reported]:
+    return [failure for failure in snapshot.failures_of(Reported) if failure.message_id in message_ids]
 
 
 def errors(snapshot: Snapshot) -> list[Failure]:
@@ -139,9 +139,9 @@ def errors(snapshot: Snapshot) -> list[Failure]:
     return [*snapshot.failures, *filter(None, [snapshot.unknown_error])]
 
 
-def with_meaning(snapshot: Snapshot, *meanings: str) -> list[Failure]:
+def with_message(snapshot: Snapshot, *message_ids: str) -> list[Failure]:
     """Like `reported`, but it also finds the unknown errors that a weak row has labelled."""
-    return [error for error in errors(snapshot) if error.meaning in meanings]
+    return [error for error in errors(snapshot) if error.message_id in message_ids]
 
 
 def found_on_disk(snapshot: Snapshot, name: str) -> Package | None:

@@ -33,13 +33,13 @@ CONDITIONS: dict[str, Callable[[Snapshot, Any], bool]] = {
 
 def rules_for(snapshot: Snapshot) -> list[Rule]:
     """Return the rules for the messages that the snapshot has. With no message, no row is read."""
-    meanings = {error.meaning for error in errors(snapshot) if error.meaning}
-    rows = [row for row in messages() if row.id in meanings] if meanings else []
+    message_ids = {error.message_id for error in errors(snapshot) if error.message_id}
+    rows = [row for row in messages() if row.id in message_ids] if message_ids else []
     return [rule_of(row.id, **diagnosis) for row in rows for diagnosis in row.diagnoses]
 
 
 def rule_of(
-    meaning: str,
+    message_id: str,
     *,
     cause: str,
     fix: str | Mapping[str, Any],
@@ -50,7 +50,7 @@ def rule_of(
 ) -> Rule:
     """Build a rule from a row's keys. `others` go to the Fallback as they are."""
     fallback = Fallback(
-        meaning,
+        message_id,
         fix=fix if isinstance(fix, str) else functools.partial(_change, fix),
         culprit=Culprit(*next(iter(culprit.items()))) if culprit else None,
         when=lambda snapshot: _holds(snapshot, when or {}) and not (unless and _holds(snapshot, unless)),
@@ -61,7 +61,7 @@ def rule_of(
         fallback,
         is_fallback=True,
         per_package=fallback.per_package,
-        needs="text" if is_weak(meaning) else "",
+        needs="text" if is_weak(message_id) else "",
     )
 
 

@@ -83,8 +83,8 @@ def _with_relevant_failures(snapshot: Snapshot) -> Snapshot:
 
 
 def _attributed(snapshot: Snapshot, failure: Failure) -> Failure:
-    if isinstance(failure, Reported) and failure.meaning in BLAMED_PACKAGE:
-        return replace(failure, package=BLAMED_PACKAGE[failure.meaning](snapshot, failure))
+    if isinstance(failure, Reported) and failure.message_id in BLAMED_PACKAGE:
+        return replace(failure, package=BLAMED_PACKAGE[failure.message_id](snapshot, failure))
     return failure
 
 
@@ -187,7 +187,7 @@ def _follows_from(failure: Failure, root: Diagnosis, fallbacks: list[_Candidate]
         return _is_consequence(failure, root) or _is_in_same_package(failure, root)
     for rule, reading in fallbacks:
         is_same_package = not rule.per_package or canonical(failure.package) == canonical(root.about)
-        if failure in reading.explains and root.code in (reading.code, *reading.others) and is_same_package:
+        if failure in reading.explains and root.code in (reading.code, *reading.alternative_codes) and is_same_package:
             return True
     return False
 

@@ -58,10 +58,10 @@ def suspect_entries(snapshot: Snapshot) -> list[list[DropEntry]]:
     drops += [DropEntry(shadow.variable, shadow.entry) for shadow in snapshot.shadows if shadow.variable]
     drops = distinct(drops)
     # Dropping one entry may only uncover the next that has the same library.
-    spares = {failure.spare for failure in snapshot.failures_of(LoadFailure)}
+    working_copies = {failure.working_copy for failure in snapshot.failures_of(LoadFailure)}
     together = list(drops)
     for library in found:
-        folders = {paths.parent(path) for path in library.losers if path not in spares}
+        folders = {paths.parent(path) for path in library.shadowed_copies if path not in working_copies}
         entries = [entry for entry in _entries(snapshot, library.variable) if entry.rstrip("/\\") in folders]
         together += [DropEntry(library.variable, entry) for entry in entries]
     suspects = [[drop] for drop in drops]

@@ -48,7 +48,7 @@ VARIANTS = {
     "hang": ("hang", "", ""),
     "exception": ("unknown-error", "", ""),
 }
-# Every other kind was the name of a message. By each meaning, the names that it had.
+# Every other kind was the name of a message. By each message id, the names that it had.
 MESSAGES = {
     "bitsandbytes.setup-failed": "bitsandbytes-binary",
     "blas.no-more-threads": "blas-threads",
@@ -135,7 +135,7 @@ MESSAGES = {
     "windows.path-too-long": "windows-206 windows-long-paths",
     "xpu.no-device": "no-xpu-devices",
 }
-MEANING_OF_MESSAGE = {name: meaning for meaning, names in MESSAGES.items() for name in names.split()}
+ID_OF_MESSAGE = {name: message_id for message_id, names in MESSAGES.items() for name in names.split()}
 # The value that a message's `subject` becomes, where that is not "library".
 SUBJECTS = {
     "not-a-package": "module",
@@ -186,7 +186,7 @@ def _failure(old: Json) -> Json:
         new["step"] = _step(old["module"])
     if kind not in VARIANTS:
         values = {SUBJECTS.get(kind, "library"): subject, **details} if subject else details
-        return {**new, "kind": "reported", "meaning": MEANING_OF_MESSAGE.get(kind, kind), "values": values}
+        return {**new, "kind": "reported", "meaning": ID_OF_MESSAGE.get(kind, kind), "values": values}
     new["kind"], subject_field, nearest_field = VARIANTS[kind]
     if subject_field:
         new[subject_field] = subject

@@ -11,7 +11,7 @@ TIMED_OUT = "The client socket has timed out after 1000ms while trying to connec
 
 
 def with_interfaces(*interfaces):
-    return machine(torch(), variables={"GLOO_SOCKET_IFNAME": "ib0"}, workplace=ResourceLimits(interfaces=interfaces))
+    return machine(torch(), variables={"GLOO_SOCKET_IFNAME": "ib0"}, limits=ResourceLimits(interfaces=interfaces))
 
 
 def test_an_interface_that_the_machine_lacks():

@@ -72,7 +72,7 @@ def test_condas_own_old_libstdcxx_is_one_finding_and_is_upgraded():
     old = {"provider": "/env/lib/libstdc++.so.6", "provider_package": "libstdcxx-ng"}
     failures = (
         MissingSymbolVersion(
-            source="probe", package="torch", version="GLIBCXX_3.4.30", spare="/lib/libstdc++.so.6", **old
+            source="probe", package="torch", version="GLIBCXX_3.4.30", working_copy="/lib/libstdc++.so.6", **old
         ),
         MissingSymbolVersion(package="torch", version="GLIBCXX_3.4.32", **old),
         MissingSymbol(package="torch", symbol="__cxa_call_terminate", **old),

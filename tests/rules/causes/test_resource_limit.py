@@ -134,14 +134,14 @@ def test_pip_fills_a_small_temporary_folder(env):
 
 def test_a_temporary_folder_with_room_is_not_blamed():
     text = "ERROR: Could not install packages due to an OSError: [Errno 28] No space left on device"
-    snapshot = machine(torch(), workplace=ResourceLimits(temp_folder="/tmp", temp_free=50 << 30))
+    snapshot = machine(torch(), limits=ResourceLimits(temp_folder="/tmp", temp_free=50 << 30))
     assert [finding.culprits for finding in alarms(raising(snapshot, text))] == [["disk"]]
 
 
 def test_the_limit_on_open_files_is_raised_only_as_far_as_it_can_be():
-    low = machine(torch(), workplace=ResourceLimits(open_files=1024, most_open_files=4096))
+    low = machine(torch(), limits=ResourceLimits(open_files=1024, most_open_files=4096))
     assert [finding.fix for finding in alarms(raising(low, NO_ANCDATA))] == [Containing("ulimit -n 4096")]
-    at_most = machine(torch(), workplace=ResourceLimits(open_files=4096, most_open_files=4096))
+    at_most = machine(torch(), limits=ResourceLimits(open_files=4096, most_open_files=4096))
     assert [finding.fix for finding in alarms(raising(at_most, NO_ANCDATA))] == [Containing("set_sharing_strategy")]
 
 

@@ -85,7 +85,7 @@ def test_a_variable_names_a_compiler_that_is_gone(env):
 
 
 def test_a_variable_that_the_build_does_not_read_is_not_blamed():
-    snapshot = machine(torch(), variables={"CC": "/opt/gcc"}, workplace=ResourceLimits(dangling=("CC",)))
+    snapshot = machine(torch(), variables={"CC": "/opt/gcc"}, limits=ResourceLimits(dangling=("CC",)))
     summary = "code must be compiled, and there is no g++ on PATH"
     assert alarms(raising(snapshot, NO_GXX)) == [
         Finding("toolchain-unfit", summary, ["compiler"], Containing("apt-get install build-essential"))
@@ -93,7 +93,7 @@ def test_a_variable_that_the_build_does_not_read_is_not_blamed():
 
 
 def test_cuda_home_points_nowhere():
-    snapshot = machine(torch(), variables={"CUDA_HOME": "/opt/cuda"}, workplace=ResourceLimits(dangling=("CUDA_HOME",)))
+    snapshot = machine(torch(), variables={"CUDA_HOME": "/opt/cuda"}, limits=ResourceLimits(dangling=("CUDA_HOME",)))
     assert alarms(raising(snapshot, "/bin/sh: 1: /opt/cuda/bin/nvcc: not found")) == [
         Finding(
             "toolchain-unfit",

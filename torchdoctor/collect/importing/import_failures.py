@@ -141,7 +141,7 @@ class FailureReader:
         if known := self._parse(error):
             failure = known[0]
         else:
-            failure = InitFailed(needer=path, words=shorten(clean(error), 300), source="probe")
+            failure = InitFailed(needed_by=path, words=shorten(clean(error), 300), source="probe")
         return replace(failure, opened=path, package=failure.package or self._owner(path))
 
     def _is_extension_file(self, path: str) -> bool:

@@ -219,7 +219,7 @@ class _Inventory:
             return replace(node, via=ALREADY_LOADED)
         self._expanded.add(path)
         needs = [self._node(needed, process, depth + 1) for needed in process.lookups if needed.needed_by == path]
-        node = replace(node, needs=tuple(needs), losers=tuple(copy.path for copy in earliest.shadowed_copies))
+        node = replace(node, needs=tuple(needs), shadowed_copies=tuple(copy.path for copy in earliest.shadowed_copies))
         if self._is_chosen(owner):
             targets = builds.gpu_targets([path], self._files, main_only=libraries.is_torch(path))
             return replace(node, gpu_targets=targets)

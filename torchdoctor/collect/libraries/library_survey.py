@@ -176,7 +176,7 @@ class Survey:
 
     def explain(self, failure: Failure, loaded: Sequence[str]) -> Failure:
         """Add to a failure that the real loader reported what the files show: who needs it, and any working copy."""
-        opened = failure.opened or failure.needer
+        opened = failure.opened or failure.needed_by
         if not isinstance(failure, LoadFailure) or not opened:
             return failure
         process, lookups = self._replay(opened, loaded)
@@ -189,7 +189,7 @@ class Survey:
         for lookup in lookups:
             # The model assumed that a package opens this library by hand. The failure shows that none did.
             if lookup.name == failure.subject and lookup.binary and lookup.found and lookup.found.via == "package":
-                return replace(failure, needer=lookup.needed_by, spare=lookup.binary.path)
+                return replace(failure, needed_by=lookup.needed_by, working_copy=lookup.binary.path)
         return failure
 
     def _replay(self, opened: str, loaded: Sequence[str]) -> tuple[Process, list[Lookup]]:
@@ -210,12 +210,20 @@ class Survey:
         version = numbers(runtime.file_version)
         if not version or version >= _NEW_MUTEX_RUNTIME:
             return failure
-        needer = self.scope.files.binary(failure.needer) or runtime
-        copies = (self.scope.files.binary(place.path) for place in process.other_copies(libraries.VISUAL_CXX, needer))
-        spare = next((copy.path for copy in copies if copy and numbers(copy.file_version) >= _NEW_MUTEX_RUNTIME), "")
+        needed_by = self.scope.files.binary(failure.needed_by) or runtime
+        copies = (
+            self.scope.files.binary(place.path) for place in process.other_copies(libraries.VISUAL_CXX, needed_by)
+        )
+        working_copy = next(
+            (copy.path for copy in copies if copy and numbers(copy.file_version) >= _NEW_MUTEX_RUNTIME), ""
+        )
         owner = self._owner(runtime.path)
         return replace(
-            failure, provider=runtime.path, provider_package=owner, old_runtime=runtime.file_version, spare=spare
+            failure,
+            provider=runtime.path,
+            provider_package=owner,
+            old_runtime=runtime.file_version,
+            working_copy=working_copy,
         )
 
     def libraries(self, more: Iterable[Lookup] = ()) -> tuple[Library, ...]:
@@ -236,7 +244,7 @@ class Survey:
             owner = self._owner(place.path)
             return Library(name, place.path, place.via, place.variable, place.entry, lookup.needed_by, owner, shadowed)
         looked = distinct(f"{paths.parent(tried.path)} ({tried.how})" for tried in lookup.looked)
-        return Library(name, needed_by=lookup.needed_by, losers=shadowed, looked=tuple(looked[:30]))
+        return Library(name, needed_by=lookup.needed_by, shadowed_copies=shadowed, looked=tuple(looked[:30]))
 
 
 def _opened_before_c_module(recorded: list[str], scope: Scope) -> list[str]:

@@ -46,7 +46,7 @@ class Linker:
             replace(
                 failure,
                 opened=opened,
-                package=self._owner(failure.needer) or self._owner(opened),
+                package=self._owner(failure.needed_by) or self._owner(opened),
                 provider_package=self._owner(failure.provider),
             )
             for failure in found
@@ -55,20 +55,20 @@ class Linker:
     def _of_lookup(self, lookup: Lookup) -> Iterator[LoadFailure]:
         if lookup.misfits:
             misfit = lookup.misfits[0]
-            yield WrongMachine(needer=misfit.path, machine=misfit.machines[0])
+            yield WrongMachine(needed_by=misfit.path, machine=misfit.machines[0])
         elif not lookup.found:
-            yield MissingLibrary(library=lookup.name, needer=lookup.needed_by)
+            yield MissingLibrary(library=lookup.name, needed_by=lookup.needed_by)
         elif lookup.problem:
-            spare = next((place.path for place in lookup.shadowed_copies if self._files.binary(place.path)), "")
+            working_copy = next((place.path for place in lookup.shadowed_copies if self._files.binary(place.path)), "")
             path = lookup.found.path
-            yield BadFile(needer=path, provider=path, words=lookup.problem, spare=spare)
+            yield BadFile(needed_by=path, provider=path, words=lookup.problem, working_copy=working_copy)
 
     def _of_file(self, binary: Binary) -> Iterator[LoadFailure]:
         if binary.execstack and self._refuses_executable_stack():
-            yield ExecutableStack(needer=binary.path)
+            yield ExecutableStack(needed_by=binary.path)
         os_version = self._host.os_version
         if os_version and _major(binary.min_os) > _major(os_version):
-            yield NeedsNewerMacos(version=binary.min_os, needer=binary.path)
+            yield NeedsNewerMacos(version=binary.min_os, needed_by=binary.path)
 
     def _refuses_executable_stack(self) -> bool:
         if "execstack=2" in self._process.search.environ.get("GLIBC_TUNABLES", ""):
@@ -86,12 +86,14 @@ class Linker:
             # The newest one says most, unless the real loader named another.
             version = self._wanted if self._wanted in absent else max(absent, key=_version_order)
             same_family = [defined for defined in provider.versions_defined if _family(defined) == _family(version)]
-            spares = (copy.path for copy in self._copies(name, binary) if set(absent) <= set(copy.versions_defined))
+            working_copies = (
+                copy.path for copy in self._copies(name, binary) if set(absent) <= set(copy.versions_defined)
+            )
             yield MissingSymbolVersion(
                 version=version,
-                needer=binary.path,
+                needed_by=binary.path,
                 provider=provider.path,
-                spare=next(spares, ""),
+                working_copy=next(working_copies, ""),
                 newest=max(same_family, key=numbers, default=""),
             )
 
@@ -149,7 +151,7 @@ class Linker:
         return sources
 
     def _not_exported(self, names: set[str], sources: list[Binary]) -> set[str]:
-        # Listing the exports of torch's libraries takes a tenth of a second. The hash tables nearly always spare that.
+        # Listing the exports of torch's libraries takes a tenth of a second. The hash tables nearly always avoid that.
         for source in sources:
             if not names:
                 break
@@ -173,13 +175,13 @@ class Linker:
 
     def _symbol_failure(self, binary: Binary, missing: Import) -> MissingSymbol:
         exports, symbol = self._files.exports, missing.symbol
-        failure = MissingSymbol(symbol=symbol, needer=binary.path)
+        failure = MissingSymbol(symbol=symbol, needed_by=binary.path)
         names = [missing.library] if missing.library else binary.needed
         for name in names:
             if provider := self._process.provider(name):
                 for copy in self._copies(name, binary):
                     if symbol in exports(copy.path):
-                        return replace(failure, provider=provider.path, spare=copy.path)
+                        return replace(failure, provider=provider.path, working_copy=copy.path)
         providers = self._expected_providers(missing)
         for provider in providers:
             if nearest := symbols.nearest(symbol, exports(provider.path)):
@@ -198,8 +200,8 @@ class Linker:
         stem = libraries.stem(libraries.library_of_symbol(missing.symbol))
         return [library for library in loaded if libraries.stem(library.soname or library.path) == stem]
 
-    def _copies(self, name: str, needer: Binary) -> Iterator[Binary]:
-        found = (self._files.binary(place.path) for place in self._process.other_copies(name, needer))
+    def _copies(self, name: str, needed_by: Binary) -> Iterator[Binary]:
+        found = (self._files.binary(place.path) for place in self._process.other_copies(name, needed_by))
         copies = (copy for copy in found if copy and not copy.truncated)
         if libraries.is_torch(name):  # a library of another torch does not go with this one's others
             return (copy for copy in copies if self._owner(copy.path) == "torch" or not self._is_from_torch(name))

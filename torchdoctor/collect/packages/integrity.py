@@ -120,8 +120,8 @@ def _is_truncated(path: str, recorded: Recorded, size: int, files: Files) -> boo
 
 def _matches_record(distribution: Distribution, path: str, size: int) -> bool:
     recorded = distribution.files().get(path)
-    is_condas_link = os.path.islink(path) and not os.path.isabs(os.readlink(path))
-    return recorded is not None and recorded.size == size and not is_condas_link
+    is_conda_link = os.path.islink(path) and not os.path.isabs(os.readlink(path))
+    return recorded is not None and recorded.size == size and not is_conda_link
 
 
 def _hash_differs(path: str, recorded: Recorded) -> bool:
@@ -173,7 +173,7 @@ def involved_distributions(snapshot: Snapshot, scope: Scope) -> list[Distributio
 
 def suspect_files(snapshot: Snapshot, site: Site) -> set[str]:
     failures = snapshot.failures
-    suspects = {path for failure in failures for path in (failure.needer, failure.provider, failure.opened) if path}
+    suspects = {path for failure in failures for path in (failure.needed_by, failure.provider, failure.opened) if path}
     # A symbol of another torch version is no reason to hash half a gigabyte.
     suspects -= {
         failure.provider for failure in snapshot.failures_of(MissingSymbol) if symbols.is_torch(failure.symbol)

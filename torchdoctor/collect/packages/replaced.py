@@ -30,7 +30,7 @@ def replaced_packages(incident: Incident, site: Site, errors: list[Failure]) -> 
         is_its_own = any(distribution.folder(top) in (os.path.dirname(file), file[:-3]) for top in distribution.tops)
         if is_its_own and _differ(loaded, distribution.version) and not _is_written_in(file, loaded):
             values = {"loaded": loaded, "installed": distribution.version}
-            replaced.append(Reported(source="exception", package=distribution.name, meaning=REPLACED, values=values))
+            replaced.append(Reported(source="exception", package=distribution.name, message_id=REPLACED, values=values))
     return replaced
 
 

@@ -72,17 +72,19 @@ def weak_messages() -> list[Message]:
     return [row for row in messages() if is_weak(row.id)]
 
 
-def is_weak(meaning: str) -> bool:
-    return has_flag(meaning, "weak", "own", "slip")
+def is_weak(message_id: str) -> bool:
+    return has_flag(message_id, "weak", "own", "slip")
 
 
-def next_step(meaning: str) -> str:
-    return next((row.next_step for row in messages() if row.id == meaning and row.next_step), "") if meaning else ""
+def next_step(message_id: str) -> str:
+    return (
+        next((row.next_step for row in messages() if row.id == message_id and row.next_step), "") if message_id else ""
+    )
 
 
-def has_flag(meaning: str, *flags: str) -> bool:
+def has_flag(message_id: str, *flags: str) -> bool:
     """Return whether the id has any of these flags."""
-    return any(meaning in _ids_with(flag) for flag in flags)
+    return any(message_id in _ids_with(flag) for flag in flags)
 
 
 @functools.cache

@@ -71,7 +71,7 @@ def _unknown(snapshot: Snapshot, failure: Failure, summary: str) -> Diagnosis:
             evidence.append(f"ruled out: {_RULED_OUT}")
         whom = failure.package or "the package"
         fixes.append([Advice(f"Report it to {whom}, with the output of `torchdoctor check --format markdown`.")])
-    elif step := next_step(failure.meaning):
+    elif step := next_step(failure.message_id):
         fixes.append([Advice(step)])
     return Diagnosis(
         summary,
@@ -96,7 +96,7 @@ def error_outside_an_import(snapshot: Snapshot) -> Iterator[Diagnosis]:
     if snapshot.passed_steps:
         evidence.append(f"these work in a fresh process: {', '.join(map(str, snapshot.passed_steps))}")
     summary, fix = "this error is not one that torchdoctor knows", _ask_for_help(snapshot)
-    if step := next_step(error.meaning):
+    if step := next_step(error.message_id):
         summary, fix = "this error has many causes", [Advice(step), *fix]
     yield Diagnosis(
         f"{summary}: it may come from the installation or from the program",

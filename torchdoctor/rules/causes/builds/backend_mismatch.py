@@ -15,7 +15,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.extensions import Suspect, is_split_library, suspects
-from torchdoctor.rules.phrases import needer, party, quote, torch_evidence
+from torchdoctor.rules.phrases import failed_file, failed_package, quote, torch_evidence
 from torchdoctor.rules.queries import reported
 
 BACKEND_MISMATCH = Cause(
@@ -82,7 +82,9 @@ def _kind_of_torch(torch: Build, other_backend: str) -> str:
 
 
 def _backend_evidence(suspect: Suspect, lacking: list[MissingLibrary], backend: str) -> str:
-    needs = [f"{needer(failure)} needs {paths.basename(failure.library)}" for failure in lacking if failure.needer]
+    needs = [
+        f"{failed_file(failure)} needs {paths.basename(failure.library)}" for failure in lacking if failure.needed_by
+    ]
     fact = needs[0] if needs else suspect.build.evidence
     if not fact:
         return ""
@@ -117,8 +119,8 @@ def built_for_other_cuda(snapshot: Snapshot) -> Iterator[Diagnosis]:
             continue
         package = suspect.package
         evidence = [torch_evidence(snapshot), quote(*lacking, *refusals, *suspect.failures)]
-        if lacking and lacking[0].needer:
-            evidence.insert(0, f"{package}: {needer(lacking[0])} needs {lacking[0].library}")
+        if lacking and lacking[0].needed_by:
+            evidence.insert(0, f"{package}: {failed_file(lacking[0])} needs {lacking[0].library}")
         notes = [f"Installing CUDA {cuda} as well would put two CUDA runtimes into one process."]
         if is_guess:
             search_path = variables.last_search_path(snapshot.host.system)
@@ -136,7 +138,7 @@ def built_for_other_cuda(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[[MatchTorch(package.name)]],
             notes=notes,
             severity="error" if suspect.failures else "warning",
-            others=["backend-mismatch", "library-missing"] if is_guess else [],
+            alternative_codes=["backend-mismatch", "library-missing"] if is_guess else [],
         )
 
 
@@ -149,16 +151,16 @@ def compiled_by_other_nvcc(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for suspect in suspects(snapshot):
         missing = [failure for failure in suspect.failures if isinstance(failure, MissingSymbol)]
         failures = [failure for failure in missing if failure.symbol.startswith("__cuda")]
-        if failures and not libraries.is_torch(failures[0].needer):
+        if failures and not libraries.is_torch(failures[0].needed_by):
             advice = Advice("Delete its build folder, and compile it with the nvcc of the CUDA in torch.version.cuda.")
             yield Diagnosis(
-                f"{party(failures[0])} was compiled with the nvcc of another CUDA than torch's",
+                f"{failed_package(failures[0])} was compiled with the nvcc of another CUDA than torch's",
                 explains=failures,
                 about=failures[0].package,
-                culprits=[blame.package(failures[0].package), blame.file(failures[0].needer)],
+                culprits=[blame.package(failures[0].package), blame.file(failures[0].needed_by)],
                 evidence=[quote(*failures)],
                 fixes=[[advice]],
-                others=["library-shadowed", "backend-mismatch"],
+                alternative_codes=["library-shadowed", "backend-mismatch"],
             )
 
 

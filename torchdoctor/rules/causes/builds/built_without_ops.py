@@ -52,7 +52,7 @@ def compiled_part_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
             notes=[_SAME_AGAIN],
             # After a NameError, the package has swallowed why its binary did not load.
             confidence="likely" if any(map(is_vague, failures)) else "confirmed",
-            others=["python-mismatch", "install-corrupt"],
+            alternative_codes=["python-mismatch", "install-corrupt"],
         )
 
 
@@ -71,7 +71,7 @@ def unbuilt_checkout_is_imported(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 evidence=[quote(*failures)],
                 fixes=[[Advice(build)]] if snapshot.collected.files else [[Advice(elsewhere)], [Advice(build)]],
                 notes=["Changing torch does not help."],
-                others=["built-without-ops"],
+                alternative_codes=["built-without-ops"],
             )
 
 

@@ -76,9 +76,9 @@ _NUMPY_2_BY_MESSAGE = Fallback(
     when=lambda snapshot: _version_is_unknown(snapshot) and not reported(snapshot, WANTS_NEWER_NUMPY),
 )
 NUMPY_ABI_MISMATCH.fallback(_NUMPY_2_BY_MESSAGE)
-NUMPY_ABI_MISMATCH.fallback(replace(_NUMPY_2_BY_MESSAGE, meaning=OTHER_NUMPY))
+NUMPY_ABI_MISMATCH.fallback(replace(_NUMPY_2_BY_MESSAGE, message_id=OTHER_NUMPY))
 NUMPY_ABI_MISMATCH.fallback(
-    replace(_NUMPY_2_BY_MESSAGE, meaning=TORCH_HAS_NO_NUMPY, alternative_codes=["not-installed"])
+    replace(_NUMPY_2_BY_MESSAGE, message_id=TORCH_HAS_NO_NUMPY, alternative_codes=["not-installed"])
 )
 NOT_INSTALLED.fallback(
     Fallback(

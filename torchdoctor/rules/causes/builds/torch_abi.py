@@ -24,8 +24,8 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.extensions import Suspect, is_split_library, other_torch_of, suspects
-from torchdoctor.rules.phrases import needer, quote
-from torchdoctor.rules.queries import BLAMED_PACKAGE, callers, found_on_disk, raised_in, with_meaning
+from torchdoctor.rules.phrases import failed_file, quote
+from torchdoctor.rules.queries import BLAMED_PACKAGE, callers, found_on_disk, raised_in, with_message
 
 LIBRARY_NOT_LOADED = "torch.library-not-loaded"
 _PYTHON_TAG = re.compile(r"\.cpython-3(\d{1,2})")
@@ -74,7 +74,7 @@ def other_string_abi(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 "Matching version numbers is not enough: both must come "
                 "from one source, or the extension be compiled here."
             ],
-            others=["torch-abi-mismatch"],
+            alternative_codes=["torch-abi-mismatch"],
         )
 
 
@@ -91,7 +91,7 @@ def _string_abi_of_torch(snapshot: Snapshot, failure: MissingSymbol) -> bool | N
         return snapshot.torch_build.cxx11_abi
     if snapshot.torch and snapshot.torch.version:
         return releases.has_cxx11_abi(snapshot.torch.version)
-    tag = _PYTHON_TAG.search(failure.needer)
+    tag = _PYTHON_TAG.search(failure.needed_by)
     return releases.has_cxx11_abi_on(f"3.{tag[1]}" if tag else snapshot.interpreter.version)
 
 
@@ -127,7 +127,7 @@ def built_for_other_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[[MatchTorch(package.name)]],
             notes=["A plain reinstall brings back the same binary, from the index or from pip's cache."],
             confidence="confirmed" if is_shown or other_torch else "likely",
-            others=_other_readings(missing) if is_shown else ["backend-mismatch", "cuda-version-mismatch"],
+            alternative_codes=_other_readings(missing) if is_shown else ["backend-mismatch", "cuda-version-mismatch"],
         )
 
 
@@ -171,7 +171,7 @@ def library_of_operators_not_loaded(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
     torch raises this from the loader's error, and people often give it alone.
     """
-    for error in with_meaning(snapshot, LIBRARY_NOT_LOADED):
+    for error in with_message(snapshot, LIBRARY_NOT_LOADED):
         if known := companions.companion(error.values["top"]):
             yield Diagnosis(
                 f"the compiled part of {known.name} did not load, most likely because it was built for another torch",
@@ -182,12 +182,12 @@ def library_of_operators_not_loaded(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 fixes=[[MatchTorch(known.name)]],
                 notes=["The loader's own error is in the traceback before this one, and says more."],
                 confidence="likely",
-                others=["cuda-version-mismatch", "backend-mismatch", "library-missing"],
+                alternative_codes=["cuda-version-mismatch", "backend-mismatch", "library-missing"],
             )
 
 
 def _has_usual_miss(failure: Failure) -> bool:
-    return isinstance(failure, MissingLibrary) and bool(libraries.usually_missed_by(failure.needer))
+    return isinstance(failure, MissingLibrary) and bool(libraries.usually_missed_by(failure.needed_by))
 
 
 def _could_be_abi(failure: Failure) -> bool:
@@ -200,7 +200,7 @@ def _could_be_abi(failure: Failure) -> bool:
 
 def _symbol_evidence(package: Package, failure: MissingSymbol) -> list[str]:
     wanted, nearest = symbols.contrast(failure.symbol, failure.nearest)
-    evidence = [f"{package}: {needer(failure)} needs {wanted}"]
+    evidence = [f"{package}: {failed_file(failure)} needs {wanted}"]
     if failure.count > 1:
         evidence[0] += f", and {failure.count - 1} more that torch lacks"
     if nearest:

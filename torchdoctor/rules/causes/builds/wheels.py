@@ -19,7 +19,7 @@ from torchdoctor.native import symbols
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.phrases import listed, needer, party, quote
+from torchdoctor.rules.phrases import failed_file, failed_package, listed, quote
 from torchdoctor.rules.queries import failures_involving, is_in_doubt, judged, reported
 from torchdoctor.rules.trials import cured_by
 
@@ -64,14 +64,14 @@ def misses_python_symbol(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in snapshot.failures_of(MissingSymbol):
         if symbols.is_python(failure.symbol):
             yield Diagnosis(
-                f"{needer(failure)} was built for another Python",
+                f"{failed_file(failure)} was built for another Python",
                 explains=[failure],
                 about=failure.package,
                 culprits=[blame.package(failure.package)],
                 evidence=[f"it needs {failure.symbol}, which this Python lacks", quote(failure)],
                 fixes=[[Reinstall(failure.package, refit=True)]],
                 confidence="likely",
-                others=["library-shadowed"],
+                alternative_codes=["library-shadowed"],
             )
 
 
@@ -115,12 +115,12 @@ def loader_refuses_processor(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 
 def _refused(snapshot: Snapshot, failure: LoadFailure, built_for: str, fix: Fix) -> Diagnosis:
-    predicted = f"{paths.short(failure.needer)} cannot be loaded into a process for {snapshot.interpreter.machine}"
+    predicted = f"{paths.short(failure.needed_by)} cannot be loaded into a process for {snapshot.interpreter.machine}"
     return Diagnosis(
-        f"{party(failure)} was built for {built_for}",
+        f"{failed_package(failure)} was built for {built_for}",
         explains=[failure],
         about=failure.package,
-        culprits=[blame.package(failure.package) if failure.package else blame.file(failure.needer)],
+        culprits=[blame.package(failure.package) if failure.package else blame.file(failure.needed_by)],
         evidence=[quote(failure) or predicted],
         fixes=[fix],
     )

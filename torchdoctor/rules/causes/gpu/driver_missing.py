@@ -13,7 +13,7 @@ from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.gpus import is_contained
 from torchdoctor.rules.nvidia_driver import driver_advice
-from torchdoctor.rules.phrases import listed, needer, quote
+from torchdoctor.rules.phrases import failed_file, listed, quote
 from torchdoctor.rules.queries import reported
 
 DRIVER_MISSING = Cause(
@@ -110,10 +110,10 @@ def extension_links_driver(snapshot: Snapshot) -> Iterator[Diagnosis]:
             explains=failures,
             about=first.package,
             culprits=[blame.NVIDIA_DRIVER],
-            evidence=[f"{needer(first)} needs {first.library}, which no wheel supplies", quote(*failures)],
+            evidence=[f"{failed_file(first)} needs {first.library}, which no wheel supplies", quote(*failures)],
             fixes=[[driver_advice(snapshot, "Use a machine with an NVIDIA GPU and install its driver")]],
             severity="error" if is_fatal else "note",
-            others=["gpu-hidden"],
+            alternative_codes=["gpu-hidden"],
         )
 
 

@@ -45,7 +45,9 @@ _TOO_OLD_BY_MESSAGE = Fallback(
     when=lambda snapshot: not devices.newest_cuda(snapshot.hardware.driver),
 )
 DRIVER_TOO_OLD.fallback(_TOO_OLD_BY_MESSAGE)
-DRIVER_TOO_OLD.fallback(replace(_TOO_OLD_BY_MESSAGE, meaning=TOO_OLD_OR_ABSENT, alternative_codes=["driver-missing"]))
+DRIVER_TOO_OLD.fallback(
+    replace(_TOO_OLD_BY_MESSAGE, message_id=TOO_OLD_OR_ABSENT, alternative_codes=["driver-missing"])
+)
 
 
 @DRIVER_TOO_OLD.rule

@@ -14,7 +14,7 @@ from torchdoctor.rules.causes.loading.policy import POLICY_BLOCKED
 from torchdoctor.rules.causes.system.resource_limit import CANNOT_MAP, has_tight_limit
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import raised_in, reported, with_meaning
+from torchdoctor.rules.queries import raised_in, reported, with_message
 
 # By the variable that moves a cache: how the name of its default folder starts, and the files whose code writes to it.
 # torch.compile keeps Triton's cache inside its own, so that comes first.
@@ -60,7 +60,7 @@ def cache_is_noexec(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 @POLICY_BLOCKED.rule
 def cache_is_unwritable(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for error in with_meaning(snapshot, CANNOT_WRITE):
+    for error in with_message(snapshot, CANNOT_WRITE):
         path = error.values["path"]
         if variable := _cache_variable(snapshot, path, error):
             yield Diagnosis(
@@ -82,7 +82,7 @@ def lock_is_stale(snapshot: Snapshot) -> Iterator[Diagnosis]:
     failures += [failure for failure in snapshot.failures if failure.kind == "hang" and _is_waiting(failure)]
     if not failures:
         return
-    locks = snapshot.workplace.stale_locks
+    locks = snapshot.limits.stale_locks
     condition = "Unless a job is compiling it at this moment, here or on a machine that shares the folder, delete"
     if locks and snapshot.host.system != "windows":
         delete = Advice(f"{condition} the lock:", ("rm", "--", *locks))

@@ -36,7 +36,7 @@ def index_lacks_package(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=[quote(failure)],
             fixes=[[_what_to_ask_for(name, failure)]],
             confidence="likely",
-            others=["python-mismatch", "platform-mismatch"],
+            alternative_codes=["python-mismatch", "platform-mismatch"],
         )
 
 
@@ -90,5 +90,5 @@ def index_does_not_answer(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=[quote(*failures)],
             fixes=[[advice]],
             confidence="likely",
-            others=["python-mismatch", "platform-mismatch"],
+            alternative_codes=["python-mismatch", "platform-mismatch"],
         )

@@ -47,14 +47,14 @@ def compiler_has_failed(snapshot: Snapshot) -> Iterator[Diagnosis]:
         fixes=[[find_reason, _COMPARE]],
         notes=[_NOT_NINJA] if "ninja" in endings[0].values else [],
         confidence="possible",
-        others=["version-conflict"],
+        alternative_codes=["version-conflict"],
     )
 
 
 def _ends_a_compilation(error: Failure) -> bool:
-    if error.meaning == WHEEL_FAILED:
+    if error.message_id == WHEEL_FAILED:
         return companions.is_torch_related(error.values.get("name", ""))  # another package may have nothing to compile
-    return error.meaning == BUILD_FAILED or (not error.meaning and raised_in(error).endswith(_BUILDERS))
+    return error.message_id == BUILD_FAILED or (not error.message_id and raised_in(error).endswith(_BUILDERS))
 
 
 @TOOLCHAIN_UNFIT.rule

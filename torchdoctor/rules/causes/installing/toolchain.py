@@ -16,7 +16,7 @@ from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.causes.packages.missing_programs import PROGRAM_NOT_FOUND, program_of
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import raised_in, reported, with_meaning
+from torchdoctor.rules.queries import raised_in, reported, with_message
 
 TOOLCHAIN_UNFIT = Cause(
     "toolchain-unfit",
@@ -51,7 +51,7 @@ def no_gpu_to_build_for(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
     torch takes the last of the GPUs' architectures without asking whether there is one.
     """
-    for error in with_meaning(snapshot, LIST_INDEX):
+    for error in with_message(snapshot, LIST_INDEX):
         if raised_in(error).endswith("/torch/utils/cpp_extension.py"):
             yield Diagnosis(
                 "the build sees no GPU, as in `docker build` or on a login node, and is not told which to compile for",
@@ -71,7 +71,7 @@ def _not_found(snapshot: Snapshot, *names: str) -> list[Reported]:
 
 
 def _dangling(snapshot: Snapshot, names: Sequence[str]) -> dict[str, str]:
-    return {name: snapshot.variables.get(name, "") for name in snapshot.workplace.dangling if name in names}
+    return {name: snapshot.variables.get(name, "") for name in snapshot.limits.dangling if name in names}
 
 
 @TOOLCHAIN_UNFIT.rule
@@ -164,7 +164,7 @@ def try_does_not_compile(snapshot: Snapshot) -> Iterator[Diagnosis]:
     A try's source is ours and is sound, so whatever the compiler says against it is about the toolchain.
     """
     failures = [error for error in snapshot.failures_of(UnknownError) if error.step in tries.STEPS]
-    failures = [error for error in failures if has_flag(error.meaning, "build")]
+    failures = [error for error in failures if has_flag(error.message_id, "build")]
     if not failures:
         return
     yield Diagnosis(

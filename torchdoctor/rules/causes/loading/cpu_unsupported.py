@@ -46,5 +46,5 @@ def illegal_instruction(snapshot: Snapshot) -> Iterator[Diagnosis]:
             culprits=[blame.package(name), blame.system("processor")],
             evidence=evidence,
             fixes=[*fixes, [other_build]],
-            others=["import-crashed"],
+            alternative_codes=["import-crashed"],
         )

@@ -14,7 +14,7 @@ from torchdoctor.native import symbols
 from torchdoctor.rules import blame, copies
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.phrases import listed, party, quote
+from torchdoctor.rules.phrases import failed_package, listed, quote
 from torchdoctor.rules.trials import cured_by, imports_that_failed_late
 
 IMPORT_ORDER = Cause(
@@ -34,14 +34,14 @@ def earlier_import_loads_old_library(snapshot: Snapshot) -> Iterator[Diagnosis]:
         first, library = failures[0], snapshot.library_at(provider)
         earlier = first.provider_package or (copies.loaded_for(snapshot, library) if library else "")
         reorder: Fix = [ImportFirst(first.imported or first.package, earlier or "the others")]
-        prefer = copies.prefer_spare(snapshot, first)
+        prefer = copies.prefer_working_copy(snapshot, first)
         fixes = [reorder, prefer] if snapshot.host.system == "windows" else [prefer, reorder]
         notes = []
         if snapshot.interpreter.conda and snapshot.host.system == "linux":
             notes.append("Do not put conda's whole lib folder on LD_LIBRARY_PATH: other libraries in it would win too.")
         yield Diagnosis(
             f"{earlier or 'an earlier import'} loads a {paths.basename(provider).partition('.so')[0]} "
-            f"that is too old for {party(first)}, which comes later",
+            f"that is too old for {failed_package(first)}, which comes later",
             explains=[*failures, *cured_by(snapshot, fixes[0])],
             about=first.package,
             culprits=[blame.file(provider), blame.package(first.package)],
@@ -54,7 +54,7 @@ def earlier_import_loads_old_library(snapshot: Snapshot) -> Iterator[Diagnosis]:
 @IMPORT_ORDER.file_rule
 def extension_before_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in snapshot.failures_of(MissingLibrary):
-        if failure.spare and _misses_library_of_torch(failure):
+        if failure.working_copy and _misses_library_of_torch(failure):
             yield _imported_before_torch(failure)
 
 
@@ -73,7 +73,7 @@ def _may_miss_unloaded_torch(failure: Failure) -> bool:
     if not isinstance(failure, MissingLibrary):
         return False
     # Windows names nothing when a self-built module is imported on its own.
-    names_nothing = not (failure.library or failure.package or failure.extension or failure.needer)
+    names_nothing = not (failure.library or failure.package or failure.extension or failure.needed_by)
     return _misses_library_of_torch(failure) or (names_nothing and failure.by_import)
 
 
@@ -87,7 +87,7 @@ def _imported_before_torch(failure: Failure) -> Diagnosis:
         evidence=[quote(failure)],
         fixes=[[ImportFirst("torch", name)]],
         notes=["Do not add torch/lib to the library path, or copy its files: that breaks at the next upgrade."],
-        others=["library-missing"],
+        alternative_codes=["library-missing"],
     )
 
 

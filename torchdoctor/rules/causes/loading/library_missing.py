@@ -28,7 +28,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.phrases import listed, needer, party, quote
+from torchdoctor.rules.phrases import failed_file, failed_package, listed, quote
 from torchdoctor.rules.queries import UnmetRequirement, found_on_disk, is_absent, unmet_requirements
 
 LIBRARY_MISSING = Cause(
@@ -78,13 +78,13 @@ def _missing(snapshot: Snapshot, failures: list[MissingLibrary], supply: _Librar
     if is_windows:  # import tables spell a DLL in any case; on disk and in search results it is lower case
         names = names.lower()
     evidence = [supply.source, quote(*failures)]
-    if names and first.needer:
-        evidence.insert(0, f"{needer(first)} links it")
+    if names and first.needed_by:
+        evidence.insert(0, f"{failed_file(first)} links it")
     suppliers = [blame.package(change.requirement.name) for change in supply.fix if isinstance(change, Satisfy)]
-    files = [blame.file(failure.library or failure.provider or failure.needer) for failure in failures]
+    files = [blame.file(failure.library or failure.provider or failure.needed_by) for failure in failures]
     lack = f"{names}, which cannot be found" if names else "a DLL that cannot be found"
     return Diagnosis(
-        f"{party(first)} needs {lack}",
+        f"{failed_package(first)} needs {lack}",
         explains=failures,
         about=first.package,
         culprits=[*suppliers, *files],
@@ -93,7 +93,7 @@ def _missing(snapshot: Snapshot, failures: list[MissingLibrary], supply: _Librar
         notes=[_NO_LOOSE_DLLS] if is_windows else [],
         details=[f"looked in {place}" for place in _places_searched(snapshot, first)],
         confidence="confirmed" if names else "likely",
-        others=[] if names else ["install-corrupt"],
+        alternative_codes=[] if names else ["install-corrupt"],
     )
 
 
@@ -154,9 +154,9 @@ def _supply(snapshot: Snapshot, failure: LoadFailure, absent: list[UnmetRequirem
     for unmet in absent:
         if libraries.is_wheel_of(canonical(unmet.requirement.name), name):
             return _LibrarySource(str(unmet), (Satisfy(unmet.requirement),))
-    if failure.spare:
-        add = AddEntry(variables.last_search_path(snapshot.host.system), paths.parent(failure.spare))
-        return _LibrarySource(f"{failure.spare} is installed, but is not on its search path", (add,))
+    if failure.working_copy:
+        add = AddEntry(variables.last_search_path(snapshot.host.system), paths.parent(failure.working_copy))
+        return _LibrarySource(f"{failure.working_copy} is installed, but is not on its search path", (add,))
     if known := libraries.system_library(name):
         if known.torch_from and failure.package == "torch":
             lead = f"{name} is" if failure.subject else f"with torch {known.needed_by_torch} it is most often {name},"
@@ -177,7 +177,7 @@ def _likeliest_dll(snapshot: Snapshot, failure: LoadFailure) -> str:
 
     Return nothing if that DLL is needed only by a release of torch that this one cannot be.
     """
-    usual = "" if snapshot.collected.files else libraries.usually_missed_by(failure.needer)
+    usual = "" if snapshot.collected.files else libraries.usually_missed_by(failure.needed_by)
     known = libraries.system_library(usual)
     if known and known.needed_by_torch and not _may_be_torch(snapshot, failure, known.needed_by_torch):
         return ""
@@ -203,7 +203,9 @@ def _from_nvidia(snapshot: Snapshot, failure: LoadFailure, name: str) -> _Librar
         package for package in snapshot.packages if libraries.is_wheel_of(package.key, name) and package.version
     ]
     if installed and not any(satisfies(package.version, specifier) for package in installed):
-        advice = Advice(f"Take a build of {party(failure)} that is made for {installed[0]}, which torch needs.")
+        advice = Advice(
+            f"Take a build of {failed_package(failure)} that is made for {installed[0]}, which torch needs."
+        )
         return _LibrarySource(f"{installed[0]} is installed, and has another version of it", (advice,))
     if snapshot.torch and snapshot.torch.conda_name:
         package = libraries.conda_package(name)
@@ -215,8 +217,8 @@ def _from_nvidia(snapshot: Snapshot, failure: LoadFailure, name: str) -> _Librar
         return _LibrarySource(f"it comes with {wheel}", (Satisfy(Requirement(wheel, specifier)),))
     if _is_from_toolkit(snapshot, name):
         advice = Advice(
-            f"Take a build of {party(failure)} for the CUDA toolkit that this machine has (on a Jetson, for its "
-            f"JetPack). If the toolkit has {name}, put its folder on {_search_path(snapshot)}."
+            f"Take a build of {failed_package(failure)} for the CUDA toolkit that this machine has (on a Jetson, "
+            f"for its JetPack). If the toolkit has {name}, put its folder on {_search_path(snapshot)}."
         )
         if snapshot.host.jetson:
             advice = Advice(
@@ -235,7 +237,9 @@ def _from_unknown_wheel(snapshot: Snapshot, failure: LoadFailure, name: str, whe
     if failure.package == "torch":
         advice = Advice("Install the release of that wheel which torch requires. The newest may not fit.")
         return _LibrarySource(source, (advice,))
-    otherwise = Advice(f"If torch has brought another version of {wheel}, take a build of {party(failure)} for it.")
+    otherwise = Advice(
+        f"If torch has brought another version of {wheel}, take a build of {failed_package(failure)} for it."
+    )
     return _LibrarySource(source, (_expose(snapshot, name), otherwise))
 
 
@@ -263,11 +267,14 @@ def _search_path(snapshot: Snapshot) -> str:
 
 @LIBRARY_MISSING.rule
 def visual_cxx_runtime_too_old(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    failures = [failure for failure in snapshot.failures_of(InitFailed) if failure.old_runtime and not failure.spare]
+    failures = [
+        failure for failure in snapshot.failures_of(InitFailed) if failure.old_runtime and not failure.working_copy
+    ]
     if failures:
         first = failures[0]
         yield Diagnosis(
-            f"{party(first)} needs a newer Visual C++ runtime than the {first.old_runtime} in {first.provider}",
+            f"{failed_package(first)} needs a newer Visual C++ runtime "
+            f"than the {first.old_runtime} in {first.provider}",
             explains=failures,
             about=first.package,
             culprits=[blame.file(first.provider)],

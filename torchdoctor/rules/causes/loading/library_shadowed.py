@@ -18,7 +18,7 @@ from torchdoctor.rules import blame, copies
 from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.phrases import listed, party, quote
+from torchdoctor.rules.phrases import failed_package, listed, quote
 from torchdoctor.rules.queries import may_be_set
 from torchdoctor.rules.trials import cured_by, entry_behind, suspect_entries
 
@@ -58,17 +58,17 @@ def variable_puts_other_copy_first(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def _by_variable(snapshot: Snapshot, drops: list[DropEntry], failures: list[Failure]) -> Diagnosis:
     variable, first = drops[0].variable, failures[0]
     winners = [library for library in snapshot.libraries if DropEntry(library.variable, library.entry) in drops]
-    named = {path for failure in failures for path in (failure.provider, failure.needer)}
+    named = {path for failure in failures for path in (failure.provider, failure.needed_by)}
     shown = (
         [library for library in winners if library.path in named]
-        or [library for library in winners if library.losers]
+        or [library for library in winners if library.shadowed_copies]
         or winners
     )
     evidence = [
         f"the entry {listed(drop.entry or '(empty: the current directory)' for drop in drops)} is searched first"
     ]
-    if shown and shown[0].losers:
-        evidence.append(f"{shown[0].name} should come from {paths.short(shown[0].losers[0])}")
+    if shown and shown[0].shadowed_copies:
+        evidence.append(f"{shown[0].name} should come from {paths.short(shown[0].shadowed_copies[0])}")
     notes = []
     if module := _hpc_module_behind(snapshot, drops):
         notes.append(f"That entry comes from the module {module}: `module unload {module}` also removes it.")
@@ -82,7 +82,7 @@ def _by_variable(snapshot: Snapshot, drops: list[DropEntry], failures: list[Fail
         fixes=[drops],
         notes=notes,
         details=[
-            f"{library.name}: {library.path} wins over {listed(library.losers) or 'no other copy'}"
+            f"{library.name}: {library.path} wins over {listed(library.shadowed_copies) or 'no other copy'}"
             for library in winners
         ],
     )
@@ -100,12 +100,12 @@ def search_path_finds_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in copies.with_better_copy(snapshot):
         if not entry_behind(snapshot, failure.provider) and not copies.was_loaded_earlier(snapshot, failure):
             yield Diagnosis(
-                f"{party(failure)} gets the wrong {paths.basename(failure.provider)}",
+                f"{failed_package(failure)} gets the wrong {paths.basename(failure.provider)}",
                 explains=[failure],
                 about=failure.package,
                 culprits=[blame.file(failure.provider)],
                 evidence=copies.both_copies(failure),
-                fixes=[copies.prefer_spare(snapshot, failure)],
+                fixes=[copies.prefer_working_copy(snapshot, failure)],
             )
 
 
@@ -125,20 +125,20 @@ def error_suggests_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 def _avoid_other_copy(snapshot: Snapshot, failure: LoadFailure) -> Advice:
     folder = "" if paths.split_site(failure.provider)[0] else paths.parent(failure.provider)
-    is_own_lib = any(paths.is_within(path, folder) for path in (failure.needer, *failure.frames))
+    is_own_lib = any(paths.is_within(path, folder) for path in (failure.needed_by, *failure.frames))
     if is_own_lib and _CONDA_LIB.search(folder):
         return Advice(
-            f"Update the conda package that holds {_lacking(failure)}, or remove it if {party(failure)} came from pip "
-            "and brings its own copy."
+            f"Update the conda package that holds {_lacking(failure)}, or remove it if {failed_package(failure)} "
+            "came from pip and brings its own copy."
         )
     search_path = variables.first_search_path(snapshot.host.system)
     if (
         not folder
         and failure.package != "torch"
-        and "/cuda" in failure.needer
-        and not paths.split_site(failure.needer)[0]
+        and "/cuda" in failure.needed_by
+        and not paths.split_site(failure.needed_by)[0]
     ):
-        folder = paths.parent(failure.needer)
+        folder = paths.parent(failure.needed_by)
     if folder and search_path == "LD_LIBRARY_PATH":
         text = f"Remove {folder} from {search_path}. In this shell, if the driver needs no other folder on it:"
         return Advice(text, ("unset", search_path))
@@ -149,13 +149,13 @@ def _avoid_other_copy(snapshot: Snapshot, failure: LoadFailure) -> Advice:
 def conda_libraries_disagree(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in snapshot.failures_of(LoadFailure):
         if _is_between_libraries_of_a_set(failure) and _is_within_conda_lib(failure):
-            needer, provider = paths.basename(failure.needer), paths.basename(failure.provider)
+            needed_by, provider = paths.basename(failure.needed_by), paths.basename(failure.provider)
             see = ("conda", "list", "--show-channel-urls", "--prefix", paths.parent(paths.parent(failure.provider)))
             yield Diagnosis(
-                f"{needer} and {provider} of this conda environment do not fit each other",
+                f"{needed_by} and {provider} of this conda environment do not fit each other",
                 explains=[failure],
                 about=failure.package,
-                culprits=[blame.file(failure.provider), blame.file(failure.needer)],
+                culprits=[blame.file(failure.provider), blame.file(failure.needed_by)],
                 evidence=[quote(failure)],
                 fixes=[
                     [
@@ -169,7 +169,7 @@ def conda_libraries_disagree(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 def _is_within_conda_lib(failure: LoadFailure) -> bool:
     folder = paths.parent(failure.provider)
-    return folder == paths.parent(failure.needer) and _CONDA_LIB.search(folder) is not None
+    return folder == paths.parent(failure.needed_by) and _CONDA_LIB.search(folder) is not None
 
 
 def _is_between_libraries_of_a_set(failure: LoadFailure) -> bool:
@@ -196,13 +196,13 @@ def _picked_up(snapshot: Snapshot, failure: LoadFailure, what: str, change: Chan
         if isinstance(failure, MissingSymbol) and failure.package == "torch":
             fix.append(Advice(_DELETE_OLD_DLLS))
     return Diagnosis(
-        f"{party(failure)} has picked up {what}",
+        f"{failed_package(failure)} has picked up {what}",
         explains=[failure],
         about=failure.package,
-        culprits=[blame.file(failure.provider or failure.needer)],
+        culprits=[blame.file(failure.provider or failure.needed_by)],
         evidence=[quote(failure)],
         fixes=[fix],
-        others=others,
+        alternative_codes=others,
     )
 
 
@@ -255,11 +255,13 @@ def parts_come_from_elsewhere(snapshot: Snapshot) -> Iterator[Diagnosis]:
             culprits=[blame.variable(drop.variable), blame.file(group[0].path)],
             evidence=[f"{opener} is in {paths.parent(group[0].needed_by)}"],
             fixes=[[drop]],
-            details=[f"{library.name}: {library.path} wins over {listed(library.losers)}" for library in group],
+            details=[
+                f"{library.name}: {library.path} wins over {listed(library.shadowed_copies)}" for library in group
+            ],
             severity="warning",
             confidence="likely",
         )
 
 
 def _replaces_its_openers_own(library: Library) -> bool:
-    return bool(library.variable) and paths.parent(library.needed_by) in map(paths.parent, library.losers)
+    return bool(library.variable) and paths.parent(library.needed_by) in map(paths.parent, library.shadowed_copies)

@@ -14,7 +14,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame, copies
 from torchdoctor.rules.cause import Cause, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.phrases import needer, party, quote
+from torchdoctor.rules.phrases import failed_file, failed_package, quote
 from torchdoctor.rules.trials import cured_by, entry_behind
 
 GLIBC_TOO_OLD = Cause(
@@ -58,18 +58,18 @@ _ADDED_IN_GLIBC = {
 def needs_newer_glibc(snapshot: Snapshot) -> Iterator[Diagnosis]:
     all_missing = snapshot.failures_of(MissingSymbolVersion)
     # A library that only a variable brought in is the variable's fault.
-    missing = [failure for failure in _missing(snapshot, "GLIBC_") if not entry_behind(snapshot, failure.needer)]
+    missing = [failure for failure in _missing(snapshot, "GLIBC_") if not entry_behind(snapshot, failure.needed_by)]
     for package, failures in grouped(missing, lambda failure: failure.package).items():
         worst = max(failures, key=lambda failure: numbers(failure.version))
         here = snapshot.host.libc_version or worst.newest.removeprefix("GLIBC_")
         alike = [failure for failure in all_missing if package and failure.package == package]
         yield Diagnosis(
-            f"{party(worst)} needs glibc {worst.version.removeprefix('GLIBC_')}, "
+            f"{failed_package(worst)} needs glibc {worst.version.removeprefix('GLIBC_')}, "
             f"and this system has {here or 'an older one'}",
             explains=[*failures, *alike],
             about=package,
-            culprits=[blame.package(package) if package else blame.file(worst.needer), blame.system("glibc")],
-            evidence=[f"{needer(worst)} was linked against {worst.version}", quote(*failures)],
+            culprits=[blame.package(package) if package else blame.file(worst.needed_by), blame.system("glibc")],
+            evidence=[f"{failed_file(worst)} was linked against {worst.version}", quote(*failures)],
             fixes=[[_build_for_this_system(package)], [_USE_CONTAINER]],
             notes=[_LEAVE_GLIBC],
         )
@@ -86,7 +86,7 @@ def needs_newer_function(snapshot: Snapshot) -> Iterator[Diagnosis]:
         if needed is None or snapshot.host.libc == "musl" or numbers(here) >= numbers(needed):
             continue
         yield Diagnosis(
-            f"{party(failure)} needs glibc {needed}, and this system has {here or 'an older one'}",
+            f"{failed_package(failure)} needs glibc {needed}, and this system has {here or 'an older one'}",
             explains=[failure],
             about=failure.package,
             culprits=[blame.package(failure.package), blame.system("glibc")],
@@ -105,28 +105,28 @@ def needs_newer_libstdcxx(snapshot: Snapshot) -> Iterator[Diagnosis]:
         alike = [failure for failure in failures if failure.version[:4] == first.version[:4]]
         fix = [drop or _newer_libstdcxx(snapshot, max(alike, key=lambda failure: numbers(failure.version)))]
         symbols = [failure for failure in snapshot.failures_of(MissingSymbol) if failure.provider == provider]
-        evidence = [f"{needer(first)} needs {first.version}"]
+        evidence = [f"{failed_file(first)} needs {first.version}"]
         if first.newest:
             evidence.append(f"{provider} goes up to {first.newest}")
-        if first.spare:
-            evidence.append(f"{first.spare} would do, and is not reached")
+        if first.working_copy:
+            evidence.append(f"{first.working_copy} would do, and is not reached")
         variable = drop.variable if drop else ""
         how = f"{variable} puts first" if variable else "this process gets"
         yield Diagnosis(
-            f"{how} a libstdc++ that is too old for {party(first)}",
+            f"{how} a libstdc++ that is too old for {failed_package(first)}",
             explains=[*failures, *symbols, *cured_by(snapshot, fix)],
             about=first.package,
             culprits=[blame.variable(variable), blame.file(provider)],
             evidence=[*evidence, quote(*failures)],
             fixes=[fix],
-            others=["library-shadowed", "import-order"],
+            alternative_codes=["library-shadowed", "import-order"],
         )
 
 
 def _newer_libstdcxx(snapshot: Snapshot, failure: MissingSymbolVersion) -> Change:
-    if failure.spare and not copies.is_cured_by_conda(snapshot, failure):
-        return AddEntry("LD_PRELOAD", failure.spare)
-    if _is_condas(snapshot, failure):
+    if failure.working_copy and not copies.is_cured_by_conda(snapshot, failure):
+        return AddEntry("LD_PRELOAD", failure.working_copy)
+    if _installed_by_conda(snapshot, failure):
         return Satisfy(constraints.libstdcxx_with(failure.version))
     if snapshot.interpreter.conda and not snapshot.collected.files:
         lib = "/".join([*paths.parts(snapshot.interpreter.site)[:-3], "lib"])
@@ -137,7 +137,7 @@ def _newer_libstdcxx(snapshot: Snapshot, failure: MissingSymbolVersion) -> Chang
     return _build_for_this_system(failure.package)
 
 
-def _is_condas(snapshot: Snapshot, failure: MissingSymbolVersion) -> bool:
+def _installed_by_conda(snapshot: Snapshot, failure: MissingSymbolVersion) -> bool:
     if owner := snapshot.package(failure.provider_package):
         return bool(owner.conda_name)
     # Only conda puts a libstdc++ into an environment's own lib folder, which its python reaches as bin/../lib.
@@ -153,11 +153,12 @@ def needs_newer_macos(snapshot: Snapshot) -> Iterator[Diagnosis]:
         first = failures[0]
         alike = [failure for failure in snapshot.failures_of(LoadFailure) if package and failure.package == package]
         yield Diagnosis(
-            f"{party(first)} needs macOS {first.version}, and this is {snapshot.host.os_version or 'an older one'}",
+            f"{failed_package(first)} needs macOS {first.version}, "
+            f"and this is {snapshot.host.os_version or 'an older one'}",
             explains=[*failures, *alike],
             about=package,
             culprits=[blame.package(package), blame.system("macOS")],
-            evidence=[f"{needer(first)} was built for macOS {first.version}", quote(*failures)],
+            evidence=[f"{failed_file(first)} was built for macOS {first.version}", quote(*failures)],
             fixes=[[_build_for_this_system(package)], [Advice("Update macOS.")]],
         )
 

@@ -12,7 +12,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.causes.system.resource_limit import CANNOT_MAP, may_be_short_of_address_space
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.phrases import needer, quote
+from torchdoctor.rules.phrases import failed_file, quote
 from torchdoctor.rules.trials import cured_by
 
 EXECSTACK_REFUSED = Cause(
@@ -40,10 +40,10 @@ def asks_for_executable_stack(snapshot: Snapshot) -> Iterator[Diagnosis]:
         if snapshot.host.libc_version:
             evidence.append(f"glibc is {snapshot.host.libc_version}")
         yield Diagnosis(
-            f"{needer(failures[0])} asks for an executable stack, which this system refuses",
+            f"{failed_file(failures[0])} asks for an executable stack, which this system refuses",
             explains=failures,
             about=package,
-            culprits=[blame.file(failures[0].needer), blame.package(package)],
+            culprits=[blame.file(failures[0].needed_by), blame.package(package)],
             evidence=evidence,
             fixes=[allow, *upgrades]
             if cured_by(snapshot, allow) or not snapshot.collected.files

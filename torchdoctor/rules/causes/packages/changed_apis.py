@@ -15,7 +15,7 @@ from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.missing_names import UNEXPECTED_KEYWORD, is_forwarder, need_of
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import with_meaning
+from torchdoctor.rules.queries import with_message
 
 TOO_MANY_ARGUMENTS = "python.too-many-arguments"
 _NOT_KEPT = ("device", "dtype")  # arguments of which a layer makes no attribute
@@ -24,7 +24,7 @@ _OWN_LINE = "If you wrote the code, first check that it uses the class and the a
 
 @VERSION_CONFLICT.text_rule
 def attribute_was_dropped(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for error in with_meaning(snapshot, NO_ATTRIBUTE):
+    for error in with_message(snapshot, NO_ATTRIBUTE):
         class_name, name = error.values["type"], error.values["name"]
         if dropped := popular.dropped_attribute(class_name, name):
             provider, user = dropped.provider, _user(error, dropped.provider)
@@ -44,7 +44,7 @@ def layer_was_saved_by_older_torch(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
     A layer that is unpickled has only the attributes of its own time.
     """
-    for error in with_meaning(snapshot, NO_ATTRIBUTE):
+    for error in with_message(snapshot, NO_ATTRIBUTE):
         class_name, name = error.values["type"], error.values["name"]
         is_asked_by_torch = not error.frames or _last_owner(error) == "torch"
         if popular.is_later_in_layers(name) or (is_asked_by_torch and _is_later_argument(class_name, name)):
@@ -74,7 +74,7 @@ def function_refuses_arguments(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
     The function has no frame, so its package is known only where the calling line names it.
     """
-    for error in with_meaning(snapshot, UNEXPECTED_KEYWORD, TOO_MANY_ARGUMENTS):
+    for error in with_message(snapshot, UNEXPECTED_KEYWORD, TOO_MANY_ARGUMENTS):
         function, keyword = error.values["function"], error.values.get("keyword")
         if need_of(snapshot, error) or function.endswith(("forward", "__call__")):  # a model gets the program's data
             continue

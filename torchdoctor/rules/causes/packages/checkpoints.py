@@ -13,7 +13,7 @@ from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.missing_names import RequiredName
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import BLAMED_PACKAGE, callers, raised_in, reported, with_meaning
+from torchdoctor.rules.queries import BLAMED_PACKAGE, callers, raised_in, reported, with_message
 
 NO_ATTRIBUTE = "python.no-attribute"
 MISSING_KEY = "python.missing-key"
@@ -30,7 +30,7 @@ def _history_of_model(model: str) -> name_history.History | None:
 def _unknown_models(snapshot: Snapshot) -> Iterator[tuple[Failure, str]]:
     for failure in reported(snapshot, UNKNOWN_MODEL_TYPE):
         yield failure, failure.values["model"]
-    for error in with_meaning(snapshot, MISSING_KEY):  # an older transformers has no words for it
+    for error in with_message(snapshot, MISSING_KEY):  # an older transformers has no words for it
         key = error.values.get("key")
         if key and raised_in(error).endswith("/transformers/models/auto/configuration_auto.py"):
             yield error, key
@@ -81,7 +81,7 @@ def transformers_has_taken_the_model_in(snapshot: Snapshot) -> Iterator[Diagnosi
 
 @VERSION_CONFLICT.rule
 def models_code_is_for_other_transformers(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for error in with_meaning(snapshot, NO_ATTRIBUTE):
+    for error in with_message(snapshot, NO_ATTRIBUTE):
         lack = error.values
         is_in_models_code = "/transformers_modules/" in raised_in(error)
         if is_in_models_code and name_history.of_name("transformers", lack["type"]):

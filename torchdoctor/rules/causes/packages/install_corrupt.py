@@ -124,7 +124,7 @@ def _causes(snapshot: Snapshot, file: Damage, failure: Failure) -> bool:
     is_only_changed = file.state == "changed"
     if file.path in (failure.provider, failure.opened):
         return not (is_only_changed and isinstance(failure, MissingLibrary))
-    if file.path == failure.needer and not is_only_changed:
+    if file.path == failure.needed_by and not is_only_changed:
         return True
     if isinstance(failure, MissingLibrary):
         return file.state == "missing" and paths.basename(failure.library).lower() == paths.basename(file.path).lower()
@@ -170,17 +170,17 @@ def _damaged_by_error(failure: Failure, what: str) -> Diagnosis:
         explains=[failure],
         about=name,
         culprits=[blame.package(name) if name else blame.file(_damaged_file(failure))],
-        evidence=[quote(failure) or f"{failure.needer}: {failure.words}"],
+        evidence=[quote(failure) or f"{failure.needed_by}: {failure.words}"],
         fixes=[[_restore(failure)]],
         notes=[_PLAIN_INSTALL],
         confidence="likely",
-        others=["platform-mismatch", "python-mismatch"],
+        alternative_codes=["platform-mismatch", "python-mismatch"],
     )
 
 
 def _damage_shown_by(snapshot: Snapshot, failure: Failure) -> str:
     name = canonical(failure.package)
-    if isinstance(failure, BadFile) and not failure.spare:
+    if isinstance(failure, BadFile) and not failure.working_copy:
         return f"{paths.basename(_damaged_file(failure)) or 'one of its files'} is not a valid library"
     if isinstance(failure, MissingLibrary) and name == "torch" and libraries.is_torch(failure.library):
         return f"its own {paths.basename(failure.library)} cannot be found"
@@ -204,8 +204,8 @@ def _damage_suggested_by(snapshot: Snapshot, failure: Failure) -> str:
 def _damaged_file(failure: Failure) -> str:
     """Return the file that failed to load. Windows may name only the module."""
     if isinstance(failure, LoadFailure):
-        return failure.needer or failure.extension
-    return failure.needer
+        return failure.needed_by or failure.extension
+    return failure.needed_by
 
 
 def _restore(failure: Failure) -> Change:
@@ -225,10 +225,10 @@ NULL_BYTES = "python.null-bytes"
 def imported_file_is_damaged(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """Report damaged bytecode or source. Outside an import, these messages are about the program's data."""
     for failure in snapshot.failures:
-        if failure.meaning == BAD_BYTECODE:
+        if failure.message_id == BAD_BYTECODE:
             summary, culprit = "the cached bytecode of a module is damaged", blame.file("__pycache__")
             advice = "Delete the __pycache__ folders of the package that is imported. Python makes them anew."
-        elif failure.meaning == NULL_BYTES and failure.package:
+        elif failure.message_id == NULL_BYTES and failure.package:
             summary = f"a file that {failure.package} imports is damaged: it holds null bytes"
             culprit = blame.package(failure.package)
             advice = (
@@ -268,5 +268,5 @@ def siblings_have_overwritten_it(snapshot: Snapshot) -> Iterator[Diagnosis]:
                         Advice("Uninstall all of them, and then install the one that you need, at the same version."),
                     ]
                 ],
-                others=["module-shadowed"],
+                alternative_codes=["module-shadowed"],
             )

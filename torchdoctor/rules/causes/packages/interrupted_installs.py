@@ -58,7 +58,7 @@ def _half_installed(snapshot: Snapshot, name: str, leftovers: list[Leftover]) ->
 def _is_about(failure: Failure, name: str, folder: str) -> bool:
     if isinstance(failure, NotFound) and canonical(failure.top_module) in (name, canonical(paths.basename(folder))):
         return True
-    files = (failure.needer, failure.provider, failure.opened, *failure.frames[-1:])
+    files = (failure.needed_by, failure.provider, failure.opened, *failure.frames[-1:])
     return any(paths.is_within(path, folder) for path in files)
 
 

@@ -50,7 +50,7 @@ def distribution_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=[quote(*failures)],
             fixes=[[_provide(failures[0])]],
             confidence="likely",
-            others=["install-corrupt", "restart-needed"],
+            alternative_codes=["install-corrupt", "restart-needed"],
         )
 
 
@@ -84,5 +84,5 @@ def declared_requirement_is_unmet(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=[quote(failure)],
             fixes=fixes,
             notes=["In a notebook, restart the kernel first: pkg_resources keeps the versions that it first saw."],
-            others=["restart-needed"],
+            alternative_codes=["restart-needed"],
         )

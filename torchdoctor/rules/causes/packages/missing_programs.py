@@ -14,7 +14,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import found_on_disk, is_absent, reported, with_meaning
+from torchdoctor.rules.queries import found_on_disk, is_absent, reported, with_message
 
 # Windows does not say which program it missed, and these files run only one.
 FILE_NOT_FOUND = "windows.file-not-found"
@@ -45,7 +45,7 @@ def program_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 @NOT_INSTALLED.rule
 def unnamed_program_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for error in with_meaning(snapshot, FILE_NOT_FOUND):
+    for error in with_message(snapshot, FILE_NOT_FOUND):
         last_files = [tuple(paths.parts(path)[-2:]) for path in error.frames[-2:]]
         if len(last_files) == 2 and last_files[1][-1] == "subprocess.py" and last_files[0] in _RUN_BY:
             yield _absent(_RUN_BY[last_files[0]], [error])

@@ -57,7 +57,7 @@ def _naming(snapshot: Snapshot, shadow: Shadow) -> list[Failure]:
     """Return the failures that name the shadow's file or its module."""
     named = []
     for failure in snapshot.failures:
-        files = (*failure.frames[-_FRAMES_THAT_COUNT:], failure.provider, failure.needer)
+        files = (*failure.frames[-_FRAMES_THAT_COUNT:], failure.provider, failure.needed_by)
         if _module_named_by(failure) == shadow.module or any(paths.is_within(path, shadow.path) for path in files):
             named.append(failure)
     return named

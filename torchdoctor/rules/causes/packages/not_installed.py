@@ -99,7 +99,7 @@ def _absent(snapshot: Snapshot, module: str, failures: list[MissingModule]) -> D
 
 def _for_part_of_project(module: str, failure: MissingModule) -> Advice | None:
     """Return advice for a module that is a folder on the stack, which no index has."""
-    if failure.package or popular.is_library(module) or companions.namesake(module):
+    if failure.package or popular.is_library(module) or companions.unrelated_package(module):
         return None
     for path in failure.frames:
         if module in paths.parts(path)[:-1] and not (paths.looks_standard(path) or paths.split_site(path)[0]):
@@ -151,7 +151,9 @@ def _install(module: str, name: str, declared: UnmetRequirement | None) -> Chang
         return ChooseTorch()
     if declared:
         return Satisfy(declared.requirement)
-    if companions.is_known_distribution(name) and not (companions.namesake(name) or _has_no_plain_install(name)):
+    if companions.is_known_distribution(name) and not (
+        companions.unrelated_package(name) or _has_no_plain_install(name)
+    ):
         return Satisfy(Requirement(name))
     if popular.is_library(module) and not companions.source_of(name):
         return Advice(f"Install the library {module} for this Python, as its makers or your project say.")

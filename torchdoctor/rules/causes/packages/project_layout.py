@@ -37,7 +37,7 @@ def package_is_of_another_checkout(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 evidence=[quote(failure)],
                 fixes=[[Advice(advice)]],
                 confidence="likely",
-                others=["version-conflict"],
+                alternative_codes=["version-conflict"],
             )
 
 
@@ -66,7 +66,7 @@ def _failures(snapshot: Snapshot) -> list[NotFound]:
 @VERSION_CONFLICT.rule
 def application_lacks_what_plugin_needs(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in filter(is_of_application, _failures(snapshot)):
-        plugin = plugin_of(failure.needer)[1]
+        plugin = plugin_of(failure.needed_by)[1]
         advice = "Update both the application and the plug-in. If the plug-in has no update, disable it."
         yield Diagnosis(
             f"{plugin or 'a plug-in'} needs {failure.subject}, which this version of the application does not have",
@@ -81,12 +81,12 @@ def application_lacks_what_plugin_needs(snapshot: Snapshot) -> Iterator[Diagnosi
 @MODULE_SHADOWED.rule
 def plugins_share_a_module_name(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in filter(is_of_other_plugin, _failures(snapshot)):
-        plugin, other = plugin_of(failure.needer)[1], plugin_of(failure.provider)[1]
+        plugin, other = plugin_of(failure.needed_by)[1], plugin_of(failure.provider)[1]
         yield Diagnosis(
             f"{plugin} gets the module {failure.top_module} of another plug-in, {other}",
             explains=[failure],
             culprits=[blame.file(failure.provider)],
             evidence=[quote(failure)],
             fixes=[[Advice("Update both plug-ins. If it still fails, disable one of them.")]],
-            others=["version-conflict"],
+            alternative_codes=["version-conflict"],
         )

@@ -12,7 +12,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.causes.packages.install_corrupt import INSTALL_CORRUPT, PROGRAM_MISSING
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import reported, with_meaning
+from torchdoctor.rules.queries import reported, with_message
 
 NO_SOURCE = "python.no-source"
 
@@ -29,7 +29,7 @@ def bundle_lacks_module(snapshot: Snapshot) -> Iterator[Diagnosis]:
 def bundle_lacks_file(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in filter(_is_in_bundle, reported(snapshot, PROGRAM_MISSING)):
         yield _lacks(failure, "torch_shm_manager", "--collect-all torch")
-    for error in filter(_is_in_bundle, with_meaning(snapshot, NO_SOURCE)):
+    for error in filter(_is_in_bundle, with_message(snapshot, NO_SOURCE)):
         yield _lacks(error, "the source of a function", "--collect-all for the package that holds that function")
 
 

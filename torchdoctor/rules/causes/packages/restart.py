@@ -70,14 +70,14 @@ def halves_differ_in_notebook(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 fixes=[[_RESTART]],
                 notes=[_NO_REINSTALL],
                 confidence="likely",
-                others=["install-corrupt"],
+                alternative_codes=["install-corrupt"],
             )
 
 
 def _misses_own_attribute(failure: MissingName) -> bool:
     """Return whether a package misses an attribute of another of its own files."""
     is_own = companions.distribution_for(failure.top_module) == failure.package
-    is_in_module = failure.module.rpartition(".")[2] in paths.parts(failure.needer.removesuffix(".py"))
+    is_in_module = failure.module.rpartition(".")[2] in paths.parts(failure.needed_by.removesuffix(".py"))
     is_of_torch = failure.package == "torch"  # its builds differ in what they have
     return is_own and not (is_in_module or is_of_torch) and not failure.is_circular
 
@@ -96,5 +96,5 @@ def earlier_import_left_half_a_package(snapshot: Snapshot) -> Iterator[Diagnosis
                 evidence=[quote(failure)],
                 fixes=[[Advice("Restart the kernel. If the first import then fails, that error is the cause.")]],
                 confidence="possible",
-                others=["install-corrupt"],
+                alternative_codes=["install-corrupt"],
             )

@@ -17,7 +17,7 @@ from torchdoctor.rules.causes.packages.module_shadowed import MODULE_SHADOWED
 from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import own_script_named, with_meaning
+from torchdoctor.rules.queries import own_script_named, with_message
 
 TURNED_OFF = "python.import-turned-off"
 NO_MODULE_IN_PYTHON_2 = "python2.no-module"
@@ -42,7 +42,7 @@ def basic_module_is_missing(snapshot: Snapshot) -> Iterator[Diagnosis]:
                     Advice(f"If that is a checkout or a folder of yours, rename it. Then {install} for this Python."),
                 ]
             ],
-            others=["module-shadowed", "install-corrupt"],
+            alternative_codes=["module-shadowed", "install-corrupt"],
         )
 
 
@@ -62,7 +62,7 @@ def file_stands_in_for_package(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 culprits=[blame.file(f"{top}.py")],
                 evidence=[quote(failure)],
                 fixes=[[Advice(advice)]],
-                others=["wrong-package", "version-conflict"],
+                alternative_codes=["wrong-package", "version-conflict"],
             )
 
 
@@ -72,7 +72,7 @@ def script_has_name_of_library(snapshot: Snapshot) -> Iterator[Diagnosis]:
         module = failure.module
         if failure.by_import or any(shadow.module == module for shadow in snapshot.shadows):
             continue
-        is_library = companions.namesake(module) or companions.is_known_distribution(
+        is_library = companions.unrelated_package(module) or companions.is_known_distribution(
             companions.distribution_for(module)
         )
         script = own_script_named(failure, module)
@@ -95,7 +95,7 @@ def program_has_turned_it_off(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
     Python calls a None in sys.modules "not a package" too, so there only the table tells it from a file.
     """
-    for error in with_meaning(snapshot, TURNED_OFF):
+    for error in with_message(snapshot, TURNED_OFF):
         yield _turned_off(error, error.values["top"])
     for failure in snapshot.failures_of(MissingModule):
         top = failure.top_module
@@ -111,7 +111,7 @@ def _turned_off(failure: Failure, top: str) -> Diagnosis:
         culprits=[blame.package(top)],
         evidence=[quote(failure)],
         fixes=[[Advice(advice.strip())]],
-        others=["module-shadowed"],
+        alternative_codes=["module-shadowed"],
     )
 
 
@@ -132,7 +132,7 @@ def member_of_namespace_is_missing(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 @NOT_INSTALLED.text_rule
 def python_2_runs_the_program(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for failure in with_meaning(snapshot, NO_MODULE_IN_PYTHON_2):
+    for failure in with_message(snapshot, NO_MODULE_IN_PYTHON_2):
         if companions.is_known_distribution(name := companions.distribution_for(failure.values["top"])):
             yield Diagnosis(
                 f"Python 2 seems to run the program, and does not find {name}",
@@ -140,7 +140,7 @@ def python_2_runs_the_program(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 culprits=[blame.package(name)],
                 evidence=[quote(failure), "Python 3 would put the module's name in quotes"],
                 fixes=[[Advice(f"Run it with the Python that {name} was installed for, such as python3.")]],
-                others=["python-mismatch"],
+                alternative_codes=["python-mismatch"],
             )
 
 
@@ -173,7 +173,7 @@ def library_lacks_a_basic_name(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 culprits=[blame.package(top)],
                 evidence=[f"every release of {top} has {failure.name}", quote(failure)],
                 fixes=[[see, then]],
-                others=["install-corrupt", "not-installed"],
+                alternative_codes=["install-corrupt", "not-installed"],
             )
 
 
@@ -215,7 +215,7 @@ def _is_projects_own(failure: MissingName) -> bool:
 
     Projects often leave __init__.py out of such a folder. A plug-in may get that of another.
     """
-    return is_usual_folder(failure.module) and not failure.package and not is_in_plugin(failure.needer)
+    return is_usual_folder(failure.module) and not failure.package and not is_in_plugin(failure.needed_by)
 
 
 def _empty_folders(snapshot: Snapshot) -> list[MissingName]:
@@ -243,5 +243,5 @@ def _empty_folder(failure: MissingName, origin: str, other_code: str) -> Diagnos
         culprits=[blame.package(companions.distribution_for(top))],
         evidence=[quote(failure)],
         fixes=[[see, then]],
-        others=[other_code, "not-installed"],
+        alternative_codes=[other_code, "not-installed"],
     )

@@ -14,7 +14,7 @@ from torchdoctor.rules.causes.builds.wheels import PLATFORM_MISMATCH, PYTHON_MIS
 from torchdoctor.rules.causes.packages.install_corrupt import INSTALL_CORRUPT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import is_distribution_name, with_meaning
+from torchdoctor.rules.queries import is_distribution_name, with_message
 
 TOO_OLD_FOR_CODE = "python.too-old-for-code"
 MUTABLE_DEFAULT = "python.mutable-default"
@@ -33,10 +33,10 @@ def name_is_of_other_python(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 @PYTHON_MISMATCH.rule
 def code_is_for_other_python(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for error in with_meaning(snapshot, TOO_OLD_FOR_CODE):
+    for error in with_message(snapshot, TOO_OLD_FOR_CODE):
         if _may_be_before(snapshot, error.values["release"]):
             yield _too_old(snapshot, error, error.values["feature"], error.values["release"])
-    for error in with_meaning(snapshot, MUTABLE_DEFAULT):
+    for error in with_message(snapshot, MUTABLE_DEFAULT):
         if _may_be_from(snapshot, "3.11") and (error.package or popular.is_library(error.values["top"])):
             yield _too_new(snapshot, error, "has a dataclass that Python refuses from 3.11", "3.11")
 

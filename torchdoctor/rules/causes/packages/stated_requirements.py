@@ -68,7 +68,7 @@ def stated_package_is_absent(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[[ChooseTorch() if name == "torch" else Satisfy(Requirement(name))]],
             notes=[] if is_absent(snapshot, name) else [_MAY_FAIL.format(name=name)],
             confidence="likely",
-            others=["restart-needed"],
+            alternative_codes=["restart-needed"],
         )
 
 

@@ -13,14 +13,14 @@ from torchdoctor.rules.causes.builds.built_without_ops import BUILT_WITHOUT_OPS
 from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import with_meaning
+from torchdoctor.rules.queries import with_message
 
 UNDEFINED_NAME = "python.undefined-name"
 
 
 def _undefined_names(snapshot: Snapshot) -> Iterator[tuple[Failure, str, str]]:
     """Yield each NameError for a name that a known package provides, with that name and package."""
-    for error in with_meaning(snapshot, UNDEFINED_NAME):
+    for error in with_message(snapshot, UNDEFINED_NAME):
         name = error.values["name"]
         if "suggestion" not in error.values and (provider := optional_imports.provider_of(name)):
             yield error, name, provider
@@ -40,7 +40,7 @@ def package_lacks_own_extension(snapshot: Snapshot) -> Iterator[Diagnosis]:
             evidence=[quote(error)],
             fixes=[[_see_why(name), build]],
             confidence="likely",
-            others=["torch-abi-mismatch", "cuda-version-mismatch"],
+            alternative_codes=["torch-abi-mismatch", "cuda-version-mismatch"],
         )
 
 
@@ -66,5 +66,5 @@ def name_of_failed_import(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[[_see_why(name), Advice(source)]],
             notes=[] if name == provider else [f"A package named {name} on PyPI may be a stranger's."],
             confidence="likely",
-            others=["built-without-ops", "torch-abi-mismatch"],
+            alternative_codes=["built-without-ops", "torch-abi-mismatch"],
         )

@@ -134,7 +134,7 @@ def _named_provider(snapshot: Snapshot, failure: Failure, wrong: list[UnmetRequi
         is_standard = paths.looks_standard(failure.provider) or standard_modules.is_standard(name)
         is_unlisted = not is_absent(snapshot, name) and not is_standard
         return snapshot.package(name) or (Package(companions.distribution_for(name)) if is_unlisted else None)
-    if isinstance(failure, (MissingSymbol, MissingSymbolVersion)) and not failure.spare:
+    if isinstance(failure, (MissingSymbol, MissingSymbolVersion)) and not failure.working_copy:
         if provider := snapshot.package(failure.provider_package):
             return provider
         if tabled := constraints.last_with_symbol(failure.subject):
@@ -193,7 +193,7 @@ def _diagnosis(snapshot: Snapshot, conflict: _Conflict, failures: list[Failure])
         fixes=known_fixes or _fixes_without_a_bound(snapshot, conflict),
         notes=_traps(conflict),
         confidence="confirmed" if known_fixes and not is_told_by_name_alone else "likely",
-        others=["library-shadowed", "install-corrupt"] if isinstance(failure, LoadFailure) else [],
+        alternative_codes=["library-shadowed", "install-corrupt"] if isinstance(failure, LoadFailure) else [],
     )
 
 

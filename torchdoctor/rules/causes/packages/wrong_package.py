@@ -30,57 +30,57 @@ WRONG_PACKAGE = Cause(
 
 
 @WRONG_PACKAGE.file_rule
-def namesake_is_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for name, failures in grouped(snapshot.failures_of(NotFound), _namesake_behind).items():
-        namesake, package = companions.namesake(name), snapshot.package(name)
-        if namesake and package and package.key == name and not package.origin:
-            yield _wrong_package(namesake, failures)
+def unrelated_package_is_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for name, failures in grouped(snapshot.failures_of(NotFound), _unrelated_package_behind).items():
+        unrelated, package = companions.unrelated_package(name), snapshot.package(name)
+        if unrelated and package and package.key == name and not package.origin:
+            yield _wrong_package(unrelated, failures)
 
 
 @WRONG_PACKAGE.text_rule
-def namesake_seems_to_be_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for name, failures in grouped(snapshot.failures_of(NotFound), _namesake_behind).items():
-        namesake = companions.namesake(name)
-        if namesake and not any(own_script_named(failure, name) for failure in failures):
-            yield _wrong_package(namesake, failures)
+def unrelated_package_seems_to_be_installed(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for name, failures in grouped(snapshot.failures_of(NotFound), _unrelated_package_behind).items():
+        unrelated = companions.unrelated_package(name)
+        if unrelated and not any(own_script_named(failure, name) for failure in failures):
+            yield _wrong_package(unrelated, failures)
 
 
 @WRONG_PACKAGE.text_rule
-def traceback_shows_namesake(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for namesake in companions.namesakes():
-        suspects = [error for error in errors(snapshot) if not own_script_named(error, namesake.name)]
-        if failures := [error for error in suspects if any(_shows(error, sign) for sign in namesake.signs)]:
-            yield _wrong_package(namesake, failures)
+def traceback_shows_unrelated_package(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for unrelated in companions.unrelated_packages():
+        suspects = [error for error in errors(snapshot) if not own_script_named(error, unrelated.name)]
+        if failures := [error for error in suspects if any(_shows(error, sign) for sign in unrelated.signs)]:
+            yield _wrong_package(unrelated, failures)
 
 
 def _shows(failure: Failure, sign: dict[str, str]) -> bool:
     files = [path for path in (*failure.frames, failure.provider) if paths.split_site(path)[0]]
     has_file = "file" not in sign or any(paths.parts(paths.short(path)) == paths.parts(sign["file"]) for path in files)
-    return has_file and sign.get("error") in (None, failure.subject, failure.meaning)
+    return has_file and sign.get("error") in (None, failure.subject, failure.message_id)
 
 
-def _wrong_package(namesake: companions.Namesake, failures: Sequence[Failure]) -> Diagnosis:
-    name = namesake.name
+def _wrong_package(unrelated: companions.UnrelatedPackage, failures: Sequence[Failure]) -> Diagnosis:
+    name = unrelated.name
     source = companions.source_of(name)
-    distribution = namesake.wanted or companions.distribution_for(name)
+    distribution = unrelated.wanted or companions.distribution_for(name)
     wanted: Change = Advice(source) if source else Satisfy(Requirement(distribution))
     notes = ["Changing its version, or those of its dependencies, does not help."]
-    if namesake.wanted:
+    if unrelated.wanted:
         notes.append(f"If {distribution} is installed too, uninstall it first, since the two can share files.")
     return Diagnosis(
-        f"the installed {name} is PyPI's, which is {namesake.what} and not the one that this program needs",
+        f"the installed {name} is PyPI's, which is {unrelated.what} and not the one that this program needs",
         explains=failures,
         about=name,
         culprits=[blame.package(name)],
         evidence=[quote(*failures)],
         fixes=[[Remove(name), wanted]],
         notes=notes,
-        others=["module-shadowed"],
+        alternative_codes=["module-shadowed"],
     )
 
 
-def _namesake_behind(failure: NotFound) -> str:
-    importer, provider = companions.namesake(failure.package), companions.namesake(failure.module)
+def _unrelated_package_behind(failure: NotFound) -> str:
+    importer, provider = companions.unrelated_package(failure.package), companions.unrelated_package(failure.module)
     if importer and failure.top_module in importer.imports:
         return importer.name
     if provider and isinstance(failure, MissingName) and failure.name in provider.lacks:
@@ -104,7 +104,7 @@ def package_hides_projects_folder(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 evidence=[quote(failure)],
                 fixes=[[Advice(advice)]],
                 confidence="likely",
-                others=["version-conflict"],
+                alternative_codes=["version-conflict"],
             )
 
 
@@ -125,7 +125,7 @@ def two_folders_share_a_name(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 evidence=[quote(failure)],
                 fixes=[[see, then]],
                 confidence="possible",
-                others=["built-without-ops"],
+                alternative_codes=["built-without-ops"],
             )
 
 

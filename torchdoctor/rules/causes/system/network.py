@@ -38,9 +38,9 @@ NCCL_NO_INTERFACE = "nccl.no-interface"
 
 @NETWORK_SETTING.rule
 def variable_names_absent_interface(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    interfaces = snapshot.workplace.interfaces
-    for meaning, variable in ((GLOO_NO_ADDRESS, "GLOO_SOCKET_IFNAME"), (NCCL_NO_INTERFACE, "NCCL_SOCKET_IFNAME")):
-        failures, value = reported(snapshot, meaning), snapshot.variables.get(variable)
+    interfaces = snapshot.limits.interfaces
+    for message_id, variable in ((GLOO_NO_ADDRESS, "GLOO_SOCKET_IFNAME"), (NCCL_NO_INTERFACE, "NCCL_SOCKET_IFNAME")):
+        failures, value = reported(snapshot, message_id), snapshot.variables.get(variable)
         if not failures or not value or not interfaces:
             continue
         problem = "has no address" if value in interfaces else "this machine does not have"

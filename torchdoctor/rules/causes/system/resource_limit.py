@@ -13,7 +13,7 @@ from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import reported, with_meaning
+from torchdoctor.rules.queries import reported, with_message
 
 RESOURCE_LIMIT = Cause(
     "resource-limit",
@@ -107,7 +107,7 @@ def address_space_is_limited(snapshot: Snapshot) -> Iterator[Diagnosis]:
     failures: list[Failure] = [*reported(snapshot, CUDA_CANNOT_RESERVE)]  # it asks for far more than it uses
     if has_tight_limit(snapshot):
         failures += reported(snapshot, CANNOT_MAP, NO_MEMORY_TO_LOAD, OUT_OF_HANDLES, NO_MORE_THREADS)
-        failures += [failure for failure in snapshot.failures if failure.meaning == NO_MEMORY]
+        failures += [failure for failure in snapshot.failures if failure.message_id == NO_MEMORY]
         failures = failures or [
             crash for crash in snapshot.failures_of(Crash) if crash.ending in ("SIGSEGV", "SIGABRT")
         ]
@@ -142,7 +142,7 @@ def shared_memory_is_small(snapshot: Snapshot) -> Iterator[Diagnosis]:
     failures = [*reported(snapshot, SHARED_MEMORY_FULL), *filter(_is_in_shared_memory, reported(snapshot, DISK_FULL))]
     if not failures:
         return
-    size = snapshot.workplace.shared_memory
+    size = snapshot.limits.shared_memory
     in_container = Advice(
         "Start the container with more shared memory: `--shm-size=8g` or `--ipc=host` for Docker, `shm_size` for "
         "Compose, an emptyDir with `medium: Memory` at /dev/shm for Kubernetes."
@@ -199,7 +199,7 @@ def _is_from_rust_library(failure: Reported) -> bool:
 
 
 def _no_room_to_install(snapshot: Snapshot, failures: list[Failure]) -> Diagnosis:
-    folder, free = snapshot.workplace.temp_folder, snapshot.workplace.temp_free
+    folder, free = snapshot.limits.temp_folder, snapshot.limits.temp_free
     variable = "TEMP" if snapshot.host.system == "windows" else "TMPDIR"
     move_temp = Advice(
         f"Point {variable} at a folder on a disk with {_in_units(_ROOM_FOR_TORCH)} free, and install again. "
@@ -231,10 +231,10 @@ OUT_OF_DESCRIPTORS = "workers.too-many-open-files"
 @RESOURCE_LIMIT.rule
 def workers_run_out_of_files(snapshot: Snapshot) -> Iterator[Diagnosis]:
     failures: list[Failure] = [*reported(snapshot, OUT_OF_DESCRIPTORS)]
-    failures += filter(_is_between_processes, with_meaning(snapshot, TOO_MANY_FILES))
+    failures += filter(_is_between_processes, with_message(snapshot, TOO_MANY_FILES))
     if not failures:
         return
-    limit, most = snapshot.workplace.open_files, snapshot.workplace.most_open_files
+    limit, most = snapshot.limits.open_files, snapshot.limits.most_open_files
     wanted = min(_AMPLE_OPEN_FILES, most or _AMPLE_OPEN_FILES)
     share_by_name = Advice(
         'Call `torch.multiprocessing.set_sharing_strategy("file_system")` at the start of the program, or clone the '
@@ -263,10 +263,10 @@ def _is_in_multiprocessing(error: Failure) -> bool:
 
 @RESOURCE_LIMIT.rule
 def temporary_folder_is_too_deep(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    failures = list(filter(_is_in_multiprocessing, with_meaning(snapshot, SOCKET_PATH_TOO_LONG)))
+    failures = list(filter(_is_in_multiprocessing, with_message(snapshot, SOCKET_PATH_TOO_LONG)))
     if not failures:
         return
-    folder = snapshot.workplace.temp_folder
+    folder = snapshot.limits.temp_folder
     evidence = [f"the temporary folder is {folder}"] if folder else []
     yield Diagnosis(
         "the temporary folder's path is too long for the sockets through which workers share their tensors",
