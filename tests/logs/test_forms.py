@@ -176,6 +176,11 @@ def test_in_a_long_log(form):
     assert report(FORMS[form](NOISE + TEXTS[2] + NOISE[:20_000])) == report(TEXTS[2])
 
 
+def test_appended_utf_16_keeps_what_is_not_ascii():
+    first, appended = "starting in C:/Users/José\n", "ImportError: DLL load failed: 找不到指定的模块。\n"
+    assert read(first.encode() + wide(appended)).splitlines() == (first + appended).splitlines()
+
+
 def test_a_record_is_read_wherever_a_block_ends(monkeypatch):
     document = json.dumps([{"n": [1.5, None], "text": line, "id": "a1"} for line in TEXTS[0].splitlines()]).encode()
     for size in range(10, 40):

@@ -1,4 +1,8 @@
-"""From the bytes of a file to its text. PowerShell's `>>` appends UTF-16 to a file of any encoding."""
+"""Decode the bytes of a log.
+
+`codecs` reads a file that has one encoding. No library reads what PowerShell's `>>` makes, which is UTF-16 appended to
+a file of any encoding. Dropping the zero bytes would restore only ASCII, and lose localised errors and paths.
+"""
 
 from __future__ import annotations
 
