@@ -1,4 +1,14 @@
-"""Which releases of popular packages have a module, a name or a keyword argument. See docs/tables.md."""
+"""Which releases of popular packages have a module, a name or a keyword argument. See docs/tables.md.
+
+Each package has one gzipped JSON file in `names/`. What every release has is left out. A span such as `0.9.0:0.12.0`
+runs from the first release that has something to the first that does not, and an empty end is open. The keys are:
+
+    releases                    the releases that were read
+    first_for_python            the oldest release with a wheel for each Python
+    modules                     each module's spans
+    names, arguments            each module's names or function's keywords, by span; `?`: a decorator may still take it
+    moved_modules, moved_names  the module that has it now
+"""
 
 from __future__ import annotations
 
