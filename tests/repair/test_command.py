@@ -164,6 +164,41 @@ def test_no_release_is_tried_that_the_index_shows_to_lack_the_name(history):
     assert "trial 1" not in fix(history, "from mel import unwrap", status=1)
 
 
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.md": "Set it up:\n\n- `pip install -U py-fetcher==1.0 other`, and then train."},
+        {"get_started.md": "```bash\npip install other \\\n  'py-fetcher<2'  # it is needed\n```"},
+        {"conda_env.yml": "dependencies:\n  - python=3.8\n  - pip:\n    - other\n    - py-fetcher==1.0"},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_a_missing_module_comes_from_the_package_that_the_instructions_name(history, files):
+    for version in ("1.0", "2.0"):
+        history.release("py_fetcher", version, "2022-01-01", files={"fetcher.py": ""})
+    history.release("other", "1.0", "2022-01-01")
+    write_files(history.env.project, files)
+    assert f"it provides fetcher, and {next(iter(files))} lists it" in fix(history, "import fetcher", "--apply")
+    assert history.versions() == {"mel": "2.0", "py_fetcher": "1.0"}
+
+
+def test_instructions_that_name_another_source_or_are_a_sentence_allow_no_install(history):
+    history.release("fetcher", "1.0", "2022-01-01")
+    readme = "pip install -i https://example.org/simple fetcher\n\nDo not run `pip install fetcher`."
+    conda = "dependencies:\n  - fetcher\n  - pip:\n    - --extra-index-url https://example.org\n    - fetcher"
+    git = "pip install fetcher @ git+https://example.org/fetcher\npip install git+https://example.org/a#egg=fetcher"
+    write_files(history.env.project, {"README.md": readme, "environment.yml": conda, "INSTALL.md": git})
+    assert "trial 1" not in fix(history, "import fetcher", status=1)
+
+
+def test_a_module_of_the_project_is_put_on_the_path_and_not_taken_from_the_index(history):
+    history.release("fetcher", "1.0", "2022-01-01")
+    write_files(history.env.project, {"src/fetcher/util.py": "", "README.md": "pip install fetcher"})
+    said = fix(history, "import fetcher.util", status=1)
+    assert f"export PYTHONPATH={history.env.project / 'src'}" in said and "ran to its end" in said
+    assert "--with" not in said and "install fetcher" not in said
+
+
 def test_a_module_that_only_the_error_names_needs_with(history):
     history.release("fetcher", "1.0", "2022-01-01")
     fix(history, "import fetcher", "--apply", status=1)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import os
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from torchdoctor.fix_command import can_try, may_need_other_versions
 from torchdoctor.knowledge.companions import companion
-from torchdoctor.model.changes import Fix, Satisfy, Upgrade
+from torchdoctor.model.changes import Fix, Satisfy, SetVariable, Upgrade
 from torchdoctor.model.failure import LoadFailure, MissingModule, MissingName, NotFound
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import public, series
@@ -78,6 +79,8 @@ class Candidates:
         fixes = error.root.fixes if error.root else ()
         if is_open:
             yield from self._unmet_requirements(error)
+        if is_open and isinstance(failure, MissingModule) and provider is None:
+            yield from self._from_project(failure)
         if provider and not provider.can_move:
             yield from self._edit(error)
         for fix in fixes:
@@ -92,6 +95,16 @@ class Candidates:
         if provider and provider.can_move:
             yield from self._with_name(error, provider, failure)
             yield from self._edit(error)
+
+    def _from_project(self, failure: MissingModule) -> Iterator[Candidate]:
+        """Let Python find the project's own module, or install the package that its instructions name for it."""
+        context = self._context
+        if folder := missing.own_folder_with(failure, context.project_folders):
+            entries = filter(None, [str(folder), self._state.environ.get("PYTHONPATH")])
+            planned = self._plan([SetVariable("PYTHONPATH", os.pathsep.join(entries))])
+            yield Candidate(f"{failure.top_module} is in {folder}", plan=planned)
+        else:
+            yield from missing.from_instructions(failure, context.in_instructions, self._packages, self._hints)
 
     def _unmet_requirements(self, error: Error) -> Iterator[Candidate]:
         """Meet what the packages in the error declare, and the project's pins of them."""

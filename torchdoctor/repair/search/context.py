@@ -9,16 +9,21 @@ import subprocess
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from pathlib import Path
 
 from torchdoctor.collect.fs import read_text
 from torchdoctor.model.changes import Change
+from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import is_program, public
 from torchdoctor.model.packages import Requirement
+from torchdoctor.model.project import Dependency
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.goal import Goal, goal_for
 from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
+from torchdoctor.project import folders
+from torchdoctor.project.instructions import packages_in_instructions
 from torchdoctor.repair.installed import Installed
 from torchdoctor.repair.installers import Installer
 from torchdoctor.repair.sandbox.copies import Copy
@@ -69,6 +74,19 @@ class Context:
         statement = re.compile(rf"""(?:from +|import +(?:[\w. ]+, *)*|import_module\(\\?["'])(?:{modules})\b""")
         programs = filter(is_program, self.copy.tree.original.in_project)
         return bool(modules) and any(statement.search(read_text(program, limit=-1)) for program in programs)
+
+    @functools.cached_property
+    def project_folders(self) -> list[Path]:
+        """The folders of the user's scripts, and the folders of the project above them."""
+        scripts = (folders.real(os.path.join(self.snapshot.cwd, program)) for program in self.options.programs)
+        nearby = folders.project_folders(script.parent for script in scripts)
+        return [folder for folder in nearby if str(folder) in self.copy.tree.original.in_project]
+
+    @functools.cached_property
+    def in_instructions(self) -> list[Dependency]:
+        """What the project's README and conda files name. It is installed only for a module that is missing."""
+        markers = marker_values(self.snapshot.interpreter, self.snapshot.host.system)
+        return [entry for entry in packages_in_instructions(self.project_folders, markers) if not entry.index]
 
     @functools.cached_property
     def project_date(self) -> datetime | None:

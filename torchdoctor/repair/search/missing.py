@@ -6,13 +6,18 @@ must come from the user, the project, or the metadata of a package that is insta
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from torchdoctor.knowledge.companions import companion
+from torchdoctor.knowledge.companions import companion, distribution_for
+from torchdoctor.knowledge.popular import is_library
 from torchdoctor.model.failure import MissingModule
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
+from torchdoctor.model.project import Dependency
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.search.hints import Hints, is_older, last_of_each_series
 from torchdoctor.repair.search.state import Candidate
@@ -48,15 +53,51 @@ def from_metadata(
     failure: MissingModule, users: Sequence[Installed], packages: Packages, hints: Hints
 ) -> Iterator[Candidate]:
     """Install a requirement, also an optional or a former one, that holds the module. `users` were on the stack."""
-    stem = canonical(failure.top_module)
     for source, requirements in _requirement_lists(users, packages, hints):
-        alike = [wanted for wanted in requirements if stem in wanted.key and wanted.key not in packages]
-        for wanted in sorted(alike, key=lambda wanted: len(wanted.key)):
-            releases = hints.index.releases(wanted.key)
-            has_module = hints.has(releases[0], failure) if releases else wanted.key == stem
-            if has_module and (nearest := nearest_installable(wanted, hints)):
-                yield Candidate(f"it provides {failure.top_module}, and {source} lists it", (nearest,))
-                return
+        wanted = _holding(failure, requirements, packages, hints)
+        if wanted and (candidates := list(_as_listed(wanted, failure, source, hints))):
+            yield from candidates
+            return
+
+
+def from_instructions(
+    failure: MissingModule, entries: Sequence[Dependency], packages: Packages, hints: Hints
+) -> Iterator[Candidate]:
+    """Install a package that holds the module, as the project's instructions name it, or else in any version."""
+    files = {entry.requirement: os.path.basename(entry.file) for entry in reversed(entries)}
+    plain = [entry.requirement for entry in entries if entry.name != "torch" and not companion(entry.name)]
+    if wanted := _holding(failure, plain, packages, hints):
+        for allowed in distinct([wanted, replace(wanted, specifier="")]):
+            yield from _as_listed(allowed, failure, files[wanted], hints)
+
+
+def _holding(
+    failure: MissingModule, requirements: Sequence[Requirement], packages: Packages, hints: Hints
+) -> Requirement | None:
+    """Return the first that is named like the module and has it. Without a wheel to look into, the name must match."""
+    stem, known = canonical(failure.top_module), canonical(distribution_for(failure.top_module))
+    absent = [wanted for wanted in requirements if wanted.key not in packages]
+    alike = [wanted for wanted in absent if stem in wanted.key or wanted.key == known]
+    for wanted in sorted(alike, key=lambda wanted: len(wanted.key)):
+        releases = hints.index.releases(wanted.key)
+        if hints.has(releases[0], failure) if releases else wanted.key in (stem, known):
+            return wanted
+    return None
+
+
+def _as_listed(wanted: Requirement, failure: MissingModule, source: str, hints: Hints) -> Iterator[Candidate]:
+    if nearest := nearest_installable(wanted, hints):
+        yield Candidate(f"it provides {failure.top_module}, and {source} lists it", (nearest,))
+
+
+def own_folder_with(failure: MissingModule, folders: Sequence[Path]) -> Path | None:
+    """Return the folder of the project that holds the module, where that is the project's own."""
+    name = failure.top_module
+    for folder in () if is_library(name) else folders:
+        for place in (folder, folder / "src"):
+            if (place / f"{name}.py").is_file() or any((place / name).glob("*.py")):
+                return place
+    return None
 
 
 def from_older_release(failure: MissingModule, user: Installed, packages: Packages, hints: Hints) -> Installed | None:

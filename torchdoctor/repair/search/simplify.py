@@ -14,7 +14,7 @@ from torchdoctor.repair.search.trials import Trials
 
 _MOST_BISECTIONS = 2
 _MOST_GUESSES_CHECKED = 2
-_MOST_INSTALLED_AGAIN = 10  # for a plan that is only neater
+_MOST_INSTALLED_AGAIN = 25  # for a plan that is only neater
 
 
 def simplified(state: State, trials: Trials) -> State:

@@ -83,7 +83,7 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: C
         yield f"Other versions of {', '.join(kept)} were not tried, because of --keep."
     if diverted := state.result.diverted:
         yield f"A trial's writes to {diverted[0]} were discarded, which may matter. {how_to_allow(diverted[0])}"
-    for error in state.result.errors:
+    for error in () if state.result.stopped else state.result.errors:
         for suspect in suspects.involved_in(error, state.packages):
             if suspect.kept_because:
                 yield f"Other versions of {suspect.name} were not tried: {suspect.kept_because}."
