@@ -149,11 +149,12 @@ def test_the_pyproject_beside_the_script_counts_wherever_the_environment_is(hist
     assert "conflicts" not in said
 
 
-def test_a_pin_that_cannot_be_installed_is_not_replaced_by_an_older_release(history):
+@pytest.mark.parametrize("files", [{"requirements.txt": "audio==0.7"}, {"README.md": "pip install audio==0.7"}])
+def test_a_pin_that_cannot_be_installed_is_not_replaced_by_an_older_release(history, files):
     history.release("audio", "0.4", "2016-01-01")
     history.release("audio", "0.8", "2021-01-01", requires=["absent"])
     history.release("audio", "0.9", "2022-01-01")
-    history.pin("audio==0.7")
+    write_files(history.env.project, files)
     fix(history, "import audio", "--apply")
     assert history.versions()["audio"] == "0.9"
 

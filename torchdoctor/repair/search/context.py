@@ -62,7 +62,8 @@ class Context:
     def bounds_in(self, state: State) -> list[Requirement]:
         """Return what every later install keeps to: the bounds so far, and no release older than a replaced pin."""
         start = state.path[0].packages
-        exact = [pin for pin in self.pins.listed if pin.specifier.startswith("==") and not start.meets(pin)]
+        pins = [*self.pins.listed, *(entry.requirement for entry in self.in_instructions if entry.name not in start)]
+        exact = [pin for pin in pins if pin.specifier.startswith("==") and not start.meets(pin)]
         floors = [Requirement(pin.name, f">={public(pin.specifier[2:].removesuffix('.*'))}") for pin in exact]
         floors = [floor for floor in floors if floor.key not in state.packages or state.packages.meets(floor)]
         self.hints.index.prefetch(floor.key for floor in floors)
