@@ -2,39 +2,64 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from torchdoctor.model.names import canonical
 from torchdoctor.model.project import Dependency
 from torchdoctor.project.environment_file import read_environment_file
+from torchdoctor.project.folders import requirements_files
 from torchdoctor.project.requirements import read_chain
+from torchdoctor.project.sources import is_pytorchs
 from torchdoctor.project.text import UnreadableFile, read_text
 
 _LARGEST_FILE = 1 << 20
-# It must start its line, since a sentence may warn against the command that it quotes.
-_COMMAND = re.compile(r"^[ \t$!%*`-]{0,20}(?:python[\d.]* -m |uv )?pip3? install ((?:\\\n|[^\n`#&|;])+)", re.MULTILINE)
+_GUIDE = re.compile(r"(?:readme|install|.*start|setup).*\.md", re.IGNORECASE)
+_CONDA_FILE = re.compile(r".*(?:env|conda).*\.ya?ml", re.IGNORECASE)
+# It must fill its line, since a sentence may warn against the command that it quotes.
+_COMMAND = re.compile(
+    r"^[ \t$!%*`-]{0,20}(?:python[\d.]* -m |uv )?pip3? install ((?:\\\n|[^\n`#&|;])+)(?:`|#.*)?$", re.MULTILINE
+)
 _HARMLESS_OPTIONS = ("-U", "--upgrade", "-q", "--quiet", "--user", "--no-cache-dir", "\\")
+_INDEX = re.compile(
+    r"""(?:index[-_]url|find[-_]links|UV_\w*INDEX|(?:install\b.*|^[ -]*)(?<!\S)-[if]\b)[\s="']*([^\s"']*)""",
+    re.IGNORECASE | re.MULTILINE,
+)
+_SOURCE = re.compile(r"(?:git\+|-e +|install +(?=\S*/))(\S+)")
 
 
-def packages_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> Iterator[Dependency]:
-    """Yield what the `pip install` commands of Markdown files and the pip lists of conda files name.
+def packages_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> list[Dependency]:
+    """Return what the `pip install` commands of its guides and the pip lists of its conda files name.
 
-    A command or list that names an index is left out, since the default index may have a stranger's package.
+    The default index may have a stranger's package of the same name. So none counts if the project names an index
+    anywhere, and neither does one that it also takes from a repository or a folder.
     """
-    for path in (str(file) for folder in folders for file in sorted(folder.glob("*"))):
-        with suppress(UnreadableFile):
-            suffix = os.path.splitext(path)[1].lower()
-            if suffix == ".md":
-                yield from read_chain(path, markers, lines=enumerate(_arguments(path))).entries
-            elif suffix in (".yml", ".yaml") and (pip := read_environment_file(path, markers).pip):
-                yield from () if pip.index_options else pip.entries
+    entries: list[Dependency] = []
+    texts = []
+    for folder in folders:
+        listed = [file for file in folder.glob("*") if _GUIDE.fullmatch(file.name) or _CONDA_FILE.fullmatch(file.name)]
+        for file in sorted([*listed, *requirements_files(folder)]):
+            with suppress(UnreadableFile):
+                texts.append(read_text(str(file), _LARGEST_FILE))
+                entries += _entries(file, texts[-1], markers)
+    text = "\n".join(texts)
+    if not all(map(is_pytorchs, _INDEX.findall(text))):
+        return []
+    elsewhere = {canonical(word) for source in _SOURCE.findall(text) for word in re.findall(r"[\w-]+", source)}
+    return [entry for entry in entries if entry.name not in elsewhere and not entry.index]
 
 
-def _arguments(path: str) -> Iterator[str]:
-    for command in _COMMAND.findall(read_text(path, _LARGEST_FILE)):
+def _entries(file: Path, text: str, markers: Mapping[str, str]) -> list[Dependency]:
+    if _GUIDE.fullmatch(file.name):
+        return read_chain(str(file), markers, lines=enumerate(_arguments(text))).entries
+    pip = read_environment_file(str(file), markers).pip if _CONDA_FILE.fullmatch(file.name) else None
+    return pip.entries if pip else []
+
+
+def _arguments(text: str) -> Iterator[str]:
+    for command in _COMMAND.findall(text):
         words = [word.strip("'\"") for word in command.split() if word not in _HARMLESS_OPTIONS]
         if not any(word.startswith("-") or "://" in word for word in words):
             yield from words
