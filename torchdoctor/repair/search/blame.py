@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +14,7 @@ from torchdoctor.model import paths
 from torchdoctor.model.failure import NotFound
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.repair.sandbox.copies import Copy
-from torchdoctor.repair.search.program import position_in
+from torchdoctor.repair.search.program import Frame, position_in
 from torchdoctor.repair.search.results import Error
 from torchdoctor.rules.cause import CAUSES, Tier
 from torchdoctor.verdict import Verdict
@@ -22,7 +24,7 @@ _ABOUT_A_FILE = re.compile(r"(?:FileNotFound|FileExists|NotADirectory|IsADirecto
 _ABSOLUTE_PATH = re.compile(r"""(?<![\w./\\])((?:[A-Z]:)?[/\\]+[^/\\\s'"]+[/\\]*[^/\\\s'"]*)""")
 # What the user's own line raises when a library has returned something else than it used to.
 _ABOUT_A_VALUE = re.compile(r"(?:Key|Index|Type|Attribute|Value)Error\b")
-_PATH = re.compile(r"(?<![\w:/\\.-])(?:[A-Z]:)?[\w.-]*(?:[/\\][\w.-]*\w)+")
+_EXISTENCE_TEST = re.compile(r"\b(?:exists|is_?file|is_?dir)\(")
 _NO_CONNECTION = re.compile(r"^(?:[\w.]*gaierror|ConnectionRefusedError|OSError: \[Errno 101\]).*", re.MULTILINE)
 
 
@@ -44,10 +46,10 @@ def how_to_allow(path: str) -> str:
     return f"To allow that, add --allow-write {path}"
 
 
-def connection_error(traceback: str) -> str:
-    """Say so where the first exception of the chain is the system's answer that it cannot connect."""
-    first = _NO_CONNECTION.search(traceback)
-    return f"the command cannot connect to a server ({first[0]})" if first else ""
+def connection_error(error: Error, first: str) -> str:
+    """Say so where the `first` exception of the chain is a failure to connect, unless its handler has a bug."""
+    is_in_handler = isinstance(error.failure, NotFound) or _ABOUT_A_VALUE.match(error.summary)
+    return f"the command cannot connect: {error.summary}" if _NO_CONNECTION.search(first) and not is_in_handler else ""
 
 
 def machines_fault(error: Error, verdict: Verdict) -> str:
@@ -67,32 +69,30 @@ def is_programs_own(error: Error, snapshot: Snapshot, argv: Sequence[str], outpu
         return "usage:" in output.lower() and "error:" in error.summary.lower()  # argparse and click
     if isinstance(error.failure, NotFound):
         return False
-    statement = _last_statement(error) if error.frames[-1] in own_frames else ""
-    if re.search(r"\b(?:raise|assert)\b", statement) and _names_missing_file(error.summary, snapshot.cwd):
+    is_raised = error.frames[-1] in own_frames and _condition_of(error.frames[-1], error.summary) is not None
+    frames = position_in([error.frames[-1], *error.first_frames[-1:]])  # a handler may have reworded the complaint
+    if is_raised and any(_EXISTENCE_TEST.search(_condition_of(frame, error.summary) or "") for frame in frames):
         return True
     if not snapshot.own_error:
         return False
     if _ABOUT_A_VALUE.match(error.summary):
-        return re.search(r"\braise\b", statement) is not None
+        return is_raised
     used = [paths.split_site(file)[1] for file in error.files]
     used += [module.partition(".")[0] for module in next(iter(error.named), ())]
     return not any(snapshot.package(top) for top in used if top not in ("", "torch"))
 
 
-def _last_statement(error: Error) -> str:
-    file, line = error.frames[-1]
-    return "".join(read_text(file, limit=-1).split("\n")[line - 1 : line])
-
-
-def _names_missing_file(message: str, cwd: str) -> bool:
-    """A word such as `train/test` is no path: one has a suffix, or starts at the root or in a folder that exists."""
-    words = [word for word in _PATH.findall(message) if "-packages" not in word]
-    files = [
-        os.path.join(cwd, word)
-        for word in words
-        if os.path.splitext(word)[1][1:2].isalpha() or os.path.isdir(os.path.join(cwd, re.split(r"[/\\]", word)[0]))
-    ]
-    return any(not os.path.exists(file) for file in files)
+def _condition_of(frame: Frame, message: str) -> str | None:
+    """Return the test that has led to the `raise` or `assert` at that line. None if the line has neither."""
+    file, line = frame
+    kinds = (ast.Raise, ast.Assert) if message.startswith("AssertionError") else (ast.Raise,)
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError):
+        for parent in ast.walk(ast.parse(read_text(file, limit=-1))):
+            for node in ast.iter_child_nodes(parent):
+                if isinstance(node, kinds) and node.lineno <= line <= (node.end_lineno or 0):
+                    tested = node if isinstance(node, ast.Assert) else parent
+                    return ast.unparse(tested.test) if isinstance(tested, (ast.Assert, ast.If)) else ""
+    return None
 
 
 def _is_users_file(error: Error, users_texts: Sequence[str]) -> bool:

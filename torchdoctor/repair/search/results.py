@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.failure import Failure, MissingModule
 from torchdoctor.repair.search.program import Frame, compare
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.verdict import Verdict
@@ -20,6 +20,7 @@ class Error:
     files: Sequence[str] = ()  # on the stack, outermost first
     named: Sequence[Sequence[str]] = ()  # for each frame, innermost first, the modules that its line uses
     frames: Sequence[Frame] = ()  # of a command's traceback
+    first_frames: Sequence[Frame] = ()  # of the first exception in its chain
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Result:
     claim: str = ""  # where there is no error: what was seen
     stopped: str = ""  # why no other version of anything could take it further
     imported: int = 0
+    modules: Sequence[str] = ()  # the top-level modules that a command had imported when it failed
     position: Sequence[Frame] = ()
     seconds: float = 0.0
     diverted: Sequence[str] = ()  # the real paths that the command tried to write to
@@ -48,9 +50,13 @@ class Result:
 
     def compared_with(self, other: Result) -> int:
         """Return 1 if this run got further than the other, -1 if less far, and 0 if that is unknown."""
-        return compare(self.position, other.position) or (self.imported > other.imported) - (
-            self.imported < other.imported
-        )
+        mine, theirs = (self.imported, self._has_module_of(other)), (other.imported, other._has_module_of(self))
+        return compare(self.position, other.position) or (mine > theirs) - (mine < theirs)
+
+    def _has_module_of(self, other: Result) -> bool:
+        """Return whether this run has imported the module that the other lacked, as one line can import several."""
+        failures = [error.failure for error in other.errors]
+        return any(isinstance(lack, MissingModule) and lack.module in self.modules for lack in failures)
 
 
 def error_of(root: Diagnosis) -> Error:

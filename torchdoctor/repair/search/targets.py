@@ -18,7 +18,7 @@ from torchdoctor.model.request import Incident, Policy, Request
 from torchdoctor.probes.children import describe_status
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.blame import connection_error, is_programs_own, machines_fault, refusal_in
-from torchdoctor.repair.search.program import Failed, Ran, position_in, run_program
+from torchdoctor.repair.search.program import Failed, Frame, Ran, position_in, run_program
 from torchdoctor.repair.search.results import Error, Result, error_of
 from torchdoctor.repair.trial import examine_copy
 from torchdoctor.verdict import Verdict, verdict_on
@@ -94,10 +94,8 @@ class Command:
         text = copy.untranslate(clean(raised.get("traceback", "")) or output)
         *causes, last = _NEXT_IN_CHAIN.split(text)
         in_worker = causes[-1] if causes and "RemoteTraceback" in causes[-1] else ""  # of a pool
-        frames = [
-            (os.path.join(snapshot.cwd, file) if file[0] != "<" else file, int(line))
-            for file, line in _FRAME.findall(f"{last}\n{in_worker}")
-        ]
+        first = [*causes, last][0]
+        frames = _frames_in(f"{last}\n{in_worker}", snapshot.cwd)
         message = _message(last if frames else "", text, outcome.status)
         observed = [failure for failure in snapshot.failures if failure.observed and not failure.swallowed]
         explained = [(failure, root) for root in verdict.to_fix for failure in root.explains if failure.observed]
@@ -110,9 +108,16 @@ class Command:
         position = position_in(frames or [(copy.untranslate(file), line) for file, line in next(iter(exits), ())])
         files = [file for file, _ in frames] or (failure.frames if failure else ())
         symptom = (_NUMBER.sub("", message), position)
-        error = Error(message, symptom, root, failure, files, raised.get("named", ()), frames)
+        error = Error(
+            message, symptom, root, failure, files, raised.get("named", ()), frames, _frames_in(first, snapshot.cwd)
+        )
         result = Result(
-            verdict, [error], position=position, seconds=ran.seconds, diverted=sorted(copy.programs.diverted)
+            verdict,
+            [error],
+            modules=raised.get("imported", ()),
+            position=position,
+            seconds=ran.seconds,
+            diverted=sorted(copy.programs.diverted),
         )
         if refusal := refusal_in(message, copy):
             return replace(result, stopped=refusal)
@@ -124,10 +129,16 @@ class Command:
             return replace(result, errors=(), claim=f"the command got further, and stopped at its own error: {message}")
         # At the start, a fault of the machine's is reported with its advice, as one for which no plan passes.
         fault = machines_fault(error, verdict) if furthest else ""
-        return replace(result, stopped=fault or connection_error([*causes, last][0]))
+        return replace(result, stopped=fault or connection_error(error, first))
 
 
 Target = Union[Imports, Command]
+
+
+def _frames_in(traceback: str, cwd: str) -> list[Frame]:
+    return [
+        (file if file[0] == "<" else os.path.join(cwd, file), int(line)) for file, line in _FRAME.findall(traceback)
+    ]
 
 
 def _message(traceback: str, output: str, status: int) -> str:
