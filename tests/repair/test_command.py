@@ -108,18 +108,29 @@ def test_the_plan_that_got_furthest_is_kept(history):
     assert "add `--with absent`" in said
 
 
-@pytest.mark.parametrize(
-    "line",
-    ["raise Exception('\\x1b[1mtrain:\\x1b[0m ./coco/train.txt does not exist')", "assert False, '/no/such/folder'"],
-)
-def test_the_programs_own_complaint_about_a_missing_file_is_its_own_error(history, line):
-    said = fix(history, f"import mel\nmel.filters(1, 2)\n{line}", "--apply")
+WRAPPED = """try:
+    if os.path.isfile("coco.txt"): pass
+    else: raise Exception("\\x1b[1mno list")
+except Exception as error: raise Exception(f"cannot load: {error}")"""
+
+
+@pytest.mark.parametrize("line", [WRAPPED, "assert os.path.exists('data'), 'download it first'"])
+def test_the_programs_own_test_for_a_file_is_its_own_error(history, line):
+    said = fix(history, f"import mel, os\nmel.filters(1, 2)\n{line}", "--apply")
     assert "stopped at its own error" in said and "x1b" not in said
 
 
-def test_a_complaint_that_names_no_missing_file_may_be_about_a_version(history):
-    complaint = "raise RuntimeError('rate/size must be positional in ./train.py, as in 1.0/1.1')"
-    fix(history, f"import mel\nif mel.filters.__code__.co_kwonlyargcount:\n    {complaint}", "--apply")
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "assert not mel.filters.__code__.co_kwonlyargcount, 'mel 2 is not supported, see docs/INSTALL.md'",
+        "try: mel.filters(1, 2)\nexcept Exception as error: raise RuntimeError(f'cannot save out/model.pt: {error}')",
+        "try: socket.getaddrinfo('weights', 80, flags=socket.AI_NUMERICHOST)\nexcept OSError: mel.filters(1, 2)",
+    ],
+    ids=["version", "wrapped", "offline"],
+)
+def test_an_error_that_only_mentions_a_file_or_follows_a_failed_download_is_fixed(history, lines):
+    fix(history, f"import mel, socket\n{lines}", "--apply")
     assert history.versions() == {"mel": "1.0"}
 
 
@@ -168,7 +179,7 @@ def test_no_release_is_tried_that_the_index_shows_to_lack_the_name(history):
 @pytest.mark.parametrize(
     "files",
     [
-        {"README.md": "Set it up:\n\n- `pip install -U py-fetcher==1.0 other`, and then train."},
+        {"README.md": "pip install -f https://download.pytorch.org/\n- `pip install -U py-fetcher==1.0 other`"},
         {"get_started.md": "```bash\npip install other \\\n  'py-fetcher<2'  # it is needed\n```"},
         {"conda_env.yml": "dependencies:\n  - python=3.8\n  - pip:\n    - other\n    - py-fetcher==1.0"},
     ],
@@ -179,17 +190,52 @@ def test_a_missing_module_comes_from_the_package_that_the_instructions_name(hist
         history.release("py_fetcher", version, "2022-01-01", files={"fetcher.py": ""})
     history.release("other", "1.0", "2022-01-01")
     write_files(history.env.project, files)
-    assert f"it provides fetcher, and {next(iter(files))} lists it" in fix(history, "import fetcher", "--apply")
+    assert f"it provides fetcher, and {next(iter(files))} lists py-fetcher" in fix(history, "import fetcher", "--apply")
     assert history.versions() == {"mel": "2.0", "py_fetcher": "1.0"}
 
 
-def test_instructions_that_name_another_source_or_are_a_sentence_allow_no_install(history):
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.md": "pip install fetcher==1.0"},
+        {"requirements.txt": "fetcher==1.0"},
+        {
+            "pyproject.toml": 'project.dependencies = ["fetcher"]\ntool.pdm.source = [{name = "own", url = "file:///own"}]'
+        },
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_a_public_package_does_not_take_the_place_of_a_private_one(history, files):
+    history.release("fetcher", "9.0", "2022-01-01")
+    write_files(history.env.project, files)
+    said = fix(history, "import fetcher", status=1)
+    assert "trial 1" not in said and "--with" not in said
+    assert f"{next(iter(files))} lists fetcher" in said
+
+
+def test_a_replaced_pin_gives_way_to_an_older_release_last(history):
+    history.release("audio", "1.0", "2021-01-01", "def load(path): pass")
+    history.release("audio", "2.0", "2025-01-01", "def load(): pass")
+    history.pin("audio==2.0")
+    assert "This replaces the project's audio==2.0" in fix(history, "import audio\naudio.load(1)", "--apply")
+
+
+@pytest.mark.parametrize(
+    "files", [{"README.md": "pip install kernels"}, {"pyproject.toml": 'project.optional-dependencies.a = ["kernels"]'}]
+)
+def test_a_left_over_package_that_the_project_names_is_not_removed(history, files):
+    history.release("data", "1.0", "2021-01-01", requires=["mel"])
+    history.release("data", "2.0", "2025-01-01", requires=["mel>=2", "kernels"], installed=True)
+    history.release("kernels", "1.0", "2025-01-01", requires=["mel>=2"], installed=True)
+    write_files(history.env.project, files)
+    assert "uninstall" not in fix(history, "import mel\nmel.filters(1, 2)", "--apply", status=1)
+
+
+def test_the_first_of_two_imports_on_one_line_is_progress(history):
     history.release("fetcher", "1.0", "2022-01-01")
-    readme = "pip install -i https://example.org/simple fetcher\n\nDo not run `pip install fetcher`."
-    conda = "dependencies:\n  - fetcher\n  - pip:\n    - --extra-index-url https://example.org\n    - fetcher"
-    git = "pip install fetcher @ git+https://example.org/fetcher\npip install git+https://example.org/a#egg=fetcher"
-    write_files(history.env.project, {"README.md": readme, "environment.yml": conda, "INSTALL.md": git})
-    assert "trial 1" not in fix(history, "import fetcher", status=1)
+    write_files(history.env.project, {"README.md": "pip install fetcher"})
+    assert "add `--with absent`" in fix(history, "import fetcher, absent", "--apply", status=1)
+    assert "fetcher" in history.versions()
 
 
 def test_a_module_of_the_project_is_put_on_the_path_and_not_taken_from_the_index(history):
@@ -212,6 +258,7 @@ def test_a_fresh_clone_gets_what_it_lists_as_of_its_date(history):
     history.release("audio", "1.0", "2021-01-01", requires=["codec"])
     history.release("codec", "1.0", "2020-06-01")
     history.release("codec", "9.0", "2026-01-01", "raise TypeError")
+    history.release("image", "3.0", "2018-06-01")
     history.release("image", "4.2", "2021-06-01")
     history.release("image", "5.0", "2026-01-01")
     history.pin("audio==1.0", "image==4.1")

@@ -93,6 +93,10 @@ class Index:
                 releases[version] = Release(canonical(name), version, release_date(version, files), wheel)
         return [releases[version] for version in files if version in releases]
 
+    def oldest(self, name: str) -> Version | None:
+        """The first release that has any file, even one that cannot be installed here."""
+        return min(self._project(name).files, default=None)
+
     def yanked(self, name: str) -> list[Version]:
         """Newest first: the releases whose files are all yanked."""
         return [version for version, links in self._project(name).files.items() if all(link.yanked for link in links)]

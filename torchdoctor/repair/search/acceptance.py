@@ -42,17 +42,20 @@ class OtherPackages:
         also = distinct([*self._request.also, *state.packages.affected_since(state.path[0].packages)])
         return replace(self._request, modules=(), names={}, also=tuple(also), quick=False)
 
-    def check(self, state: State) -> tuple[Verdict, list[Error]]:
-        """Return the verdict on the copy, and the errors of the steps that pass in the real environment."""
-        request = self.request_for(state)
-        verdict = verdict_on(examine_copy(request, self._context.copy, state.environ), self._context.policy)
+    def examine(self, state: State) -> Verdict:
+        """Return the verdict on the copy."""
+        snapshot = examine_copy(self.request_for(state), self._context.copy, state.environ)
+        return verdict_on(snapshot, self._context.policy)
+
+    def errors_in(self, verdict: Verdict, state: State) -> list[Error]:
+        """Return the errors of the steps that fail on the copy, and pass in the real environment."""
         failed = [attempt.step for attempt in verdict.snapshot.attempts if attempt.outcome != "passed"]
         if any(step not in self._passed_before for step in failed):
-            before = doctor.examine(request)
+            before = doctor.examine(self.request_for(state))
             self._passed_before |= {step: before.passed(step) for step in failed}
         broken = [step for step in failed if self._passed_before[step]]
         roots = [root for root in verdict.to_fix if any(failure.step in broken for failure in root.explains)]
-        return verdict, list(map(error_of, roots)) or [Error(f"{step} fails", (step,)) for step in broken]
+        return list(map(error_of, roots)) or [Error(f"{step} fails", (step,)) for step in broken]
 
 
 def _replaced_in_passing(start: State, state: State) -> str:

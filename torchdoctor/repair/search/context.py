@@ -29,7 +29,7 @@ from torchdoctor.repair.installers import Installer
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.hints import Hints
 from torchdoctor.repair.search.pins import Options, Pins
-from torchdoctor.repair.search.state import State
+from torchdoctor.repair.search.state import Candidate, State
 
 _MOST_PINS_DATED = 30
 
@@ -59,18 +59,23 @@ class Context:
         is_matched = bool(real.tools.project_manager) and snapshot.tools.project_file == real.tools.project_file
         return replace(snapshot, tools=real.tools, project=snapshot.project if is_matched else real.project)
 
-    def bounds_in(self, state: State) -> list[Requirement]:
-        """Return what every later install keeps to: the bounds so far, and no release older than a replaced pin."""
-        start = state.path[0].packages
-        pins = [*self.pins.listed, *(entry.requirement for entry in self.in_instructions if entry.name not in start)]
-        exact = [pin for pin in pins if pin.specifier.startswith("==") and not start.meets(pin)]
+    def pins_in_force(self, state: State, candidate: Candidate) -> list[Requirement]:
+        """Return the constraints for the candidate's install. A pin that is replaced still rules out older releases."""
+        start, pins = state.path[0].packages, self.pins.in_force(state.packages, may_break=candidate.may_break_pins)
+        # The candidate that installs what the project lists relaxes those pins itself.
+        pins = [pin for pin in pins if not (candidate.is_optional and pin.key in {new.key for new in candidate.bounds})]
+        listed = [*self.pins.listed, *(entry.requirement for entry in self.in_instructions if entry.name not in start)]
+        exact = [pin for pin in listed if pin.specifier.startswith("==") and not start.meets(pin)]
         floors = [Requirement(pin.name, f">={public(pin.specifier[2:].removesuffix('.*'))}") for pin in exact]
         floors = [floor for floor in floors if floor.key not in state.packages or state.packages.meets(floor)]
+        floors = [floor for floor in floors if floor.key not in self.pins.released and not candidate.may_break_pins]
         self.hints.index.prefetch(floor.key for floor in floors)
-        return [*state.bounds, *(floor for floor in floors if self.hints.versions(floor.key, floor.specifier))]
+        return [*pins, *(floor for floor in floors if self.hints.versions(floor.key, floor.specifier))]
 
-    def project_imports(self, package: Installed) -> bool:
-        """Return whether any script or notebook of the project has a line that may import the package."""
+    def project_names(self, package: Installed) -> bool:
+        """Return whether the project lists the package anywhere, or has a line of code that may import it."""
+        if any(entry.name == package.name for entry in (*self.pins.dependencies, *self.in_instructions)):
+            return True
         modules = "|".join(map(re.escape, package.modules))
         statement = re.compile(rf"""(?:from +|import +(?:[\w. ]+, *)*|import_module\(\\?["'])(?:{modules})\b""")
         programs = filter(is_program, self.copy.tree.original.in_project)
@@ -87,7 +92,7 @@ class Context:
     def in_instructions(self) -> list[Dependency]:
         """What the project's README and conda files name. It is installed only for a module that is missing."""
         markers = marker_values(self.snapshot.interpreter, self.snapshot.host.system)
-        return [entry for entry in packages_in_instructions(self.project_folders, markers) if not entry.index]
+        return packages_in_instructions(self.project_folders, markers)
 
     @functools.cached_property
     def project_date(self) -> datetime | None:

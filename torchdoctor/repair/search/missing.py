@@ -38,6 +38,8 @@ def nearest_installable(wanted: Requirement, hints: Hints) -> Requirement | None
     if not versions:
         return wanted if hints.index.has_project(wanted.key) is None else None
     pinned = wanted.specifier.lstrip("=<~").partition(",")[0].removesuffix(".*")
+    if wanted.specifier.startswith("==") and is_older(pinned, hints.index.oldest(wanted.key) or pinned):
+        return None  # the project's package was never on this index, so the one that is may be a stranger's
     with_wheels = [release.version for release in hints.index.releases(wanted.key)]
     later = [version for version in last_of_each_series(versions) if is_older(pinned, version)]
     if hints.versions(wanted.key, wanted.specifier):
@@ -67,8 +69,10 @@ def from_instructions(
     files = {entry.requirement: os.path.basename(entry.file) for entry in reversed(entries)}
     plain = [entry.requirement for entry in entries if entry.name != "torch" and not companion(entry.name)]
     if wanted := _holding(failure, plain, packages, hints):
-        for allowed in distinct([wanted, replace(wanted, specifier="")]):
-            yield from _as_listed(allowed, failure, files[wanted], hints)
+        for candidate in _as_listed(wanted, failure, files[wanted], hints):
+            yield candidate
+            if wanted.specifier:
+                yield replace(candidate, bounds=(replace(wanted, specifier=""),))
 
 
 def _holding(
@@ -87,7 +91,7 @@ def _holding(
 
 def _as_listed(wanted: Requirement, failure: MissingModule, source: str, hints: Hints) -> Iterator[Candidate]:
     if nearest := nearest_installable(wanted, hints):
-        yield Candidate(f"it provides {failure.top_module}, and {source} lists it", (nearest,))
+        yield Candidate(f"it provides {failure.top_module}, and {source} lists {wanted}", (nearest,))
 
 
 def own_folder_with(failure: MissingModule, folders: Sequence[Path]) -> Path | None:

@@ -44,7 +44,7 @@ class Pins:
             if name not in start:
                 raise InputError(f"--keep names {name}, which is not installed")
         self.kept = [Requirement(name, f"=={public(start[name].version)}") for name in map(canonical, options.keep)]
-        released = set(map(canonical, options.may_change))
+        self.released = released = set(map(canonical, options.may_change))
         if unknown := released - start.keys() - {entry.name for entry in entries}:
             raise InputError(f"--may-change names {min(unknown)}, which is neither installed nor pinned")
         self._pins = distinct(entry.requirement for entry in entries if entry.name not in released)

@@ -91,9 +91,8 @@ class Resolver:
             for name, package in self._packages.items()
             if (not package.can_move or package.installed_by_conda) and is_version(package.version)
         ]
-        pins = self._context.pins.in_force(state.packages, may_break=self._candidate.may_break_pins)
-        constraints = [*held, *self._context.bounds_in(state), *itertools.starmap(Requirement, request.hinted.items())]
-        constraints += [pin for pin in pins if not (self._candidate.is_optional and pin.key in request.wanted)]
+        constraints = [*held, *state.bounds, *self._context.pins_in_force(state, self._candidate)]
+        constraints += itertools.starmap(Requirement, request.hinted.items())
         names = [Requirement(name) for name in request.dependents if name not in (*request.wanted, *request.removed)]
         installer, wanted = self._context.installer, request.wanted.values()
         doubtful = [name for name in names if name.key in request.doubtful]
@@ -238,11 +237,11 @@ class Resolver:
         package, request, start = self._packages[name], self._request, self._state.path[0].packages
         required_by = [by for wanted, by in self._packages.required if wanted.key == name]
         was_required = bool(required_by) or any(wanted.key == name for wanted, _ in start.required)
-        is_listed = any(wanted.key == name for wanted in (*self._context.pins.listed, *self._state.bounds))
+        is_bound = any(wanted.key == name for wanted in self._state.bounds)
         was_requested = start.get(name, package).was_requested  # our own steps request all that they move
-        is_users = is_listed or was_requested or not package.can_move or package.installed_by_conda
+        is_users = is_bound or was_requested or not package.can_move or package.installed_by_conda
         is_free = was_required and all(by in (*request.wanted, *request.dependents) for by in required_by)
-        return is_free and not is_users and name not in request.removed and not self._context.project_imports(package)
+        return is_free and not is_users and name not in request.removed and not self._context.project_names(package)
 
     def _relax(self, name: str) -> None:
         wanted = self._request.wanted.pop(name)

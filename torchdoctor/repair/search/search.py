@@ -89,8 +89,8 @@ class Search:
             for state in states:
                 best = state if state.result.is_better_than(best.result) else best
             self._trials.use_copy(best)
-            verdict, errors = self._trials.others.check(best)
-            if not errors:
+            verdict = self._trials.others.examine(best)
+            if not self._trials.others.errors_in(verdict, best):
                 return replace(best, result=replace(best.result, of_others=verdict))
             states = [state for state in states if state is not best]
         return None

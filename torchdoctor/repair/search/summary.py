@@ -90,13 +90,20 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: C
             elif suspect.can_move and (yanked := context.hints.index.yanked(suspect.name)):
                 yield f"Yanked releases of {suspect.name} were not tried: {', '.join(map(str, yanked[:5]))}."
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
-            module = error.failure.top_module
-            yield (
-                f"Nothing that is installed or listed is known to provide {module}. If the package that you trust for "
-                f"it is {canonical(module)}, add `--with {canonical(module)}`."
-            )
+            yield _on_missing_module(error.failure.top_module, state, context)
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
+
+
+def _on_missing_module(module: str, state: State, context: Context) -> str:
+    name = canonical(module)
+    for entry in (*context.pins.dependencies, *context.in_instructions):
+        if entry.name == name and name not in state.packages and not (entry.is_optional or entry.conda):
+            return f"{entry.file} lists {entry.requirement}, which could not be installed from its source."
+    return (
+        f"Nothing that is installed or listed is known to provide {module}. If the package that you trust for "
+        f"it is {name}, add `--with {name}`."
+    )
 
 
 def _why_it_follows(name: str, end: State) -> str:

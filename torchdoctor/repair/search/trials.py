@@ -70,9 +70,9 @@ class Trials:
 
     def _run(self, state: State, candidate: Candidate) -> Outcome:
         label = candidate.plan.title if candidate.plan else _in_short(candidate.bounds)
-        if limits := self._limits_against(state, candidate):  # no more than a guess so far, so the user is not told
+        pins = self._context.pins_in_force(state, candidate)
+        if limits := _ruling_out(candidate, [*pins, *state.bounds]):  # the user is not told of each such guess
             self.budget.conflicts += 1
-            pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
             return Outcome(objection="cannot be installed", pins_in_the_way=[pin for pin in limits if pin in pins])
         self._dialogue.show_progress(f"resolving {label}")
         self.switch_to(state)
@@ -130,16 +130,6 @@ class Trials:
             candidate, bounds=resolution.bounds, plan=replace(planned, additions=additions), built=resolution.built
         )
 
-    def _limits_against(self, state: State, candidate: Candidate) -> list[Requirement]:
-        """Return the pins and earlier bounds that rule the candidate out, which needs no installer."""
-        limits = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
-        limits += self._context.bounds_in(state)
-        return [
-            limit
-            for bound, limit in itertools.product(() if candidate.is_optional else candidate.bounds, limits)
-            if bound.key == limit.key and not can_hold(f"{bound.specifier},{limit.specifier}")
-        ]
-
     def _planned(self, state: State, candidate: Candidate) -> tuple[Candidate, dict[str, str] | None]:
         """Fill in the plan. With pip and uv, also return the versions that it installs."""
         context, bounds = self._context, candidate.bounds
@@ -191,7 +181,7 @@ class Trials:
         if broken and not state.candidate.may_break_pins:
             return Outcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
-        other_packages = functools.partial(self.others.check, state)
+        other_packages = functools.partial(self.others.examine, state)
         # Imports that are likely to pass run beside that check. A command has the copy to itself.
         is_likely = isinstance(target, Imports) and not state.candidate.is_guess
         started = context.copy.meanwhile(other_packages) if is_likely and not are_others_the_target else None
@@ -200,7 +190,8 @@ class Trials:
             return Outcome(state, harm)
         if state.result.passes and not are_others_the_target:
             self._dialogue.show_progress("checking the other packages")
-            verdict, errors = started.result() if started else other_packages()
+            verdict = started.result() if started else other_packages()
+            errors = self.others.errors_in(verdict, state)
             result = replace(state.result, verdict=verdict, errors=errors) if errors else state.result
             state = replace(state, result=replace(result, of_others=verdict, breaks_others=bool(errors)))
         if state.result.errors and any(state.result.symptoms == earlier.result.symptoms for earlier in state.path[:-1]):
@@ -214,6 +205,15 @@ class Trials:
         pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         words = set(re.findall(r"[\w.-]+", failure.output.lower().replace("_", "-")))
         return Outcome(objection="cannot be installed", pins_in_the_way=[pin for pin in pins if pin.key in words])
+
+
+def _ruling_out(candidate: Candidate, limits: Sequence[Requirement]) -> list[Requirement]:
+    """Return the limits that contradict one of the candidate's bounds, which needs no installer."""
+    return [
+        limit
+        for bound, limit in itertools.product(() if candidate.is_optional else candidate.bounds, limits)
+        if bound.key == limit.key and not can_hold(f"{bound.specifier},{limit.specifier}")
+    ]
 
 
 def _identity(state: State, changed: dict[str, str] | None = None) -> object:
