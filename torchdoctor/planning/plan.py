@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model import paths
 from torchdoctor.model.changes import Change, Fix, Obstacle
-from torchdoctor.model.report import Addition, Manual, PlanStep, Remedy, Run, SetEnv
+from torchdoctor.model.report import Addition, Edit, Manual, PlanStep, Remedy, Run, SetEnv
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import installers, overlay
 from torchdoctor.planning.additions import additions_for, notes_on
@@ -111,6 +111,24 @@ def plan_for(snapshot: Snapshot, goal: Goal, installer: installers.Installer | N
         notes += [f"Some pins of {file} are unknown: {why}." for file, why in snapshot.project.unreadable.items()]
     steps = [with_users_rights(snapshot.host, step) for step in steps]
     return Plan(goal.title, steps, notes, goal.obstacles, operations, additions)
+
+
+def plan_of_edits(title: str, edits: Iterable[Edit], notes: Iterable[str]) -> Plan:
+    """Return a plan that only edits source files, and so needs no installer."""
+    return Plan(title, list(edits), list(notes), obstacles=[], operations=[])
+
+
+def in_sequence(plans: Sequence[Plan], installer: installers.Installer) -> Plan:
+    """Return one plan that carries out each of these in turn, and prepares the installer once."""
+    steps, preparation = [step for planned in plans for step in planned.steps], installer.preparation()
+    return Plan(
+        ", then ".join(planned.title for planned in plans),
+        [step for index, step in enumerate(steps) if step not in preparation or step not in steps[:index]],
+        [note for planned in plans for note in planned.notes],
+        obstacles=[],
+        operations=[operation for planned in plans for operation in planned.operations],
+        additions=[addition for planned in plans for addition in planned.additions],
+    )
 
 
 def _install_after_removing_torch(snapshot: Snapshot, operations: list[Operation]) -> Install | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from torchdoctor.model import paths
 from torchdoctor.model.failure import MissingModule, MissingName, NotFound
 from torchdoctor.model.report import Edit
-from torchdoctor.planning.plan import Plan
+from torchdoctor.planning.plan import Plan, plan_of_edits
 from torchdoctor.repair.index import newest_with
 from torchdoctor.repair.installed import Installed
 from torchdoctor.repair.search.context import Context
@@ -43,7 +43,7 @@ def edit_for(error: Error, state: State, context: Context) -> Plan | None:
     if not edits:
         return None
     notes = [f"This edits installed files of {top}, so installing it again brings the error back."] if site else []
-    return Plan(f"edit the import of {failure.subject}", list(edits), notes, obstacles=[], operations=[])
+    return plan_of_edits(f"edit the import of {failure.subject}", edits, notes)
 
 
 class _Moves:

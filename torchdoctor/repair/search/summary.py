@@ -14,7 +14,7 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.model.report import Addition, Run, VersionChange
 from torchdoctor.planning.additions import merged
 from torchdoctor.planning.operations import names_of
-from torchdoctor.planning.plan import Plan
+from torchdoctor.planning.plan import Plan, in_sequence
 from torchdoctor.project.requirements import with_variables, without_login
 from torchdoctor.repair.installed import Packages
 from torchdoctor.repair.search import suspects
@@ -26,25 +26,22 @@ from torchdoctor.repair.search.trials import Trials
 
 
 def whole_plan(end: State, context: Context) -> Plan:
-    plans = end.plans
-    steps = [step for planned in plans for step in planned.steps]
+    whole = in_sequence(end.plans, context.installer.commands)
     steps = [
-        replace(step, argv=tuple(map(without_login, step.argv))) if isinstance(step, Run) else step for step in steps
+        replace(step, argv=tuple(map(without_login, step.argv))) if isinstance(step, Run) else step
+        for step in whole.steps
     ]
-    preparation = context.installer.commands.preparation()
-    steps = [step for index, step in enumerate(steps) if step not in preparation or step not in steps[:index]]
-    notes = [note for planned in plans for note in planned.notes]
+    notes = list(whole.notes)
     if any(with_variables(word) != without_secrets(word) for word in context.pins.index_options):
         notes.append(
             f"To run these commands yourself, write the index's URL as {context.pins.as_read.requirements_file} has it."
         )
-    additions = [addition for planned in plans for addition in planned.additions]
     replaced = context.pins.replaced_in(end.packages)
     if replaced:
         pins = ", ".join(map(str, replaced))
         notes.append(f"This replaces the project's {pins}: no wheel for this Python, or no working one.")
         notes += _older_python(replaced, end.packages, context)
-    additions = [addition for addition in additions if addition.replaces not in map(str, replaced)]
+    additions = [addition for addition in whole.additions if addition.replaces not in map(str, replaced)]
     for pin in replaced:
         file = next(entry.file for entry in context.pins.dependencies if entry.name == pin.key)
         line = replace(pin, specifier=f"=={end.packages[pin.key].version}")
@@ -53,8 +50,7 @@ def whole_plan(end: State, context: Context) -> Plan:
     old = filter(None, (start[change.name].distribution for change in changes(end) if change.name in start))
     if edited := ", ".join(path for distribution in old for path in edited_files(distribution)):
         notes.append(f"This replaces files that were edited after their install, which --undo puts back: {edited}")
-    title = ", then ".join(planned.title for planned in plans)
-    return Plan(title, steps, distinct(notes), [], end.operations, merged(additions))
+    return replace(whole, steps=steps, notes=distinct(notes), additions=merged(additions))
 
 
 def changes(end: State) -> dict[VersionChange, str]:
