@@ -16,18 +16,18 @@ from torchdoctor.project.sources import is_pytorchs
 from torchdoctor.project.text import UnreadableFile, read_text
 
 _LARGEST_FILE = 1 << 20
-_GUIDE = re.compile(r"(?:readme|install|.*start|setup).*\.md", re.IGNORECASE)
-_CONDA_FILE = re.compile(r".*(?:env|conda).*\.ya?ml", re.IGNORECASE)
+_GUIDE = re.compile(r"(?:readme|install|.{0,20}start|setup).{0,100}\.md", re.IGNORECASE)
+_CONDA_FILE = re.compile(r".{0,50}(?:env|conda).{0,50}\.ya?ml", re.IGNORECASE)
 # It must fill its line, since a sentence may warn against the command that it quotes.
 _COMMAND = re.compile(
     r"^[ \t$!%*`-]{0,20}(?:python[\d.]* -m |uv )?pip3? install ((?:\\\n|[^\n`#&|;])+)(?:`|#.*)?$", re.MULTILINE
 )
 _HARMLESS_OPTIONS = ("-U", "--upgrade", "-q", "--quiet", "--user", "--no-cache-dir", "\\")
 _INDEX = re.compile(
-    r"""(?:index[-_]url|find[-_]links|UV_\w*INDEX|(?:install\b.*|^[ -]*)(?<!\S)-[if]\b)[\s="']*([^\s"']*)""",
-    re.IGNORECASE | re.MULTILINE,
+    r"""(?:index[-_]url|find[-_]links|UV_(?:DEFAULT_)?INDEX|\s-[if](?=[ "']{0,9}(?:http|file:|\$)))[ ="']{0,9}(\S*)""",
+    re.IGNORECASE,
 )
-_SOURCE = re.compile(r"(?:git\+|-e +|install +(?=\S*/))(\S+)")
+_SOURCE = re.compile(r"(?:git\+|-e +|install +(?=\S{0,200}/))(\S+)")
 
 
 def packages_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> list[Dependency]:

@@ -77,7 +77,9 @@ class Context:
         if any(entry.name == package.name for entry in (*self.pins.dependencies, *self.in_instructions)):
             return True
         modules = "|".join(map(re.escape, package.modules))
-        statement = re.compile(rf"""(?:from +|import +(?:[\w. ]+, *)*|import_module\(\\?["'])(?:{modules})\b""")
+        statement = re.compile(
+            rf"""(?:from +|import +(?:[\w., ]{{0,200}}, ?)?|import_module\(\\?["'])(?:{modules})\b"""
+        )
         programs = filter(is_program, self.copy.tree.original.in_project)
         return bool(modules) and any(statement.search(read_text(program, limit=-1)) for program in programs)
 
