@@ -1,5 +1,6 @@
 """Installed as users install it, away from the checkout, it does its main job."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,15 @@ def test_as_a_uv_tool_it_examines_the_active_environment(broken, built):
     assert HEADLINE in output_of(
         broken, UV, "tool", "run", "--isolated", "--python", sys.executable, "--from", built, "torchdoctor"
     )
+
+
+def test_under_uvx_the_commands_python_is_the_users(broken, built):
+    uvx = [UV, "tool", "run", "--isolated", "--python", sys.executable, "--from", built, "torchdoctor"]
+    path = f"{broken.prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    program = "import sys; print(sys.prefix)"
+    assert output_of(broken, *uvx, "run", "--", "python", "-c", program, PATH=path).strip() == str(broken.prefix)
+    said = output_of(broken, *uvx, "fix", "--yes", "--", "python", "-c", "import torch", PATH=path)
+    assert "There is nothing to fix" in said
 
 
 def test_as_one_file(broken):

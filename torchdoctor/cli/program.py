@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from torchdoctor.cli import arguments
+from torchdoctor.collect.target import users_path
 from torchdoctor.model.errors import InputError
 from torchdoctor.probes import children
 from torchdoctor.render import terminal
@@ -19,6 +20,8 @@ def main(argv: Sequence[str]) -> int:
     try:
         with children.ended_on_exit():
             options = arguments.parse(argv)
+            if "PATH" in os.environ:
+                os.environ["PATH"] = users_path()
             return int(importlib.import_module(f"torchdoctor.cli.{options.command}").main(options))
     except InputError as error:
         return _fail(str(error), BAD_INPUT)

@@ -143,8 +143,14 @@ def _active_pythons() -> Iterator[str]:
     folders = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX"), ".venv"]
     yield from filter(None, (python_in(folder) for folder in folders if folder))
     if not _is_zipapp():
-        others = [entry for entry in os.environ.get("PATH", "").split(os.pathsep) if not entry.startswith(sys.prefix)]
-        yield from filter(None, (shutil.which(name, path=os.pathsep.join(others)) for name in ("python", "python3")))
+        yield from filter(None, (shutil.which(name, path=users_path()) for name in ("python", "python3")))
+
+
+def users_path() -> str:
+    """Return PATH as the user's shell has it. uvx puts our own environment first, with its own `python`."""
+    entries = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    is_own_added = _is_isolated_tool() and not _is_zipapp()
+    return os.pathsep.join(entry for entry in entries if not (is_own_added and os.path.dirname(entry) == sys.prefix))
 
 
 def _is_isolated_tool() -> bool:
