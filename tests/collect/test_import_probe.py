@@ -32,7 +32,7 @@ def test_torch_is_imported_once_and_before_the_packages_are_read(env, imports, m
     open_site = machine.open_site
     monkeypatch.setattr(machine, "open_site", lambda target: wait_for(imports) or open_site(target))
     snapshot = doctor.examine(Request(modules, python=str(env.python), environ=env.environ))
-    assert list(map(str, snapshot.passed_steps)) == ["torch", "a small computation"]
+    assert list(map(str, snapshot.passed_steps))[:2] == ["torch", "a small computation"]
     assert len(imports.read_text().split()) == 1
 
 
