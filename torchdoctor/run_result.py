@@ -21,7 +21,7 @@ from torchdoctor.model.failure import Crash, Failure, PythonFailure, Reported, U
 from torchdoctor.model.request import Incident, Request
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.probes.children import describe_status
-from torchdoctor.probes.command import Outcome
+from torchdoctor.probes.command import CommandResult
 from torchdoctor.rules.causes.installing.caches import WAITING_FOR_LOCK
 
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT")
@@ -31,24 +31,24 @@ _EXIT = "SystemExit"
 _PYTHON = re.compile(r"python[\d.t]*(?:\.exe)?")
 
 
-class Examined(NamedTuple):
+class ExaminedRun(NamedTuple):
     snapshot: Snapshot
     request: Request  # with the command's error, if a machine was examined for it
 
 
 def snapshot_after(
-    argv: Sequence[str], outcome: Outcome, request: Request, examine: Callable[[Request], Snapshot]
-) -> Examined | None:
+    argv: Sequence[str], outcome: CommandResult, request: Request, examine: Callable[[Request], Snapshot]
+) -> ExaminedRun | None:
     """None if the command showed no sign of trouble, whatever its status."""
 
-    def on_machine(**changes: Any) -> Examined:
+    def on_machine(**changes: Any) -> ExaminedRun:
         asked = replace(request, **changes)
-        return Examined(_with_arguments(examine(asked), argv), asked)
+        return ExaminedRun(_with_arguments(examine(asked), argv), asked)
 
-    def without_its_python(log: str) -> Examined:
+    def without_its_python(log: str) -> ExaminedRun:
         """No other Python is examined than the one that uv was to install for."""
         python = uv_environment(argv, os.environ)
-        return on_machine(python=python, log=log) if python else Examined(facts.snapshot_of(log), request)
+        return on_machine(python=python, log=log) if python else ExaminedRun(facts.snapshot_of(log), request)
 
     has_crashed = _has_crashed(outcome)
     incidents = [_incident(process) for process in outcome.processes]
@@ -75,13 +75,13 @@ def snapshot_after(
         if fatal and not failures:
             return on_machine(incident=fatal)
         snapshot, asked = on_machine(incident=last_python, log=log)
-        return Examined(snapshot if has_failed else replace(snapshot, unknown_error=None), asked)
+        return ExaminedRun(snapshot if has_failed else replace(snapshot, unknown_error=None), asked)
     if has_crashed and last_python:  # too early or too hard to leave a stack
         snapshot, asked = on_machine(python=last_python.executable)
         if snapshot.torch:
-            return Examined(replace(snapshot, unknown_error=silent_failure(outcome.status).unknown_error), asked)
+            return ExaminedRun(replace(snapshot, unknown_error=silent_failure(outcome.status).unknown_error), asked)
     if has_failed and own_error:
-        return Examined(Snapshot(own_error=own_error), request)
+        return ExaminedRun(Snapshot(own_error=own_error), request)
     if has_failed and last_python and last_python.abandoned:
         examined = on_machine(incident=last_python, modules=last_python.abandoned[-1:])
         if any(failure.words.startswith(_EXIT) and failure.step for failure in examined.snapshot.failures):
@@ -137,7 +137,7 @@ def silent_failure(status: int) -> Snapshot:
     return Snapshot(unknown_error=UnknownError(words=f"the command ended with {ending}", source="text"))
 
 
-def _has_crashed(outcome: Outcome) -> bool:
+def _has_crashed(outcome: CommandResult) -> bool:
     return describe_status(outcome.status) in _CRASHES or (outcome.status != 0 and bool(outcome.crashes))
 
 
@@ -146,7 +146,7 @@ def _was_stopped(status: int) -> bool:
     return os.name != "nt" and (status < 0 or status == 128 + signal.SIGINT)
 
 
-def _log(outcome: Outcome) -> str:
+def _log(outcome: CommandResult) -> str:
     excerpts = Excerpts()
     for block in records.messages([outcome.stderr], "the output"):
         excerpts.feed(block)

@@ -40,7 +40,7 @@ def main(options: Namespace) -> int:
     return _end_as(outcome.status)
 
 
-def _explain(argv: list[str], outcome: command.Outcome, policy: Policy, options: Namespace) -> None:
+def _explain(argv: list[str], outcome: command.CommandResult, policy: Policy, options: Namespace) -> None:
     """On stderr there is a report only if it has something to say; in a file there always is one."""
     examined = run_result.snapshot_after(
         argv, outcome, replace(inputs.request_of(options), command=tuple(argv)), inputs.examine

@@ -10,7 +10,7 @@ from torchdoctor.knowledge import companions, libraries, standard_modules
 from torchdoctor.logs import listings, machine_facts, package_facts, signs
 from torchdoctor.logs.clean import shorten
 from torchdoctor.logs.merging import merge
-from torchdoctor.logs.parse import F, parse, with_message
+from torchdoctor.logs.parse import F, labelled_by_weak_row, parse
 from torchdoctor.logs.patterns import first_group
 from torchdoctor.logs.tracebacks import Frame, Stacks
 from torchdoctor.model import paths
@@ -87,7 +87,7 @@ def _with_rest_of_build(failure: F, text: str) -> F:
         return failure
     from torchdoctor.logs import installs  # slow to import
 
-    whole = with_message(replace(failure, words=signs.with_rest_of_build(failure.words, text)))
+    whole = labelled_by_weak_row(replace(failure, words=signs.with_rest_of_build(failure.words, text)))
     return installs.with_name_of_build(whole, text, max(text.rfind(failure.words), 0))
 
 

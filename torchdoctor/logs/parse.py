@@ -68,7 +68,7 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
             continue
         if own_errors.says_nothing_more(raised, exceptions):
             continue
-        error = _placed(with_message(UnknownError(words=raised.words, source=source)), raised.frames, owner)
+        error = _placed(labelled_by_weak_row(UnknownError(words=raised.words, source=source)), raised.frames, owner)
         error = attribution.with_parties_of_call(error, raised)
         if statement := _statement_in(raised, error):
             failures.append(installs.in_its_build(statement, text, raised.position))
@@ -86,7 +86,7 @@ def parse(text: str, source: Source, owner: Owner = owner_by_path) -> Parsed:
     if not unknown and all(map(_is_harmless, foreground)):
         # The program's own error accounts for a lesser sign, such as an exit status, but not for a crash.
         sign = signs.first_grave_sign(text) if own_error else signs.first_sign(text)
-        unknown = with_message(UnknownError(words=sign, source=source)) if sign else None
+        unknown = labelled_by_weak_row(UnknownError(words=sign, source=source)) if sign else None
     return Parsed(merge(installs.without_consequences(foreground)), own_error, unknown)
 
 
@@ -126,10 +126,10 @@ def on_last_stack(failure: F, text: str, owner: Owner) -> F:
     position = text.rfind("most recent call first")  # faulthandler's dump
     if position < 0 and stacks.frames:
         position = stacks.frames[-1].end
-    return _placed(with_message(failure), stacks.around(position) if position >= 0 else [], owner)
+    return _placed(labelled_by_weak_row(failure), stacks.around(position) if position >= 0 else [], owner)
 
 
-def with_message(failure: F) -> F:
+def labelled_by_weak_row(failure: F) -> F:
     """Label a failure with the weak row that its words match, if one does."""
     message_id, values = patterns.match_weak_row(failure.words)
     return replace(failure, message_id=message_id, values=values)

@@ -1,12 +1,12 @@
-"""`torchdoctor.Report`: the record, with the means to show itself."""
+"""The Report that the Python API returns, which can print itself. Its public name is `torchdoctor.Report`."""
 
 from __future__ import annotations
 
-from torchdoctor.model import report
+from torchdoctor.model.report import Report
 from torchdoctor.render import text
 
 
-class Report(report.Report):
+class PrintableReport(Report):
     """What torchdoctor found. `str(report)` is the text that it prints."""
 
     def __str__(self) -> str:

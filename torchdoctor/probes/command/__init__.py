@@ -25,14 +25,14 @@ _SCRIPTS = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     status: int
     stderr: str  # of a long one, the start and the end
     processes: list[dict[str, Any]]  # what each of its Pythons recorded, the last to do so last
     crashes: str
 
 
-def run(argv: Sequence[str]) -> Outcome:
+def run(argv: Sequence[str]) -> CommandResult:
     with runner.scratch_folder() as folder:
         environ = dict(os.environ)
         _undo_locale_coercion(environ)
@@ -49,10 +49,12 @@ def observed(environ: Mapping[str, str], folder: str) -> dict[str, str]:
     return {**environ, "PYTHONPATH": path, "TORCHDOCTOR": "0"}  # or the hook would explain each failure too
 
 
-def outcome_in(folder: str, status: int, output: bytes) -> Outcome:
+def outcome_in(folder: str, status: int, output: bytes) -> CommandResult:
     """Read what the observers have recorded there."""
     crashes = _read(folder, "crashes", 1 << 16).decode(errors="replace")
-    return Outcome(status, output.decode(errors="replace"), _by_process(_read(folder, "records"), folder), crashes)
+    return CommandResult(
+        status, output.decode(errors="replace"), _by_process(_read(folder, "records"), folder), crashes
+    )
 
 
 def _undo_locale_coercion(environ: dict[str, str]) -> None:

@@ -68,7 +68,7 @@ class Roster(TypedDict):
     backend: str
 
 
-class Outcome(TypedDict):
+class JobResult(TypedDict):
     unreachable: list[int]
     error: str
 

@@ -49,7 +49,7 @@ class Failed(NamedTuple):
 
 @dataclass(frozen=True)
 class Ran:
-    outcome: command.Outcome  # with the copy's paths
+    outcome: command.CommandResult  # with the copy's paths
     seconds: float
     # "past": we ended it, well past the earlier failure. "timeout": we ended it, and cannot tell.
     ending: Literal["exit", "past", "timeout"]

@@ -25,7 +25,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-    from ..protocol import Card, JobRequest, Outcome, Roster, TryRequest
+    from ..protocol import Card, JobRequest, JobResult, Roster, TryRequest
 
 IS_PROBE = True  # keeps these frames out of the tracebacks that we record
 
@@ -82,7 +82,7 @@ def join(request: TryRequest) -> None:
     channel.record(event="joined", is_reporter=is_reporter)
 
     gather_by = time.monotonic() + limit * _TO_GATHER
-    outcome: Outcome = {"unreachable": [], "error": ""}
+    outcome: JobResult = {"unreachable": [], "error": ""}
     if roster["backend"] == "gloo":
         peers = roster["ranks"][1:] if is_reporter else [roster["ranks"][0]]
         outcome["unreachable"] = _unreachable(store, peers, limit * _TO_CONNECT)
