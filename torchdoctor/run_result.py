@@ -22,7 +22,7 @@ from torchdoctor.model.request import Incident, Request
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.probes.children import describe_status
 from torchdoctor.probes.command import CommandResult
-from torchdoctor.rules.causes.installing.caches import WAITING_FOR_LOCK
+from torchdoctor.rules.causes.builds.toolchain_unfit import WAITING_FOR_LOCK
 
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT")
 # Kinds of message that leave no fault behind if the program goes on: it may try another program, port or folder.

@@ -25,8 +25,8 @@ from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot, Unchecked
 from torchdoctor.rules import nvidia_driver, rows
 from torchdoctor.rules.cause import CAUSES, RULES, Rule, Tier
+from torchdoctor.rules.causes.builds import toolchain_unfit
 from torchdoctor.rules.causes.gpu import gpu_unused
-from torchdoctor.rules.causes.installing import toolchain
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.queries import BLAMED_PACKAGE, is_vague
 
@@ -68,10 +68,10 @@ def select(snapshot: Snapshot, policy: Policy | None = None) -> Selection:
 
 def with_obstacles(selection: Selection, obstacles: list[Obstacle], policy: Policy) -> Selection:
     """Insert what stands in the way of the plan, straight after the errors."""
-    if not obstacles or toolchain.TOOLCHAIN_UNFIT.code in policy.ignore:
+    if not obstacles or toolchain_unfit.TOOLCHAIN_UNFIT.code in policy.ignore:
         return selection
     roots = list(selection.roots)
-    roots.insert(len(selection.errors), toolchain.cannot_build(obstacles))
+    roots.insert(len(selection.errors), toolchain_unfit.cannot_build(obstacles))
     return replace(selection, roots=roots)
 
 

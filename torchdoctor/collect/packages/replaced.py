@@ -10,7 +10,7 @@ from torchdoctor.collect.packages.site import Site
 from torchdoctor.model.failure import Failure, Reported
 from torchdoctor.model.names import numbers
 from torchdoctor.model.request import Incident
-from torchdoctor.rules.causes.packages.restart import REPLACED
+from torchdoctor.rules.causes.packages.restart_needed import REPLACED
 from torchdoctor.rules.queries import involves
 
 _VERSION_FILES = ("version.py", "_version.py", "__version__.py")

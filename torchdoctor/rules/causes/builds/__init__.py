@@ -1,1 +1,1 @@
-"""Packages that were built for another torch, NumPy, Python or platform."""
+"""Packages that were built for another torch, NumPy, Python or platform, and builds that fail."""

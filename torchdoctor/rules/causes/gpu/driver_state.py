@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torchdoctor.knowledge import devices
 from torchdoctor.model import paths
-from torchdoctor.model.changes import Advice, Fix
+from torchdoctor.model.changes import Advice, Change, Fix, SetVariable
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
@@ -143,3 +143,36 @@ def one_gpu_fails(snapshot: Snapshot) -> Iterator[Diagnosis]:
     failures = [failure for failure in snapshot.failures if is_vague(failure)]
     if diagnosis := some_gpus_fail(snapshot, failures, "a small kernel fails on"):
         yield diagnosis
+
+
+OPENS_NO_DEVICE = "tpu.opens-no-device"
+DRIVER_STUB.fallback(
+    Fallback(
+        OPENS_NO_DEVICE,
+        "libtpu loads and claims devices, but opens none of them: it is a stand-in, and the program runs on the CPU",
+        fix="Remove the stand-in from TPU_LIBRARY_PATH and the library path, and on a TPU host install the real "
+        "libtpu.",
+        culprit=blame.file("libtpu.so"),
+        when=lambda snapshot: not snapshot.hardware.libtpu_real,
+    )
+)
+
+
+@DRIVER_STUB.rule
+def libtpu_is_not_real(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    hardware = snapshot.hardware
+    if hardware.libtpu_real is not False or not snapshot.package("torch_xla"):
+        return
+    culprits = [blame.file(hardware.libtpu)]
+    fix: Change = Advice("Reinstall torch_xla[tpu].")
+    if snapshot.variables.get("TPU_LIBRARY_PATH") == hardware.libtpu:
+        culprits.append(blame.variable("TPU_LIBRARY_PATH"))
+        fix = SetVariable("TPU_LIBRARY_PATH", None)
+    yield Diagnosis(
+        "the libtpu that torch_xla picks is not a real one, so it cannot use a TPU",
+        explains=reported(snapshot, OPENS_NO_DEVICE),
+        culprits=culprits,
+        evidence=[f"{hardware.libtpu} is missing, or far too small to be libtpu"],
+        fixes=[[fix]],
+        severity="error" if hardware.of("google") else "warning",
+    )

@@ -213,3 +213,14 @@ def held_by(holders: list[int], failures: list[Reported]) -> Diagnosis:
         fixes=[[Advice("See what it is, and let it finish or stop it.", ("ps", "-fp", str(holders[0])))]],
         severity="error" if failures else "warning",
     )
+
+
+DEVICE_FILE_BUSY = "tpu.device-file-busy"
+
+
+@DEVICE_BUSY.rule
+def tpu_is_held(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    nodes = [node for node in snapshot.hardware.nodes if node.path.startswith(("/dev/accel", "/dev/vfio"))]
+    holders = [pid for node in nodes for pid in node.holders]
+    if holders and snapshot.hardware.of("google") and snapshot.package("torch_xla"):
+        yield held_by(holders, reported(snapshot, DEVICE_FILE_BUSY, "tpu.in-use"))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from torchdoctor.knowledge import devices, visibility
 from torchdoctor.model import steps
-from torchdoctor.model.changes import Advice, Change, ChooseTorch, Fix, SetVariable
+from torchdoctor.model.changes import Advice, Change, ChooseTorch, Fix, Satisfy, SetVariable
 from torchdoctor.model.failure import Failure, MissingName, Reported
 from torchdoctor.model.machine import Gpu
-from torchdoctor.model.packages import BACKEND_NAMES
+from torchdoctor.model.packages import BACKEND_NAMES, Requirement
 from torchdoctor.model.snapshot import Snapshot, Unchecked
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
@@ -299,3 +299,35 @@ def torch_has_no_cuda_functions(snapshot: Snapshot) -> Iterator[Diagnosis]:
             fixes=[[Advice(advice)]],
             notes=["Another version of the same build does not help, nor does the CUDA toolkit."],
         )
+
+
+FELL_BACK_TO_CPU = "tpu.fell-back-to-cpu"
+
+_XLA_IS_NO_PROOF = "A device named xla:0 is no proof that the TPU is in use."
+
+
+@GPU_UNUSED.rule
+def tpu_is_idle(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    tpus, xla = snapshot.hardware.of("google"), snapshot.package("torch_xla")
+    if not tpus or not xla:
+        return
+    fix: Change
+    if not snapshot.hardware.libtpu:
+        culprit, evidence, fix = blame.package("libtpu"), "no libtpu is installed", with_libtpu(f"=={xla.version}")
+    elif snapshot.variables.get("PJRT_DEVICE") == "CPU":
+        culprit, evidence, fix = blame.variable("PJRT_DEVICE"), "PJRT_DEVICE is CPU", SetVariable("PJRT_DEVICE", "TPU")
+    else:
+        return
+    yield Diagnosis(
+        f"torch_xla falls back to the CPU, and leaves {tpus[0]} idle",
+        explains=reported(snapshot, FELL_BACK_TO_CPU),
+        culprits=[culprit],
+        evidence=[evidence],
+        fixes=[[fix]],
+        notes=[_XLA_IS_NO_PROOF],
+        severity="warning",
+    )
+
+
+def with_libtpu(specifier: str = "") -> Satisfy:
+    return Satisfy(Requirement("torch_xla", specifier, extras=("tpu",)))

@@ -16,7 +16,6 @@ from torchdoctor.model.tries import GPU_LIBRARIES
 from torchdoctor.native import symbols
 from torchdoctor.rules import blame, copies
 from torchdoctor.rules.cause import Cause, Fallback, Tier
-from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import failed_package, listed, quote
 from torchdoctor.rules.queries import may_be_set
@@ -118,7 +117,7 @@ def error_suggests_other_copy(snapshot: Snapshot) -> Iterator[Diagnosis]:
     for failure in snapshot.failures_of(LoadFailure):
         if isinstance(failure, InitFailed) and snapshot.host.system == "windows":
             yield _picked_up(snapshot, failure, "an old Visual C++ runtime", ProvideLibrary(libraries.VISUAL_CXX))
-        elif _is_between_libraries_of_a_set(failure) and not _is_within_conda_lib(failure):
+        elif is_between_libraries_of_a_set(failure) and not is_within_conda_lib(failure):
             copy = f"another copy of {_lacking(failure) or 'one of its libraries'}"
             yield _picked_up(snapshot, failure, copy, _avoid_other_copy(snapshot, failure))
 
@@ -145,34 +144,12 @@ def _avoid_other_copy(snapshot: Snapshot, failure: LoadFailure) -> Advice:
     return Advice(f"Remove {folder or 'other CUDA toolkits and environments'} from {search_path}.")
 
 
-@VERSION_CONFLICT.text_rule
-def conda_libraries_disagree(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for failure in snapshot.failures_of(LoadFailure):
-        if _is_between_libraries_of_a_set(failure) and _is_within_conda_lib(failure):
-            needed_by, provider = paths.basename(failure.needed_by), paths.basename(failure.provider)
-            see = ("conda", "list", "--show-channel-urls", "--prefix", paths.parent(paths.parent(failure.provider)))
-            yield Diagnosis(
-                f"{needed_by} and {provider} of this conda environment do not fit each other",
-                explains=[failure],
-                about=failure.package,
-                culprits=[blame.file(failure.provider), blame.file(failure.needed_by)],
-                evidence=[quote(failure)],
-                fixes=[
-                    [
-                        Advice("See which channels their packages came from:", see),
-                        Advice("Install both from one channel, or make the environment anew from one."),
-                    ]
-                ],
-                notes=["pip does not touch these libraries."],
-            )
-
-
-def _is_within_conda_lib(failure: LoadFailure) -> bool:
+def is_within_conda_lib(failure: LoadFailure) -> bool:
     folder = paths.parent(failure.provider)
     return folder == paths.parent(failure.needed_by) and _CONDA_LIB.search(folder) is not None
 
 
-def _is_between_libraries_of_a_set(failure: LoadFailure) -> bool:
+def is_between_libraries_of_a_set(failure: LoadFailure) -> bool:
     if not isinstance(failure, (MissingSymbol, MissingSymbolVersion)) or symbols.is_python(failure.subject):
         return False
     if failure.provider.startswith(("/usr/lib/", "/System/")) and ".dylib" in failure.provider:  # macOS's only copy

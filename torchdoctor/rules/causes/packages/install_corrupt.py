@@ -214,9 +214,6 @@ def _restore(failure: Failure) -> Change:
     return Reinstall(failure.package)
 
 
-PROGRAM_MISSING = "torch.program-missing"
-
-
 BAD_BYTECODE = "python.bad-bytecode"
 NULL_BYTES = "python.null-bytes"
 

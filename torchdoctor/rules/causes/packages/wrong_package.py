@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from torchdoctor.knowledge import companions
-from torchdoctor.knowledge.layouts import is_in_other_usual_folder, is_meant_for_own_folder
 from torchdoctor.model import paths
 from torchdoctor.model.changes import Advice, Change, Remove, Satisfy
 from torchdoctor.model.failure import Failure, MissingName, NotFound
@@ -14,7 +13,6 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Tier
-from torchdoctor.rules.causes.packages.module_shadowed import MODULE_SHADOWED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import errors, judged, own_failures, own_script_named
@@ -86,47 +84,6 @@ def _unrelated_package_behind(failure: NotFound) -> str:
     if provider and isinstance(failure, MissingName) and failure.name in provider.lacks:
         return provider.name
     return ""
-
-
-@MODULE_SHADOWED.rule
-def package_hides_projects_folder(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for failure in snapshot.failures_of(NotFound):
-        if is_meant_for_own_folder(failure):
-            name = failure.top_module
-            advice = (
-                f"If your project has its own {name}, put the folder above it first on PYTHONPATH. If it is a folder, "
-                "also give it an __init__.py, without which an installed package always wins."
-            )
-            yield Diagnosis(
-                f"an installed package named {name} seems to hide the project's own {name}",
-                explains=[failure],
-                culprits=[blame.package(name)],
-                evidence=[quote(failure)],
-                fixes=[[Advice(advice)]],
-                confidence="likely",
-                alternative_codes=["version-conflict"],
-            )
-
-
-@MODULE_SHADOWED.text_rule
-def two_folders_share_a_name(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    for failure in snapshot.failures_of(NotFound):
-        if is_in_other_usual_folder(failure) and not failure.is_compiled_part:
-            top = failure.top_module
-            see = Advice(f"Put `import {top}; print({top}.__path__)` before the import that fails.")
-            then = Advice(
-                f"If that is another {top} than the one that is meant, rename one of the two, or put the folder above "
-                "the right one first on PYTHONPATH. If it is the right one, your copy of the project lacks the file."
-            )
-            yield Diagnosis(
-                f"the {top} that Python finds lacks {failure.module}: it may be another {top}, or the file is missing",
-                explains=[failure],
-                culprits=[blame.file(top)],
-                evidence=[quote(failure)],
-                fixes=[[see, then]],
-                confidence="possible",
-                alternative_codes=["built-without-ops"],
-            )
 
 
 @WRONG_PACKAGE.rule

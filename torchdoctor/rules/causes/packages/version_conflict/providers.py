@@ -1,4 +1,4 @@
-"""Packages whose versions do not go together."""
+"""The installed version of a package, a checkout or an application lacks what other code needs from it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from torchdoctor.knowledge import companions, constraints, libraries, name_history, standard_modules
-from torchdoctor.knowledge.layouts import is_meant_for_own_folder, is_missed_in_checkout, is_usual_folder
+from torchdoctor.knowledge.layouts import (
+    inner_checkout,
+    is_meant_for_own_folder,
+    is_missed_in_checkout,
+    is_of_application,
+    is_usual_folder,
+    plugin_of,
+)
 from torchdoctor.knowledge.name_history import Bound
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model import paths
@@ -30,7 +37,8 @@ from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.native import symbols
 from torchdoctor.rules import blame, version_fixes
-from torchdoctor.rules.cause import Cause, Tier
+from torchdoctor.rules.causes.packages.module_shadowed import not_found_in_text
+from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.missing_names import RequiredName, is_of_gpu_builds, need_of
 from torchdoctor.rules.phrases import quote
@@ -41,17 +49,6 @@ from torchdoctor.rules.queries import (
     is_built_on_first_use,
     is_vague,
     unmet_requirements,
-)
-
-VERSION_CONFLICT = Cause(
-    "version-conflict",
-    Tier.VERSIONS,
-    """A package needs a name, symbol or library that the installed version of another does not have.
-
-    Sometimes a declared requirement is unmet, because a later install changed a shared dependency. Sometimes every
-    requirement is met, and the provider has dropped the name or the keyword argument, or adds it in a later release.
-    An unmet requirement that breaks nothing is a note.
-    """,
 )
 
 _CUDA_MAJORS = ("11", "12", "13")  # those for which torch requires NVIDIA's wheels
@@ -281,3 +278,36 @@ def _restore_runtime_wheel(conflict: _Conflict) -> Fix:
             ("python", "-m", "pip", "install", "torch"),
         ),
     ]
+
+
+@VERSION_CONFLICT.rule
+def inner_checkout_is_at_another_commit(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for failure in snapshot.failures_of(MissingName):
+        if folder := inner_checkout(failure):
+            advice = (
+                f"Put {folder} at the commit that the project names. If it is a submodule, "
+                "`git submodule update --init --recursive` does that."
+            )
+            yield Diagnosis(
+                f"the program needs {failure.name}, which its checkout of {paths.basename(folder)} does not have",
+                explains=[failure],
+                culprits=[blame.file(folder)],
+                evidence=[quote(failure)],
+                fixes=[[Advice(advice)]],
+                confidence="likely",
+            )
+
+
+@VERSION_CONFLICT.rule
+def application_lacks_what_plugin_needs(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for failure in filter(is_of_application, not_found_in_text(snapshot)):
+        plugin = plugin_of(failure.needed_by)[1]
+        advice = "Update both the application and the plug-in. If the plug-in has no update, disable it."
+        yield Diagnosis(
+            f"{plugin or 'a plug-in'} needs {failure.subject}, which this version of the application does not have",
+            explains=[failure],
+            culprits=[blame.file(plugin)],
+            evidence=[quote(failure)],
+            fixes=[[Advice(advice)]],
+            notes=[f"pip does not help: {failure.top_module} is a part of the application."],
+        )

@@ -1,4 +1,4 @@
-"""A module is not installed for this Python."""
+"""An import does not find its module in this Python."""
 
 from __future__ import annotations
 
@@ -14,20 +14,10 @@ from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.cause import Cause, Tier
+from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import UnmetRequirement, is_absent, is_built_on_first_use, unmet_requirements
-
-NOT_INSTALLED = Cause(
-    "not-installed",
-    Tier.ABSENT,
-    """torch, or a module that an import needs, is not installed for this Python.
-
-    Often it is installed for another one: `pip` belonged to a different Python, or a notebook's kernel is not the
-    environment that was set up.
-    """,
-)
 
 _RELATIONS = {
     "kernel": "this notebook's kernel",

@@ -1,4 +1,4 @@
-"""An installer does not get a package, or may not write it."""
+"""An installer does not find a package on its index, or cannot reach the index."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from torchdoctor.model.names import canonical, numbers
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.builds.wheels import NO_TORCH_ON_INDEX
-from torchdoctor.rules.causes.installing.installs import NO_WHEEL_FOR_SYSTEM
 from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import reported
+from torchdoctor.rules.wheels import NO_TORCH_ON_INDEX, NO_WHEEL_FOR_SYSTEM
 
 NOT_ON_INDEX = "installer.not-on-index"
 _INSTALL = ("python", "-m", "pip", "install")

@@ -1,20 +1,69 @@
-"""torch cannot use the folder in which it keeps the code that it compiles."""
+"""A security rule refuses a library, or the folder in which torch keeps the code that it compiles."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from torchdoctor.model import paths
-from torchdoctor.model.changes import Advice
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.changes import AddEntry, Advice, Fix, Upgrade
+from torchdoctor.model.failure import ExecutableStack, Failure
+from torchdoctor.model.grouping import grouped
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
-from torchdoctor.rules.causes.installing.toolchain import TOOLCHAIN_UNFIT
-from torchdoctor.rules.causes.loading.policy import POLICY_BLOCKED
-from torchdoctor.rules.causes.system.resource_limit import CANNOT_MAP, has_tight_limit
+from torchdoctor.rules.cause import Cause, Fallback, Tier
+from torchdoctor.rules.causes.system.resource_limit import CANNOT_MAP, has_tight_limit, may_be_short_of_address_space
 from torchdoctor.rules.diagnosis import Diagnosis
-from torchdoctor.rules.phrases import quote
+from torchdoctor.rules.phrases import failed_file, quote
 from torchdoctor.rules.queries import raised_in, reported, with_message
+from torchdoctor.rules.trials import cured_by
+
+EXECSTACK_REFUSED = Cause(
+    "execstack-refused",
+    Tier.HOST,
+    "A library asks for an executable stack, which glibc refuses from 2.41 on, as do SELinux and WSL1.",
+)
+POLICY_BLOCKED = Cause(
+    "policy-blocked",
+    Tier.HOST,
+    """A security rule refuses a library: permissions, a sandbox, macOS code signing, or Windows application control.
+
+    Reinstalling does not help, and changing the rule is a decision for the machine's owner. pip's refusal to install
+    into an externally managed Python, such as the system's, also belongs here.
+    """,
+)
+
+
+@EXECSTACK_REFUSED.rule
+def asks_for_executable_stack(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for package, failures in grouped(snapshot.failures_of(ExecutableStack), lambda failure: failure.package).items():
+        allow: Fix = [AddEntry("GLIBC_TUNABLES", "glibc.rtld.execstack=2")]
+        upgrades: list[Fix] = [[Upgrade(package)]] if package else []
+        evidence = [quote(*failures)]
+        if snapshot.host.libc_version:
+            evidence.append(f"glibc is {snapshot.host.libc_version}")
+        yield Diagnosis(
+            f"{failed_file(failures[0])} asks for an executable stack, which this system refuses",
+            explains=failures,
+            about=package,
+            culprits=[blame.file(failures[0].needed_by), blame.package(package)],
+            evidence=evidence,
+            fixes=[allow, *upgrades]
+            if cured_by(snapshot, allow) or not snapshot.collected.files
+            else [*upgrades, allow],
+            notes=["Do not downgrade glibc: newer builds of the package no longer ask for this."],
+        )
+
+
+POLICY_BLOCKED.fallback(
+    Fallback(
+        CANNOT_MAP,
+        "the system refused to map {library} as code, as it does in a folder that is mounted noexec",
+        fix="Look for noexec with `findmnt -T` on that folder, and move the environment to a file system without it.",
+        culprit=blame.file("{library}"),
+        note="Reinstalling in the same place does not help: the file is fine.",
+        when=lambda snapshot: not may_be_short_of_address_space(snapshot),
+    )
+)
 
 # By the variable that moves a cache: how the name of its default folder starts, and the files whose code writes to it.
 # torch.compile keeps Triton's cache inside its own, so that comes first.
@@ -71,35 +120,3 @@ def cache_is_unwritable(snapshot: Snapshot) -> Iterator[Diagnosis]:
                 fixes=[[Advice(f"Set {variable} to a folder that this user may write to.")]],
                 notes=["If another user or `sudo` made that folder, deleting it also helps."],
             )
-
-
-WAITING_FOR_LOCK = "extension.waiting-for-lock"
-
-
-@TOOLCHAIN_UNFIT.rule
-def lock_is_stale(snapshot: Snapshot) -> Iterator[Diagnosis]:
-    failures: list[Failure] = [*reported(snapshot, WAITING_FOR_LOCK)]
-    failures += [failure for failure in snapshot.failures if failure.kind == "hang" and _is_waiting(failure)]
-    if not failures:
-        return
-    locks = snapshot.limits.stale_locks
-    condition = "Unless a job is compiling it at this moment, here or on a machine that shares the folder, delete"
-    if locks and snapshot.host.system != "windows":
-        delete = Advice(f"{condition} the lock:", ("rm", "--", *locks))
-    else:
-        usual = "the file `lock` in the extension's folder, under TORCH_EXTENSIONS_DIR or ~/.cache/torch_extensions"
-        delete = Advice(f"{condition} {' and '.join(locks) or usual}.")
-    yield Diagnosis(
-        "torch waits for the lock of an extension's build, which a build that was killed leaves behind",
-        explains=failures,
-        about="torch",
-        culprits=[blame.file(lock) for lock in locks or ["lock"]],
-        evidence=["it was waiting in torch/utils/file_baton.py", *(f"{lock} is there" for lock in locks)],
-        fixes=[[delete]],
-        notes=["Reinstalling does not help: the lock is outside the environment."],
-        confidence="confirmed" if locks else "likely",
-    )
-
-
-def _is_waiting(hang: Failure) -> bool:
-    return raised_in(hang).endswith("/torch/utils/file_baton.py")

@@ -1,4 +1,4 @@
-"""Pasted text shows an attribute or an argument that a library lacks, and that the table of names does not list."""
+"""A library lacks an attribute or an argument that the table of names does not list."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from torchdoctor.knowledge import companions, name_history, popular
 from torchdoctor.model import paths
 from torchdoctor.model.changes import Advice
-from torchdoctor.model.failure import Failure
+from torchdoctor.model.failure import Failure, Reported
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame, version_fixes
-from torchdoctor.rules.causes.packages.checkpoints import NO_ATTRIBUTE
+from torchdoctor.rules.cause import Fallback
 from torchdoctor.rules.causes.packages.version_conflict import VERSION_CONFLICT
+from torchdoctor.rules.causes.packages.version_conflict.checkpoints import NO_ATTRIBUTE
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.missing_names import UNEXPECTED_KEYWORD, is_forwarder, need_of
 from torchdoctor.rules.phrases import quote
-from torchdoctor.rules.queries import with_message
+from torchdoctor.rules.queries import reported, with_message
 
 TOO_MANY_ARGUMENTS = "python.too-many-arguments"
 _NOT_KEPT = ("device", "dtype")  # arguments of which a layer makes no attribute
@@ -116,3 +117,26 @@ def _last_owner(error: Failure) -> str:
 
 def _user(error: Failure, provider: str) -> str:
     return next((owner for owner in _owners(error) if owner != provider), "")
+
+
+OTHER_ARGUMENTS = "extension.other-arguments"
+VERSION_CONFLICT.fallback(
+    Fallback(
+        OTHER_ARGUMENTS,
+        "{package} calls the compiled {function} as another release of it expects to be called",
+        fix="Install the release of the package with {function} that {package} names in its requirements. If it is "
+        "one package, build it again, so that its binary fits its Python code.",
+        culprit=blame.package("{package}"),
+        note="Changing torch does not help.",
+        when=lambda snapshot: all(map(_is_from_library, reported(snapshot, OTHER_ARGUMENTS))),
+        confidence="possible",
+    )
+)
+
+
+def _is_from_library(failure: Reported) -> bool:
+    """Return whether a library other than torch made the call.
+
+    In the user's own line, and in torch, it is more often a wrong argument.
+    """
+    return failure.package != "torch" and bool(failure.package or not failure.frames)

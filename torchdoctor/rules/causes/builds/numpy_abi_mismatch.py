@@ -14,7 +14,6 @@ from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.rules import blame
 from torchdoctor.rules.cause import Cause, Fallback, Tier
-from torchdoctor.rules.causes.packages.not_installed import NOT_INSTALLED
 from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import (
@@ -79,15 +78,6 @@ NUMPY_ABI_MISMATCH.fallback(_NUMPY_2_BY_MESSAGE)
 NUMPY_ABI_MISMATCH.fallback(replace(_NUMPY_2_BY_MESSAGE, message_id=OTHER_NUMPY))
 NUMPY_ABI_MISMATCH.fallback(
     replace(_NUMPY_2_BY_MESSAGE, message_id=TORCH_HAS_NO_NUMPY, alternative_codes=["not-installed"])
-)
-NOT_INSTALLED.fallback(
-    Fallback(
-        TORCH_HAS_NO_NUMPY,
-        "numpy is not installed for this Python, and the program asks torch for an array",
-        fix=Satisfy(Requirement("numpy")),
-        culprit=blame.package("numpy"),
-        when=lambda snapshot: is_absent(snapshot, "numpy"),
-    )
 )
 
 

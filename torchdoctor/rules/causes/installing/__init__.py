@@ -1,1 +1,0 @@
-"""Installs and builds that fail."""
