@@ -1,7 +1,7 @@
 """A package without its compiled part."""
 
 import pytest
-from kit.findings import Containing, Finding, alarms, importing, pasted
+from kit.findings import Containing, Finding, alarms, importing, pasted, traceback
 from kit.machines import codes
 
 
@@ -65,3 +65,14 @@ def test_a_name_that_may_be_plain_python(error):
 def test_a_projects_helper_may_be_named_like_an_extension():
     (finding,) = alarms(pasted(importing("ModuleNotFoundError: No module named 'utils.path_ext'")))
     assert finding.code == "module-shadowed"
+
+
+def test_a_package_that_misses_its_own_extension_is_installed():
+    (finding,) = alarms(pasted(traceback("NameError: name 'exllamav2_ext' is not defined", "exllamav2")))
+    assert (finding.code, finding.culprits) == ("built-without-ops", ["exllamav2"])
+
+
+def test_an_undefined_c_is_torchs_only_where_the_text_shows_it():
+    error = "NameError: name '_C' is not defined"
+    assert [finding.code for finding in alarms(pasted(error))] == ["built-without-ops"]
+    assert [finding.culprits for finding in alarms(pasted(f"for name in dir(_C):\n{error}"))] == [["torch"]]

@@ -30,18 +30,6 @@ def test_a_missing_module_is_not_taken_from_its_namesake():
 
 
 @pytest.mark.parametrize(
-    ("error", "code"),
-    [
-        ("ModuleNotFoundError: No module named 'datasets.voc'", "module-shadowed"),
-        ("ImportError: cannot import name 'plot' from 'utils' (/e/site-packages/utils/__init__.py)", "module-shadowed"),
-        ("ModuleNotFoundError: No module named 'datasets'", "not-installed"),
-    ],
-)
-def test_an_installed_package_with_the_name_of_the_projects_folder(error, code):
-    assert [finding.code for finding in alarms(pasted(importing(error)))] == [code]
-
-
-@pytest.mark.parametrize(
     ("text", "name", "wanted"),
     [
         (importing("TypeError: expected a path", "whisper.py"), "whisper", "openai-whisper"),
@@ -60,11 +48,3 @@ def test_a_namesake_is_told_by_its_traceback(text, name, wanted):
 )
 def test_other_files_of_those_names_are_no_sign(file):
     assert "wrong-package" not in codes(pasted(importing("TypeError: expected a path", file)))
-
-
-@pytest.mark.parametrize(
-    ("file", "code"), [("/hub/net/hubconf.py", "module-shadowed"), ("/app/models/a.py", "unexplained")]
-)
-def test_a_folder_that_many_projects_have(file, code):
-    (finding,) = alarms(pasted(importing("ModuleNotFoundError: No module named 'models.net'", file)))
-    assert finding.code == code

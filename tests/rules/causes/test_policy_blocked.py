@@ -1,8 +1,11 @@
-"""A security rule refuses a library."""
+"""A security rule refuses a library, or the folder in which torch keeps the code that it compiles."""
 
 import pytest
+from kit.commands import watched
 from kit.findings import Containing, Finding, alarms, pasted, traceback
 from kit.libraries import library
+from kit.machines import codes
+from kit.mounts import with_tmpfs
 
 from torchdoctor.collect.libraries.linking import Linker
 from torchdoctor.model.machine import Host
@@ -43,4 +46,39 @@ def test_a_dll_that_a_policy_blocks_is_not_also_missing():
             ["Smart App Control"],
             Containing("Event Viewer"),
         )
+    ]
+
+
+def test_a_cache_that_is_mounted_noexec(env):
+    env.torch()
+    built, cache = env.folder("built", {"one.so": library("one.so")}), env.folder("cache", {"keep": ""})
+    env.variables["TRITON_CACHE_DIR"] = cache
+    program = f"import ctypes, shutil; ctypes.CDLL(shutil.copy('{built}/one.so', '{cache}'))"
+    result = watched(env, env.python, "-c", program, before=with_tmpfs(cache, "noexec"))
+    assert (result.codes, result.said) == (["policy-blocked"], Containing("TRITON_CACHE_DIR"))
+
+
+def test_a_cache_that_is_unwritable_and_another_file_that_is():
+    denied = "PermissionError: [Errno 13] Permission denied: '{}'"
+    assert alarms(pasted(traceback(denied.format("/tmp/torchinductor_me"), "torch"))) == [
+        Finding(
+            "policy-blocked",
+            "this user cannot write to /tmp/torchinductor_me, where compiled code is kept",
+            ["TORCHINDUCTOR_CACHE_DIR"],
+            Containing("Set TORCHINDUCTOR_CACHE_DIR"),
+        )
+    ]
+    assert codes(pasted(traceback(denied.format("/data/model.pt"), "torch"))) == ["unexplained"]
+
+
+def test_the_hook_reacts_to_an_error_that_only_its_stack_explains(env):
+    env.torch(compute="raise PermissionError(13, 'Permission denied', '/tmp/torchinductor_me')")
+    env.with_torchdoctor()
+    assert "error[policy-blocked]" in env.run("-c", "import torchdoctor.auto, torch; torch.ones()").stderr
+
+
+@pytest.mark.parametrize("path", ["/data/model.triton.json", "/runs/my_torch_extensions.txt"])
+def test_a_name_that_only_resembles_a_caches(path):
+    assert codes(pasted(traceback(f"PermissionError: [Errno 13] Permission denied: '{path}'", "torch"))) == [
+        "unexplained"
     ]

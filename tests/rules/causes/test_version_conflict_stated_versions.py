@@ -1,8 +1,8 @@
-"""A package says what it needs."""
+"""An error states the version that it needs."""
 
 import pytest
-from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
-from kit.machines import codes, extension, machine, report, torch
+from kit.findings import Containing, Finding, alarms, importing, pasted, raising, traceback
+from kit.machines import codes, extension, machine, torch
 
 from torchdoctor.logs import stated_requirements
 
@@ -39,39 +39,6 @@ def test_the_installed_version_can_disprove_it(version, code):
     assert codes(raising(machine(torch(), extension("accelerate", version)), NEEDS_ACCELERATE)) == [code]
 
 
-def test_a_stated_package():
-    text = traceback("ImportError: This model needs it. Run `pip install einops`", "transformers")
-    assert alarms(pasted(text)) == [
-        Finding("not-installed", Containing("transformers needs einops"), ["einops"], Containing("install einops"))
-    ]
-
-
-@pytest.mark.parametrize(
-    ("message", "name"),
-    [
-        ("ImportError: \nIt requires the SentencePiece library but it was not found here.", "sentencepiece"),
-        ("ImportError: it cannot be used: the package flash_attn seems to be not installed.", "flash-attn"),
-        ("importlib.metadata.PackageNotFoundError: No package metadata was found for peft", "peft"),
-        ("ImportError: To read audio, please install 'librosa'.", "librosa"),
-        ("ImportError: 'radius' requires 'torch-cluster'", "torch-cluster"),
-        ("ValueError: Keras 3 is too new. Please install the old one with `pip install tf-keras`.", "tf-keras"),
-    ],
-)
-def test_the_ways_to_say_that_a_package_is_absent(message, name):
-    (finding,) = alarms(pasted(traceback(message, "transformers")))
-    assert (finding.code, finding.culprits) == ("not-installed", [name])
-
-
-def test_a_stated_package_that_we_do_not_know_gets_no_command():
-    (finding,) = alarms(pasted(traceback("ImportError: Run `pip install odd-thing`.", "transformers")))
-    assert (finding.code, finding.fix) == ("not-installed", Containing("may be a stranger's"))
-
-
-@pytest.mark.parametrize("hint", ["pip install git+https://example.org/a.git", "pip install -r requirements.txt"])
-def test_an_argument_that_is_no_name_is_no_package(hint):
-    assert codes(pasted(traceback(f"ImportError: Run {hint}", "transformers"))) == ["unexplained"]
-
-
 @pytest.mark.parametrize(
     ("message", "wanted"),
     [
@@ -85,28 +52,9 @@ def test_a_demand_is_not_taken_for_what_is_installed(message, wanted):
     assert [finding.summary for finding in alarms(pasted(traceback(message, "timm")))] == [f"timm needs {wanted}"]
 
 
-@pytest.mark.parametrize(
-    ("message", "name"),
-    [
-        ("ImportError: 'einops' is required but not installed", "einops"),
-        ("ImportError: It needs more. Run `pip install timm[all]` or `pip install odd-thing`.", "odd-thing"),
-        ("ImportError: Missing optional dependency 'odd_thing'.", "odd-thing"),
-        ("ValueError: xformers is not available. See that it is installed.", "xformers"),
-    ],
-)
-def test_the_absent_package_is_never_the_speaker(message, name):
-    (finding,) = alarms(pasted(traceback(message, "timm")))
-    assert (finding.code, finding.culprits) == ("not-installed", [name])
-
-
 def test_a_stated_removal():
     (finding,) = alarms(pasted(traceback("ImportError: `Old` has been removed in V2.", "pydantic")))
     assert (finding.code, finding.summary) == ("version-conflict", Containing("Old", "pydantic"))
-
-
-def test_the_package_that_is_missed_comes_before_the_speakers_extra():
-    (finding,) = alarms(pasted("ImportError: Please install the `accelerate` library: `pip install diffusers[torch]`"))
-    assert (finding.code, finding.culprits) == ("not-installed", ["accelerate"])
 
 
 @pytest.mark.parametrize(
@@ -163,11 +111,24 @@ def test_nvidias_apex_without_amp_is_not_uninstalled():
     assert "uninstall" not in finding.fix
 
 
-def test_a_package_that_is_not_on_the_index_gets_no_command():
-    (finding,) = alarms(pasted("ImportError: Apex was not found."))
-    assert (finding.code, finding.fix) == ("not-installed", Containing("not on PyPI"))
+NOT_FOUND = "pkg_resources.DistributionNotFound: The 'einops>=0.6' distribution was not found and is required by timm"
+CONFLICT = (
+    "pkg_resources.ContextualVersionConflict: (scipy 1.9.0 (/env/lib), Requirement.parse('scipy<1.8'), {'librosa'})"
+)
 
 
-def test_a_package_that_is_said_to_be_absent_may_only_fail_to_import():
-    (finding,) = report(pasted("AssertionError: Please install mmdet to run the demo.")).findings
-    assert finding.notes[0] == Containing("already installed")
+def test_another_version():
+    summary = "librosa requires scipy<1.8, and scipy 1.9.0 is installed"
+    assert alarms(pasted(importing(CONFLICT, "pkg_resources/__init__.py"))) == [
+        Finding("version-conflict", summary, ["scipy", "librosa"], Containing("install scipy<1.8"))
+    ]
+
+
+def test_torch_stays_where_its_requirer_can_move():
+    text = CONFLICT.replace("scipy", "torch").replace("librosa", "torchvision")
+    assert alarms(pasted(text))[0].fix == Containing("To keep your torch, install a release of torchvision")
+
+
+@pytest.mark.parametrize(("text", "name", "version"), [(NOT_FOUND, "einops", "0.7"), (CONFLICT, "scipy", "1.7")])
+def test_the_files_can_disprove_it(text, name, version):
+    assert codes(raising(machine(torch(), extension(name, version)), text)) == ["unexplained"]

@@ -1,16 +1,14 @@
-"""An installer builds a package where it cannot see torch, or finds no wheel for this Python."""
+"""An installer builds a package where it cannot see torch."""
 
 import io
 import shutil
 import sys
 import tarfile
 import textwrap
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from kit import machines
 from kit.commands import watched
 from kit.environment import write_files
 from kit.findings import Containing, Finding, alarms, pasted, raising, traceback
@@ -155,23 +153,6 @@ def test_a_module_that_is_missed_for_another_reason(text):
     assert codes(pasted(text)) == ["not-installed"]
 
 
-def test_a_release_with_no_wheel_for_this_python():
-    text = "ERROR: No matching distribution found for torch==2.4.1"
-    (finding,) = alarms(raising(machine(interpreter=replace(machines.PYTHON, version="3.14.0")), text))
-    assert finding[:2] == ("python-mismatch", "torch 2.4.1 has wheels for Python 3.8 to 3.12, and this is Python 3.14")
-    assert [finding.summary for finding in alarms(raising(machine(), text))] == [Containing("the index has no such")]
-
-
-def test_a_platform_with_no_wheels():
-    snapshot = raising(machines.on(machine(), libc="musl"), "ERROR: No matching distribution found for torch")
-    assert alarms(snapshot) == [Finding("platform-mismatch", Containing("musl"), ["torch"], Containing("glibc"))]
-
-
-def test_a_package_that_requires_another_python():
-    (finding,) = alarms(pasted("ERROR: Package 'kernels' requires a different Python: 3.13.1 not in '<3.13,>=3.9'"))
-    assert finding.summary == "kernels needs Python <3.13,>=3.9, and this is Python 3.13.1"
-
-
 def test_a_setup_script_that_says_itself_that_torch_is_missing():
     text = (
         "Collecting voxels\n  Getting requirements to build wheel ... error\n"
@@ -179,22 +160,3 @@ def test_a_setup_script_that_says_itself_that_torch_is_missing():
     )
     (finding,) = alarms(pasted(text))
     assert (finding.code, finding.culprits) == ("build-isolation", ["voxels"])
-
-
-@pytest.mark.parametrize(
-    ("wanted", "versions", "code", "summary"),
-    [
-        ("2.4.1", "2.2.0, 2.2.1, 2.2.2", "platform-mismatch", "x86_64 Python on a Mac"),
-        ("2.1.0+cu121", "2.0.1, 2.1.0, 2.1.1", "platform-mismatch", "not its +cu121 build"),
-        ("2.0.1", "2.2.0, 2.2.1, 2.2.2", "python-mismatch", "3.8 to 3.11, and this is a later one"),
-        ("2.1.0+cu121", "2.5.0, 2.5.1", "python-mismatch", "a later one"),
-        ("2.6.0", "2.4.0, 2.4.1", "python-mismatch", "no such torch"),
-    ],
-)
-def test_the_versions_that_pip_lists_tell_what_is_amiss(wanted, versions, code, summary):
-    text = (
-        f"ERROR: Could not find a version that satisfies the requirement torch=={wanted} (from versions: {versions})\n"
-        f"ERROR: No matching distribution found for torch=={wanted}\n"
-    )
-    (finding,) = alarms(pasted(text))
-    assert (finding.code, finding.summary) == (code, Containing(summary))

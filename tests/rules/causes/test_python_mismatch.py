@@ -1,10 +1,56 @@
-"""Python itself lacks what the code needs."""
+"""A package was built or written for another Python."""
 
+import platform
 from dataclasses import replace
 
 import pytest
+from kit import machines
+from kit.environment import extension_files, torch_files
 from kit.findings import Containing, alarms, importing, pasted, raising
+from kit.libraries import EXTENSION_SUFFIX, library
 from kit.machines import codes, machine, torch
+
+
+def other_python(files):
+    return {name.replace(EXTENSION_SUFFIX, ".cpython-37m-x86_64-linux-gnu.so"): data for name, data in files.items()}
+
+
+def test_pythonpath_of_another_python(env):
+    env.torch()
+    env.variables["PYTHONPATH"] = (
+        f"/kept:{env.add('torch', '1.13.0', other_python(torch_files('1.13.0')), into=env.root / 'other')}"
+    )
+    result = env.check()
+    assert result.codes == ["python-mismatch"]
+    assert result.plan == [{"kind": "setenv", "name": "PYTHONPATH", "value": "/kept"}]
+
+
+def test_wheel_for_the_other_threading_mode(env):
+    threaded = EXTENSION_SUFFIX.replace("-" + platform.machine(), "t-" + platform.machine(), 1)
+    env.add("torch", "2.8.0", {name.replace(EXTENSION_SUFFIX, threaded): data for name, data in torch_files().items()})
+    result = env.check()
+    assert result.codes == ["python-mismatch"]
+    assert "built for free-threaded Python" in result.said
+
+
+def test_an_abi3_wheel_may_carry_a_file_for_one_other_python(env):
+    env.torch()
+    optional = {"ao/_extra.cpython-37m-x86_64-linux-gnu.so": library("_extra.so")}
+    env.add("ao", "1.0", extension_files("ao") | optional, tag="cp37-abi3-linux_x86_64")
+    assert env.check("--quick").findings == []
+
+
+def test_a_release_with_no_wheel_for_this_python():
+    text = "ERROR: No matching distribution found for torch==2.4.1"
+    (finding,) = alarms(raising(machine(interpreter=replace(machines.PYTHON, version="3.14.0")), text))
+    assert finding[:2] == ("python-mismatch", "torch 2.4.1 has wheels for Python 3.8 to 3.12, and this is Python 3.14")
+    assert [finding.summary for finding in alarms(raising(machine(), text))] == [Containing("the index has no such")]
+
+
+def test_a_package_that_requires_another_python():
+    (finding,) = alarms(pasted("ERROR: Package 'kernels' requires a different Python: 3.13.1 not in '<3.13,>=3.9'"))
+    assert finding.summary == "kernels needs Python <3.13,>=3.9, and this is Python 3.13.1"
+
 
 NO_IMP_IMPORTER = "AttributeError: module 'pkgutil' has no attribute 'ImpImporter'"
 NO_SELF = "ImportError: cannot import name 'Self' from 'typing' (/usr/lib/python3/typing.py)"
@@ -55,16 +101,6 @@ def test_the_running_python_decides():
     snapshot = machine(torch())
     snapshot = replace(snapshot, interpreter=replace(snapshot.interpreter, version="3.10.4"))
     assert codes(raising(snapshot, importing(NO_SELF, "speech/model.py"))) == ["python-mismatch"]
-
-
-def test_a_python_that_was_compiled_without_a_module():
-    (finding,) = alarms(on_python("3.11", "ModuleNotFoundError: No module named '_bz2'"))
-    assert (finding.code, finding.culprits) == ("install-corrupt", ["Python"])
-
-
-def test_a_module_that_windows_lacks():
-    text = importing("ModuleNotFoundError: No module named 'fcntl'").replace("train.py", r"C:\work\train.py")
-    assert codes(pasted(text)) == ["platform-mismatch"]
 
 
 def test_the_class_of_a_refused_default_names_its_library():

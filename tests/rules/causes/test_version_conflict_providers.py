@@ -4,8 +4,8 @@ import json
 
 import pytest
 from kit.faults import torch_with_nccl
-from kit.findings import Containing, alarms, pasted, traceback
-from kit.machines import SITE
+from kit.findings import Containing, Finding, alarms, importing, pasted, traceback
+from kit.machines import SITE, codes
 
 
 def test_too_old_a_wheel_of_a_library(env):
@@ -90,3 +90,34 @@ def test_a_dropped_argument_in_a_real_process(env):
     result = env.check()
     assert result.codes == ["version-conflict"]
     assert result.commands == [Containing("pip install accelerate<1.0")]
+
+
+INNER = "ImportError: cannot import name 'fit' from 'tuner.loop' (/app/third_party/Tuner/tuner/loop.py)"
+
+
+def test_a_checkout_inside_the_project():
+    summary = "the program needs fit, which its checkout of Tuner does not have"
+    assert alarms(pasted(importing(INNER, "/app/run.py"))) == [
+        Finding("version-conflict", summary, ["/app/third_party/Tuner"], Containing("git submodule update"))
+    ]
+
+
+def test_a_checkout_that_misses_its_own_name():
+    assert "version-conflict" not in codes(pasted(importing(INNER, "/app/third_party/Tuner/run.py")))
+
+
+NODE = "/app/custom_nodes/sharpen/nodes.py"
+
+
+@pytest.mark.parametrize(
+    ("error", "what"),
+    [
+        ("ModuleNotFoundError: No module named 'comfy.ldm.newest'", "comfy.ldm.newest"),
+        ("ImportError: cannot import name 'Newest' from 'comfy.model_base' (/app/comfy/model_base.py)", "Newest"),
+    ],
+)
+def test_the_application_lacks_it(error, what):
+    summary = f"sharpen needs {what}, which this version of the application does not have"
+    assert alarms(pasted(importing(error, NODE))) == [
+        Finding("version-conflict", summary, ["sharpen"], Containing("Update both"))
+    ]
