@@ -16,6 +16,7 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Project
 from torchdoctor.model.report import Addition, SetEnv
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning.context import platform_of
 from torchdoctor.planning.operations import (
     Compile,
     CondaInstall,
@@ -26,7 +27,6 @@ from torchdoctor.planning.operations import (
     at_least,
     names_of,
 )
-from torchdoctor.planning.torch_choice import platform_of
 
 
 def additions_for(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addition]:

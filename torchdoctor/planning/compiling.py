@@ -12,9 +12,8 @@ from torchdoctor.model.names import is_version, numbers, public
 from torchdoctor.model.packages import Build, Package, Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import questions, system
-from torchdoctor.planning.context import Context
+from torchdoctor.planning.context import Context, knows_host, lacks_program, platform_of
 from torchdoctor.planning.operations import Compile, Install, Operation, Prerequisite, Recipe, Uninstall, by_hand
-from torchdoctor.planning.torch_choice import platform_of
 
 _GPU_COMPILERS = {"cuda": "nvcc", "rocm": "hipcc"}
 
@@ -104,18 +103,16 @@ def _is_for_gpu(snapshot: Snapshot, torch: Build, package: Package, known: Compa
 
 
 def _obstacles(snapshot: Snapshot, torch: Build, *, for_gpu: bool) -> Iterator[Obstacle]:
-    tools = snapshot.tools
-    if not snapshot.collected.files:
-        return
+    """Yield what a source build needs and the machine is known to lack."""
     # Visual Studio's compiler is found without being on the PATH.
-    if snapshot.host.system != "windows" and not tools.programs.keys() & {"c++", "g++", "clang++"}:
+    if snapshot.host.system != "windows" and lacks_program(snapshot, "c++", "g++", "clang++"):
         yield Obstacle("c++", "there is no C++ compiler")
     if snapshot.interpreter.has_headers is False:
         yield Obstacle("Python.h", "this Python has no Python.h")
     if for_gpu:
         compiler = _GPU_COMPILERS[torch.backend]
-        version = tools.versions.get(compiler, "")
-        if compiler not in tools.programs:
+        version = snapshot.tools.versions.get(compiler, "")
+        if lacks_program(snapshot, compiler):
             yield Obstacle(compiler, f"there is no {compiler} for {torch.label}")
         elif version and torch.runtime and numbers(version)[:1] != numbers(torch.runtime)[:1]:
             yield Obstacle(compiler, f"{compiler} is version {version}, and torch is for {torch.label}")
@@ -149,7 +146,7 @@ def _architectures(snapshot: Snapshot, torch: Build) -> set[str]:
     archs = {gpu.arch for gpu in visibility.gpus_to_run_on(snapshot, torch.backend)}
     if archs:
         return {arch for arch in archs if devices.any_runs(torch.gpu_targets, arch, torch.runtime)} or archs
-    if not snapshot.collected.files or snapshot.hardware.driver.cuda_status == 0:  # the build will find the GPU
+    if not knows_host(snapshot) or snapshot.hardware.driver.cuda_status == 0:  # the build will find the GPU
         return set()
     targets = torch.gpu_targets or _published_targets(snapshot, torch)
     if torch.backend == "cuda":

@@ -1,4 +1,7 @@
-"""The input of the planner: the machine, what is known of it, and the torch that it will have."""
+"""The input of the planner: the machine, what is known of it, and the torch that it will have.
+
+Pasted text shows only a part of a machine. The rest of the planner asks here whether a fact is known.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,28 @@ from torchdoctor.model.changes import Obstacle
 from torchdoctor.model.names import is_version, numbers, public
 from torchdoctor.model.packages import Build, Package, Requirement
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.planning.torch_choice import platform_of
+
+
+def knows_packages(snapshot: Snapshot) -> bool:
+    """Return whether every installed package and the project's pins are listed. If not, any other may be there."""
+    return snapshot.collected.files
+
+
+def knows_host(snapshot: Snapshot) -> bool:
+    """Return whether the system, its paths and the kind of environment were read, and not guessed from a text."""
+    return snapshot.collected.files
+
+
+def lacks_program(snapshot: Snapshot, *names: str) -> bool:
+    """Return whether it is known that none of these programs is installed."""
+    return knows_host(snapshot) and snapshot.tools.programs.keys().isdisjoint(names)
+
+
+def platform_of(snapshot: Snapshot) -> tuple[str, str]:
+    """Return the system and the processor. Where they are unknown, return the most common."""
+    system = snapshot.host.system or "linux"
+    commonest = "aarch64" if system == "macos" else "x86_64"
+    return system, snapshot.interpreter.machine or snapshot.host.machine or commonest
 
 
 @dataclass
@@ -28,8 +52,7 @@ class Context:
 
     @property
     def knows_packages(self) -> bool:
-        """Whether the snapshot lists every installed package. Pasted text does not, so any other may be installed."""
-        return self.snapshot.collected.files
+        return knows_packages(self.snapshot)
 
     @property
     def torch_build_is_unknown(self) -> bool:
@@ -45,7 +68,7 @@ class Context:
 
         PyPI's variant differs between platforms, so the default index could give another one.
         """
-        is_guess = not self.knows_packages and platform_of(self.snapshot)[0] != "macos"
+        is_guess = not knows_host(self.snapshot) and platform_of(self.snapshot)[0] != "macos"
         return self.torch_index if is_guess and self.extra_index and companions.moves_with_torch(name) else ""
 
     @property

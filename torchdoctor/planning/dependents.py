@@ -17,6 +17,7 @@ from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.model.report import Manual
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning.context import knows_packages
 from torchdoctor.planning.goal import Goal
 from torchdoctor.planning.managers import manager_for
 from torchdoctor.planning.operations import Compile, CondaInstall, Install, Operation, Prerequisite, names_of
@@ -31,7 +32,7 @@ class _Blocked(Exception):
 
 
 def respecting_dependents(snapshot: Snapshot, goal: Goal) -> Goal:
-    if not snapshot.collected.files or not any(map(names_of, goal.operations)):
+    if not knows_packages(snapshot) or not any(map(names_of, goal.operations)):
         return goal
     manager = manager_for(snapshot, goal.operations)
     named = (snapshot.package(name) for operation in goal.operations for name in names_of(operation))

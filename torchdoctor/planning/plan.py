@@ -12,6 +12,7 @@ from torchdoctor.model.report import Addition, Edit, Manual, PlanStep, Remedy, R
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import installers, overlay
 from torchdoctor.planning.additions import additions_for, notes_on
+from torchdoctor.planning.context import knows_host
 from torchdoctor.planning.dependents import respecting_dependents
 from torchdoctor.planning.goal import Goal, goal_for
 from torchdoctor.planning.installers import conda
@@ -155,7 +156,7 @@ def _steps(snapshot: Snapshot, installer: installers.Installer, operation: Opera
 
 
 def move_step(snapshot: Snapshot, move: Move) -> PlanStep:
-    if snapshot.host.system == "windows" or not snapshot.collected.files:
+    if snapshot.host.system == "windows" or not knows_host(snapshot):
         return Manual(f"Rename {move.source}, for example to {paths.basename(move.destination)}.")
     return Run(("mv", "-n", "--", move.source, move.destination))
 

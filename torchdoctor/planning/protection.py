@@ -12,6 +12,7 @@ from torchdoctor.model.names import canonical, is_name
 from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.report import Manual
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning.context import knows_packages
 from torchdoctor.planning.operations import (
     Compile,
     CondaInstall,
@@ -50,7 +51,7 @@ def keeping_a_torch(snapshot: Snapshot, operations: list[Operation]) -> list[Ope
     alone = replace(install, requirements=torch, holds=())
     if snapshot.tools.project_manager:
         steps = [install, replace(alone, force=True)]
-    elif snapshot.collected.files:
+    elif knows_packages(snapshot):
         steps = [replace(alone, reinstall=True), replace(install, requirements=others)]
     else:  # pip would upgrade torch's dependencies too, and text does not show what limits them
         steps = [replace(alone, force=True), install]
@@ -117,7 +118,7 @@ def _is_trusted_name(snapshot: Snapshot, name: str) -> bool:
     """Return whether our tables or the metadata on the machine know this distribution."""
     if companions.is_known_distribution(name) or libraries.is_known_wheel(name):
         return True
-    if not snapshot.collected.files:
+    if not knows_packages(snapshot):
         return False
     declared = {requirement.key for package in snapshot.packages for requirement in package.requires}
     left_over = {canonical(leftover.package) for leftover in snapshot.leftovers if leftover.version}

@@ -10,7 +10,7 @@ from torchdoctor.model.names import is_gpu_runtime, is_version, numbers, public
 from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.report import Manual
 from torchdoctor.planning import questions, torch_install, variants
-from torchdoctor.planning.context import Context
+from torchdoctor.planning.context import Context, platform_of
 from torchdoctor.planning.operations import (
     Compile,
     CondaInstall,
@@ -21,7 +21,6 @@ from torchdoctor.planning.operations import (
     Uninstall,
     by_hand,
 )
-from torchdoctor.planning.torch_choice import platform_of
 
 _BASICS = ("ninja", "numpy", "packaging", "setuptools", "wheel")
 

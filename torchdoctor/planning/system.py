@@ -13,7 +13,8 @@ from torchdoctor.model.packages import Build, Requirement
 from torchdoctor.model.report import Manual, PlanStep
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import recipes
-from torchdoctor.planning.context import Context
+from torchdoctor.planning.context import Context, knows_host
+from torchdoctor.planning.installers import conda
 from torchdoctor.planning.managers import manager_for
 from torchdoctor.planning.operations import Install, Prerequisite, Recipe, Uninstall, by_hand
 
@@ -55,7 +56,7 @@ def provide_library(context: Context, name: str) -> Recipe:
         text = f"Install the package that has {name}, or add its folder to the library path."
         return by_hand(f"install {name}", text, search)
     # In text, "conda" in a path is weaker evidence than the name of the system.
-    prefers_conda = snapshot.collected.files or manager not in known.packages
+    prefers_conda = knows_host(snapshot) or manager not in known.packages
     if snapshot.interpreter.conda and "conda" in known.packages and prefers_conda:
         return recipes.satisfy(context, conda_requirement(snapshot, name))
     if "nixos" in snapshot.host.distros:
@@ -80,7 +81,7 @@ def conda_requirement(snapshot: Snapshot, name: str) -> Requirement:
 def supply_tool(context: Context, name: str) -> Recipe:
     """Return the recipe that installs a tool. conda needs no administrator, so it comes first where it has one."""
     snapshot, tool = context.snapshot, tools.TOOLS.get(name)
-    if tool and "conda" in tool.packages and snapshot.interpreter.conda and snapshot.collected.files:
+    if tool and "conda" in tool.packages and snapshot.interpreter.conda and knows_host(snapshot):
         return recipes.satisfy(context, Requirement(tool.packages["conda"], conda=True))
     return Recipe(f"install {tool.what if tool else name}", [provide_tool(snapshot, name, context.torch_build)])
 
@@ -143,8 +144,7 @@ def use_headless(context: Context) -> Recipe:
 
 
 def provide_by_conda(context: Context, change: ProvideLibraryByConda) -> Recipe:
-    programs = context.snapshot.tools.programs
-    tool = next((programs[name] for name in ("mamba", "conda", "micromamba") if name in programs), "")
+    tool = conda.program(context.snapshot)
     wanted = conda_requirement(context.snapshot, change.name)
     command = (tool or "micromamba", "create", "-y", "-p", change.folder, "-c", "conda-forge", str(wanted))
     text = "Fill that folder:" if tool else "Get micromamba, which is a single file, and fill that folder:"

@@ -9,15 +9,9 @@ from torchdoctor.knowledge.releases import TorchWheel
 from torchdoctor.model.failure import MissingSymbolVersion, NeedsNewerMacos, Reported
 from torchdoctor.model.names import numbers, public, series
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning.context import knows_host, platform_of
 
 _CODE_TOO_NEW = "cuda.code-too-new"  # the id of a message
-
-
-def platform_of(snapshot: Snapshot) -> tuple[str, str]:
-    """Return the system and the processor. Where they are unknown, return the most common."""
-    system = snapshot.host.system or "linux"
-    commonest = "aarch64" if system == "macos" else "x86_64"
-    return system, snapshot.interpreter.machine or snapshot.host.machine or commonest
 
 
 def natural_backend(snapshot: Snapshot) -> str:
@@ -64,7 +58,7 @@ def _offered(snapshot: Snapshot, backend: str) -> list[TorchWheel]:
     A fix for pasted text names PyTorch's index. Where the system is unknown, a CUDA build must exist for Windows too.
     """
     system, machine = platform_of(snapshot)
-    wheels = [wheel for wheel in releases.published(system, machine) if wheel.on_index or snapshot.collected.files]
+    wheels = [wheel for wheel in releases.published(system, machine) if wheel.on_index or knows_host(snapshot)]
     if snapshot.host.system or backend != "cuda" or machine != "x86_64":
         return wheels
     on_windows = {(wheel.version, wheel.variant) for wheel in releases.published("windows", machine)}

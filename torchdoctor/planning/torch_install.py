@@ -16,10 +16,10 @@ from torchdoctor.model.names import numbers, public
 from torchdoctor.model.packages import Package, Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import questions, variants
-from torchdoctor.planning.context import Context
+from torchdoctor.planning.context import Context, knows_host, knows_packages, platform_of
 from torchdoctor.planning.operations import CondaRemove, Install, Operation, Recipe, Uninstall
 from torchdoctor.planning.requirements import pins_of, requirements_of, without_contradictions
-from torchdoctor.planning.torch_choice import choose, natural_backend, platform_of
+from torchdoctor.planning.torch_choice import choose, natural_backend
 
 REFIT_TORCH = Reinstall("torch", refit=True)
 CONDA_BACKENDS = ("", "cpu", "cuda")
@@ -104,7 +104,7 @@ def _pins_of_packages(snapshot: Snapshot) -> list[tuple[Package, Requirement]]:
 def _with_least_driver(snapshot: Snapshot) -> Snapshot:
     """Where the driver is unknown, assume that it runs no newer CUDA than that of the installed torch."""
     build, hardware = snapshot.torch_build, snapshot.hardware
-    if snapshot.collected.files or build.backend != "cuda" or devices.newest_cuda(hardware.driver):
+    if knows_host(snapshot) or build.backend != "cuda" or devices.newest_cuda(hardware.driver):
         return snapshot
     return replace(snapshot, hardware=replace(hardware, driver=Driver(cuda=build.runtime)))
 
@@ -234,7 +234,7 @@ def _will_any_release_do(snapshot: Snapshot, wheel: TorchWheel) -> bool:
     With nothing to fit, an exact version would only fail under a constraints file or on a mirror that lags.
     """
     has_nothing_to_fit = not snapshot.torch and not snapshot.extensions and not snapshot.hardware.gpus
-    return has_nothing_to_fit and snapshot.collected.files and wheel.on_pypi
+    return has_nothing_to_fit and knows_packages(snapshot) and wheel.on_pypi
 
 
 def _on_old_pip(snapshot: Snapshot) -> list[str]:

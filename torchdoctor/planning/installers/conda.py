@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from torchdoctor.model.report import Manual, PlanStep, Run
 from torchdoctor.model.snapshot import Snapshot
+from torchdoctor.planning.context import lacks_program
 from torchdoctor.planning.operations import CondaOperation, CondaRemove
+
+_PROGRAMS = ("mamba", "conda", "micromamba")  # best first
+
+
+def program(snapshot: Snapshot) -> str:
+    """Return the word that runs the best of them. Empty if none is known to be installed."""
+    return next(filter(None, map(snapshot.tools.programs.get, _PROGRAMS)), "")
 
 
 def step(snapshot: Snapshot, operation: CondaOperation) -> PlanStep:
-    programs, prefix = snapshot.tools.programs, snapshot.interpreter.prefix
-    tool = next((programs[name] for name in ("mamba", "conda", "micromamba") if name in programs), "")
+    prefix = snapshot.interpreter.prefix
     options = ["-y", "-p", prefix] if prefix else ["-y"]
     if isinstance(operation, CondaRemove):
         words = ["remove", *options, "--force", operation.name]
@@ -21,7 +28,7 @@ def step(snapshot: Snapshot, operation: CondaOperation) -> PlanStep:
         words = ["install", *options, *map(str, operation.requirements)]
         if operation.upgrade:
             words = ["update", *options, *(requirement.name for requirement in operation.requirements)]
-    argv = (tool or "conda", *words)
-    if snapshot.interpreter.writable and (tool or not snapshot.collected.files):
+    argv = (program(snapshot) or "conda", *words)
+    if snapshot.interpreter.writable and not lacks_program(snapshot, *_PROGRAMS):
         return Run(argv)
     return Manual("With the conda, mamba or pixi that made this environment, and the right to change it:", argv)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from torchdoctor.model import paths
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import overlay
+from torchdoctor.planning.context import knows_host
 from torchdoctor.planning.managers.base import Manager as Manager
 from torchdoctor.planning.managers.pixi import Pixi
 from torchdoctor.planning.managers.poetry import Poetry
@@ -18,7 +19,7 @@ _OWN_FOLDERS = {".pixi": "pixi", "pypoetry": "poetry"}
 
 
 def owner_of(snapshot: Snapshot) -> Manager | None:
-    name = snapshot.tools.project_manager if snapshot.collected.files else manager_by_path(snapshot)
+    name = snapshot.tools.project_manager if knows_host(snapshot) else manager_by_path(snapshot)
     if name not in _MANAGERS or overlay.is_needed(snapshot):
         return None
     return _MANAGERS[name](snapshot)

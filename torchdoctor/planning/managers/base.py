@@ -13,6 +13,7 @@ from torchdoctor.model.project import Dependency
 from torchdoctor.model.report import Addition, Manual, PlanStep, Run
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.additions import is_installed_version, is_reinstall
+from torchdoctor.planning.context import lacks_program
 from torchdoctor.planning.managers.manifest import Entry, Manifest, lost_by_sync
 from torchdoctor.planning.operations import (
     Compile,
@@ -69,8 +70,8 @@ class Manager:
         return [package for package in at_risk if not named & {package.key, package.replaced_conda_name}]
 
     def cautions(self) -> list[str]:
-        """Return a warning for pasted text, which does not show what the manager's commands would replace."""
-        if self.snapshot.collected.files:
+        """Return a warning if the project was not read, so that what the manager would replace is unknown."""
+        if self.snapshot.tools.project_manager:
             return []
         return [f"If you installed torch with pip, use pip here too: {self.name} would put the lock file's torch back."]
 
@@ -103,10 +104,9 @@ class Manager:
         return f"[{name}]"
 
     def command(self, *words: str, env: dict[str, str] | None = None) -> PlanStep:
-        program = self.snapshot.tools.programs.get(self.name)
-        if program or not self.snapshot.collected.files:
-            return Run((program or self.name, *words), env or {})
-        return Manual(f"With the {self.name} that made this environment:", (self.name, *words))
+        if lacks_program(self.snapshot, self.name):
+            return Manual(f"With the {self.name} that made this environment:", (self.name, *words))
+        return Run((self.snapshot.tools.programs.get(self.name, self.name), *words), env or {})
 
     def by_hand(self, lines: Iterable[str]) -> Manual:
         """Return a step that asks the user to edit the manifest, where the manager has no command."""

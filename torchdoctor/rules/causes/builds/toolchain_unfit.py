@@ -251,7 +251,7 @@ def _ends_a_compilation(error: Failure) -> bool:
     return error.message_id == BUILD_FAILED or (not error.message_id and raised_in(error).endswith(_BUILDERS))
 
 
-@TOOLCHAIN_UNFIT.rule
+@TOOLCHAIN_UNFIT.text_rule
 def module_was_not_built(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """Report a library that torch's build at first use did not produce.
 
