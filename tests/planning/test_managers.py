@@ -297,7 +297,37 @@ def test_what_the_plan_removes_must_leave_the_files_too():
     snapshot = replace(machine(*PACKAGES), project=Project(requirements_file="r.txt"))
     headless = Uninstall("opencv-python"), Install((Requirement("opencv-python-headless"),))
     assert planned(snapshot, *headless).notes == ["Also take out of r.txt whatever asks for opencv-python."]
-    assert "another build of torch" in planned(snapshot, Uninstall("torch"), CUDA_TORCH).notes[-1]
+
+
+def warns_of_other_torch(project):
+    result = planned(replace(machine(*PACKAGES), project=project), CUDA_TORCH)
+    assert result.additions
+    return any("another build of torch" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("entry", "index", "expected"),
+    [
+        (Dependency("numpy"), "", False),
+        (Dependency("torch", ">=2"), "", False),
+        (Dependency("torch", "==2.8.0+cu128"), CUDA, False),
+        (Dependency("torch"), "https://mirror.example/simple", False),
+        (Dependency("torch", "==2.8.0+cpu"), "", True),
+        (Dependency("torch", index="its own"), "", True),
+        (Dependency("cpuonly", conda=True), "", True),
+        (Dependency("torch"), "https://download.pytorch.org/whl/torch_stable.html", True),
+        (Dependency("torch"), "https://mirror.example/whl/cpu/", True),
+    ],
+)
+def test_another_build_of_torch_must_leave_only_a_file_that_names_one(entry, index, expected):
+    options = ("--extra-index-url", index) if index else ()
+    project = Project((replace(entry, file="r.txt"),), index_options=options, requirements_file="r.txt")
+    assert warns_of_other_torch(project) == expected
+
+
+def test_lines_that_were_not_read_may_name_another_build_of_torch():
+    assert warns_of_other_torch(Project(dockerfile="Dockerfile"))
+    assert warns_of_other_torch(Project(requirements_file="r.txt", unreadable={"r.txt": "line 2 is no requirement"}))
 
 
 def test_a_build_against_torch_comes_with_the_managers_setting():

@@ -28,6 +28,8 @@ from torchdoctor.planning.operations import (
     names_of,
 )
 
+_CONDA_TORCHES = ("pytorch", "pytorch-gpu", "pytorch-cpu", "pytorch-cuda", "cpuonly")  # each selects a build
+
 
 def additions_for(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addition]:
     """Return the lines to add to the project's files, or to replace in them.
@@ -77,19 +79,44 @@ def notes_on(project: Project, operations: Sequence[Operation], additions: Seque
             f"{project.requirements_file} has hashes, so pip refuses a bare line. Compile it again with these."
         )
     files = " and ".join(distinct(addition.file for addition in additions))
-    if files and (unwanted := _unwanted(operations)):
+    unwanted = _removed_packages(operations)
+    has_unread_lines = project.unreadable or any(addition.file == project.dockerfile for addition in additions)
+    if (install := _install_of_torch(operations)) and (has_unread_lines or _names_other_torch(project, install)):
+        unwanted.append("another build of torch, by its name or by an index's URL")
+    if files and unwanted:
         notes.append(f"Also take out of {files} whatever asks for {' or '.join(unwanted)}.")
     return notes
 
 
-def _unwanted(operations: Sequence[Operation]) -> list[str]:
+def _removed_packages(operations: Sequence[Operation]) -> list[str]:
     removals = [operation for operation in operations if isinstance(operation, (Uninstall, CondaRemove))]
     installed = [name for operation in operations if operation not in removals for name in names_of(operation)]
     unused = [removal.name for removal in removals if isinstance(removal, Uninstall) and removal.is_unused]
-    unwanted = [name for removal in removals for name in names_of(removal) if name not in (*installed, *unused)]
-    if {"torch", "pytorch-gpu", "pytorch-cpu"} & set(installed):
-        unwanted.append("another build of torch, by its name or by an index's URL")
-    return distinct(unwanted)
+    return distinct(name for removal in removals for name in names_of(removal) if name not in (*installed, *unused))
+
+
+def _install_of_torch(operations: Sequence[Operation]) -> Install | CondaInstall | None:
+    installs = (operation for operation in operations if isinstance(operation, (Install, CondaInstall)))
+    return next((step for step in installs if {"torch", "pytorch-gpu", "pytorch-cpu"} & set(names_of(step))), None)
+
+
+def _names_other_torch(project: Project, install: Install | CondaInstall) -> bool:
+    """Return whether the project selects another build of torch: by an index, a URL, a local tag or conda's name."""
+    variant = paths.basename(install.index) if isinstance(install, Install) else ""
+    for entry in project.dependencies:
+        if entry.conda and entry.name in _CONDA_TORCHES and entry.name not in names_of(install):
+            return True
+        has_other_tag = entry.specifier.partition("+")[2] not in ("", variant)
+        overwrites_condas = isinstance(install, CondaInstall)
+        if entry.name == "torch" and (entry.index or has_other_tag or overwrites_condas):
+            return True
+    indexes = filter(_is_torch_index, project.index_options)
+    return any(not variant or variant not in paths.parts(url) for url in indexes)
+
+
+def _is_torch_index(url: str) -> bool:
+    """Return whether it is PyTorch's index, or looks like a mirror of it."""
+    return "pytorch" in url or bool(releases.parse_variant(paths.basename(url))[0])
 
 
 def _around_manager(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addition]:
