@@ -1,4 +1,7 @@
-"""One installed distribution. Its metadata may be damaged in any way, and each part is read only on demand."""
+"""One installed distribution. Its metadata may be damaged in any way, and each part is read only on demand.
+
+The hook must not load this module in the user's process, since importing importlib_metadata changes sys.meta_path.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,12 @@ import csv
 import json
 import os
 import re
-from email.message import Message
-from email.parser import HeaderParser
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 from urllib.parse import unquote, urlparse
+
+import importlib_metadata
+from importlib_metadata import PackageMetadata
 
 from torchdoctor.collect.fs import read_text
 from torchdoctor.collect.packages import importable
@@ -66,7 +70,7 @@ class Distribution:
         return read_text(os.path.join(self.info, name), limit) if self.info else ""
 
     @cached_property
-    def _metadata(self) -> Message:
+    def _metadata(self) -> PackageMetadata:
         # An .egg-info may itself be the file.
         text = self.read("METADATA", 1 << 18) or self.read("PKG-INFO", 1 << 18) or read_text(self.info)
         return _headers(text)
@@ -74,10 +78,8 @@ class Distribution:
     @cached_property
     def requirements(self) -> list[str]:
         if self.info.endswith((".egg-info", "EGG-INFO")) and "Requires-Dist" not in self._metadata:
-            from importlib_metadata import Distribution as Metadata  # see _headers
-
             try:
-                return list(Metadata.at(self.info).requires or ())
+                return list(importlib_metadata.Distribution.at(self.info).requires or ())
             except Exception:  # the file is damaged
                 return []
         return _values(self._metadata, "Requires-Dist")
@@ -211,15 +213,27 @@ def _read_direct_url(record: Any) -> _DirectUrl:
     return _DirectUrl(folder if is_here else "", editable=editable)
 
 
-def _headers(text: str) -> Message:
-    """Parse the headers of a metadata file, without the long description that follows them.
+class _MetadataText(importlib_metadata.Distribution):
+    """Hands importlib-metadata a text. It would itself read a file of any size, and fail on one that is not UTF-8."""
 
-    importlib-metadata uses the same parser, but importing it would add 55 to 80 ms to every check.
-    """
-    return HeaderParser().parsestr(text.removeprefix("\ufeff").partition("\n\n")[0])
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def read_text(self, filename: str) -> str:
+        return self._text
+
+    def locate_file(self, path: object) -> NoReturn:
+        raise NotImplementedError
 
 
-def _values(headers: Message, name: str) -> list[str]:
+def _headers(text: str) -> PackageMetadata:
+    """Parse the headers of a metadata file, without the long description that follows them."""
+    headers = text.removeprefix("\ufeff").partition("\n\n")[0]
+    parsed: PackageMetadata = _MetadataText(headers or "\n").metadata  # an empty text would count as a missing file
+    return parsed
+
+
+def _values(headers: PackageMetadata, name: str) -> list[str]:
     return [" ".join(value.split()) for value in headers.get_all(name, [])]
 
 
