@@ -38,7 +38,10 @@ def may_need_other_versions(root: Diagnosis) -> bool:
 
 
 def is_worth_a_search(verdict: Verdict) -> bool:
-    """Not where a file of the user's must be renamed first, or where another environment is the one to use."""
+    """Return whether `fix --prove` has anything to try.
+
+    It has nothing where a file of the user's must be renamed first, or where another environment is the one to use.
+    """
     changes = [change for root in verdict.to_fix if root.fixes for change in root.fixes[0]]
     if any(isinstance(change, UseEnvironment) for change in changes):
         return False
@@ -74,14 +77,14 @@ def offering_proof(verdict: Verdict, request: Request, policy: Policy) -> Report
 
 
 def own_command() -> list[str]:
-    """In full, so that it works from any folder and with no environment active."""
+    """Return the words that run torchdoctor from any folder and with no environment active."""
     home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     is_zipapp = os.path.isfile(home)
     return [sys.executable, home] if is_zipapp else [sys.executable, "-m", "torchdoctor"]
 
 
 def _targets(failures: Sequence[Failure], request: Request) -> list[str]:
-    """What fails again in a new process. An error that no import raised has no target."""
+    """Return the imports that fail again in a new process. An error that no import raised has none."""
     targets = failed_import(_error_text(request))
     if not targets:
         targets = [_as_target(failure) for failure in failures if isinstance(failure, NotFound) and not failure.stack]
@@ -100,7 +103,10 @@ def _command_of(request: Request) -> Sequence[str]:
 
 
 def _variables_to_repeat(verdict: Verdict) -> dict[str, str]:
-    """A job script may have set them, so that the user's shell would not show the fault."""
+    """Return the variables that the search must be given to meet the same fault.
+
+    A job script may have set them, so that the user's shell would not show the fault.
+    """
     blamed = [culprit.name for root in verdict.to_fix for culprit in root.culprits if culprit.kind == "variable"]
     set_for_it = {name: value for name, value in verdict.snapshot.variables.items() if value != os.environ.get(name)}
     set_for_it.pop("PATH", None)

@@ -39,14 +39,14 @@ class ExaminedRun(NamedTuple):
 def snapshot_after(
     argv: Sequence[str], outcome: CommandResult, request: Request, examine: Callable[[Request], Snapshot]
 ) -> ExaminedRun | None:
-    """None if the command showed no sign of trouble, whatever its status."""
+    """Return the Snapshot for a command that has run. None if it showed no sign of trouble, whatever its status."""
 
     def on_machine(**changes: Any) -> ExaminedRun:
         asked = replace(request, **changes)
         return ExaminedRun(_with_arguments(examine(asked), argv), asked)
 
     def without_its_python(log: str) -> ExaminedRun:
-        """No other Python is examined than the one that uv was to install for."""
+        """Examine the Python that uv was to install for, or else only read the log."""
         python = uv_environment(argv, os.environ)
         return on_machine(python=python, log=log) if python else ExaminedRun(facts.snapshot_of(log), request)
 
@@ -90,7 +90,7 @@ def snapshot_after(
 
 
 def _with_arguments(snapshot: Snapshot, argv: Sequence[str]) -> Snapshot:
-    """The cure for an isolated build is the same install again."""
+    """Add the install's arguments to each failure of an isolated build, so that the fix can repeat the install."""
     arguments = shlex.join(install_arguments(argv))
     failures = []
     for failure in snapshot.failures:
@@ -101,7 +101,7 @@ def _with_arguments(snapshot: Snapshot, argv: Sequence[str]) -> Snapshot:
 
 
 def _tells_enough(fatal: Incident, logged: list[Failure]) -> bool:
-    """Its exception is a known one, and does not merely follow from a build's error in the output."""
+    """Return whether its exception is a known one that does not merely follow from a failed build in the output."""
     raised = parse(clean(fatal.traceback), "text").failures
     follows_from_build = any(map(installs.stops_a_build, logged)) and not any(map(installs.stops_a_build, raised))
     return bool(raised) and not follows_from_build
@@ -118,12 +118,15 @@ def _is_gone(incident: Incident) -> bool:
 
 
 def _last_own_error(incidents: list[Incident]) -> str:
-    """A live exception shows more than its printed form: `python -c` prints no source lines."""
+    """Return the last Python's exception, if it is the program's own error.
+
+    A live exception shows more than its printed form: `python -c` prints no source lines.
+    """
     return parse(clean(incidents[-1].traceback), "text").own_error if incidents else ""
 
 
 def _last_python(argv: Sequence[str], incidents: list[Incident]) -> Incident | None:
-    """The last Python that described itself, less its exception; or else the command, if that is a Python."""
+    """Return the last Python that described itself, less its exception, or else the command if it is a Python."""
     if incidents:
         return None if _is_gone(incidents[-1]) else replace(incidents[-1], traceback="")
     if _PYTHON.fullmatch(os.path.basename(argv[0])) and (executable := shutil.which(argv[0])):
@@ -132,7 +135,7 @@ def _last_python(argv: Sequence[str], incidents: list[Incident]) -> Incident | N
 
 
 def silent_failure(status: int) -> Snapshot:
-    """All that is known of a command that failed and printed no error."""
+    """Return the Snapshot for a command that failed and printed no error."""
     ending = describe_status(status) or f"exit status {status}"
     return Snapshot(unknown_error=UnknownError(words=f"the command ended with {ending}", source="text"))
 
@@ -142,7 +145,7 @@ def _has_crashed(outcome: CommandResult) -> bool:
 
 
 def _was_stopped(status: int) -> bool:
-    """From outside, by a signal or by Ctrl-C."""
+    """Return whether a signal or Ctrl-C stopped the command."""
     return os.name != "nt" and (status < 0 or status == 128 + signal.SIGINT)
 
 
@@ -156,14 +159,17 @@ def _log(outcome: CommandResult) -> str:
 
 
 def _counts_in_a_success(failure: Failure) -> bool:
-    """A traceback that a successful program prints is one that it has dealt with."""
+    """Return whether to report a failure although the command succeeded.
+
+    A traceback that a successful program prints is one that it has dealt with.
+    """
     if isinstance(failure, Reported):
         return not failure.message_id.startswith(_CAN_BE_DEALT_WITH)
     return not isinstance(failure, (PythonFailure, Crash))
 
 
 def _fatal(incidents: list[Incident]) -> Incident | None:
-    """Of the Pythons that ended with an exception, the first with one that we know, or else with an unknown one."""
+    """Return the first Python that ended with a known exception, or else the first with an unknown one."""
     parsed = [(incident, parse(clean(incident.traceback), "text")) for incident in incidents if incident.traceback]
     known = [incident for incident, errors in parsed if errors.failures]
     unknown = [incident for incident, errors in parsed if errors.unknown_error]
@@ -171,7 +177,7 @@ def _fatal(incidents: list[Incident]) -> Incident | None:
 
 
 def _incident(process: dict[str, object]) -> Incident:
-    """With the variables that the Python was started with, which a wrapper script may have changed."""
+    """Decode a process's record, and add the variables that it started with, which a wrapper may have changed."""
     environ = process.get("environ")
     own = variables.relevant(environ) if isinstance(environ, dict) else {}
     incident = codec.decode(Incident, process)

@@ -18,7 +18,7 @@ class CompanionRelease:
     index: dict[str, str] | None = None  # by variant, the platforms on PyTorch's index, once that was read
 
     def is_on_pypi(self, platform: str, variant: str = "") -> bool:
-        """With no variant, any will do."""
+        """Return whether PyPI has this release for the platform and variant. With no variant, any will do."""
         if "any" in self.pypi:
             return True
         return platform in self.pypi and variant in ("", self.pypi[platform])
@@ -39,7 +39,10 @@ def releases_of(name: str, specifier: str) -> list[CompanionRelease]:
 
 
 def always_names_torch(name: str) -> bool:
-    """If not, an installer that is left to choose takes a release that names none, whatever the torch."""
+    """Return whether every release of the package declares which torch it needs.
+
+    If not, an installer that is left to choose takes a release that names none, whatever the torch.
+    """
     return all(release.torch for release in releases_of(name, ""))
 
 
@@ -54,6 +57,6 @@ def is_folder_read(name: str, variant: str) -> bool:
 
 
 def platforms_on_page(publisher: str, release: str, variant: str, name: str) -> list[str] | None:
-    """None where the page was not read."""
+    """Return the platforms for which a page of wheels has the package. None if the page was not read."""
     page = table("companion_wheels")["pages"].get(publisher, {}).get(f"{release}+{variant}")
     return None if page is None else list(page.get(name, "").split())

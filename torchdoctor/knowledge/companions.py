@@ -78,7 +78,7 @@ class Companion:
 
 
 def _is_among(patterns: Sequence[str], platform: str, variant: str, torch_version: str) -> bool:
-    """A pattern is such as `windows-* cu* <2.12`. The bound on torch may be left out."""
+    """Return whether a build matches a pattern such as `windows-* cu* <2.12`. The bound on torch is optional."""
     for pattern in patterns:
         platforms, variants, *bound = pattern.split()
         is_this_build = fnmatchcase(platform, platforms) and fnmatchcase(variant, variants)
@@ -112,7 +112,7 @@ def _by_name() -> dict[str, Companion]:
 
 
 def companion(name: str) -> Companion | None:
-    """By the name of its distribution or of one of its modules."""
+    """Find a companion by the name of its distribution or of one of its modules."""
     return _by_name().get(canonical(name))
 
 

@@ -47,7 +47,7 @@ def is_in_every_release(dotted_name: str) -> bool:
 
 
 def is_module_of_every_release(module: str) -> bool:
-    """Of every release that people still use."""
+    """Return whether every release that people still use has this module."""
     return module in table("constraints")["modules_of_every_release"].split()
 
 

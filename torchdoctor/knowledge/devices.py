@@ -24,7 +24,7 @@ def gpus_of(hardware: Hardware, backend: str) -> list[Gpu]:
 
 
 def readiest_first(hardware: Hardware) -> list[Gpu]:
-    """For a choice among several makers' GPUs: NVIDIA's, AMD's, Intel's, and last NVIDIA's with no driver."""
+    """Return the GPUs in order of preference: NVIDIA's, AMD's, Intel's, and last NVIDIA's with no driver."""
     has_driver = bool(hardware.driver.version or hardware.driver.kernel_version)
 
     def rank(gpu: Gpu) -> tuple[bool, int]:
@@ -56,7 +56,10 @@ def _capability(digits: str) -> int:
 
 
 def _needs_own_code(capability: int, cuda: str) -> bool:
-    """A Jetson does, for ever or until the CUDA version that the table gives."""
+    """Return whether the GPU runs only code for its own architecture.
+
+    A Jetson does, for ever or until the CUDA version that the table gives.
+    """
     jetsons = table("devices")["jetson_capabilities"]
     if str(capability) not in jetsons:
         return False
@@ -74,7 +77,7 @@ def generation(arch: str) -> tuple[int, str]:
 
 
 def ships_gpu_code(distribution: str) -> bool:
-    """For the companions of torch whose builds are in no table."""
+    """Return whether a companion of torch holds GPU code. For those whose builds are in no table."""
     return distribution in table("devices")["packages_with_gpu_code"]
 
 
@@ -105,14 +108,14 @@ def is_forward_compatible(libcuda: str) -> bool:
 
 
 def _deciding_version(driver: Driver) -> str:
-    """Empty under a forward-compatible libcuda, where the driver's version does not limit CUDA's."""
+    """Return the driver version that limits CUDA's. Empty under a forward-compatible libcuda, where none does."""
     if is_forward_compatible(driver.library):
         return ""
     return driver.version or driver.kernel_version
 
 
 def cuda_version(number: int) -> str:
-    """From the number that CUDA's API gives: 12040 is 12.4."""
+    """Return the version for a number from CUDA's API: 12040 is 12.4."""
     return f"{number // 1000}.{number % 1000 // 10}" if number else ""
 
 
@@ -131,7 +134,7 @@ def is_past_driver_table(version: str) -> bool:
 
 
 def gfx_name(target_version: int) -> str:
-    """From the kernel's number: 90010 is gfx90a."""
+    """Return the AMD target for the kernel's number: 90010 is gfx90a."""
     return f"gfx{target_version // 10000}{target_version // 100 % 100:x}{target_version % 100:x}"
 
 
@@ -161,7 +164,7 @@ def most_stacks(gpu: Gpu) -> int:
 
 
 def pci_gpu(vendor_id: str, device_id: str, is_display: bool) -> Gpu | None:
-    """None for a device that torch has no use for. The ids are four hexadecimal digits."""
+    """Return the GPU with these PCI ids, of four hexadecimal digits. None if torch has no use for the device."""
     vendor = table("devices")["pci_vendors"].get(vendor_id)
     if not vendor:
         return None

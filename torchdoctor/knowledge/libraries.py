@@ -43,7 +43,7 @@ def is_torch(name: str) -> bool:
 
 
 def is_driver(name: str) -> bool:
-    """One of NVIDIA's libraries that come with its driver, and in no wheel."""
+    """Return whether the library comes with NVIDIA's driver, and so in no wheel."""
     return stem(name) in _DRIVER_LIBRARIES
 
 

@@ -100,7 +100,7 @@ class History:
 
 
 def of_module(module: str) -> History | None:
-    """None for a module that every release has, or none."""
+    """Return which releases have the module. None if all do, or none does."""
     provider = _provider_of(module)
     if not provider or module not in _changes(provider)["modules"]:
         return None
@@ -112,7 +112,7 @@ def of_module(module: str) -> History | None:
 
 
 def of_name(module: str, name: str) -> History | None:
-    """None for a name that the module always has, or never."""
+    """Return which releases have the name in that module. None if all do, or none does."""
     provider = _provider_of(module)
     if not provider:
         return None
@@ -123,7 +123,10 @@ def of_name(module: str, name: str) -> History | None:
 
 
 def of_argument(function: str, keyword: str) -> list[History]:
-    """Of every provider that has such a function. Before Python 3.10, errors name a method without its class."""
+    """Return which releases take the keyword, for every provider that has such a function.
+
+    Before Python 3.10, errors name a method without its class.
+    """
     found = []
     for provider in table("names/index"):
         for known, row in _changes(provider)["arguments"].items():
@@ -133,7 +136,7 @@ def of_argument(function: str, keyword: str) -> list[History]:
 
 
 def covered_releases(provider: str) -> tuple[str, str]:
-    """The first and the last."""
+    """Return the first and the last release that the table covers."""
     covered = table("names/index")[provider]
     return covered["first"], covered["last"]
 
@@ -179,7 +182,7 @@ def _spans(text: str) -> tuple[Span, ...]:
 
 
 def _order(version: str) -> tuple[int, ...]:
-    """The same for 2.4, 2.4.0 and a development build of 2.4."""
+    """Return a sort key that is the same for 2.4, 2.4.0 and a development build of 2.4."""
     return (*numbers(version), 0, 0, 0, 0)[:4]
 
 

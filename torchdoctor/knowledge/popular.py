@@ -46,7 +46,7 @@ def who_turns_off(module: str) -> str:
 
 
 def dropped_attribute(class_name: str, name: str) -> Dropped | None:
-    """The table of names has no attributes of classes."""
+    """Look up an attribute that a class has lost. The table of names has no attributes of classes."""
     row = table("popular")["dropped_attributes"].get(f"{class_name}.{name}")
     return Dropped(*row) if row else None
 

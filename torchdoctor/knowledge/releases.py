@@ -34,7 +34,7 @@ class TorchWheel:
 
 
 def index_of(variant: str) -> str:
-    """For a variant of the tables. For one that was read from a machine or a text, use `index_of_build`."""
+    """Return the index URL for a variant of the tables. For one from a machine or a text, use `index_of_build`."""
     return str(table("torch")["index"]) + variant
 
 
@@ -55,7 +55,7 @@ def _all_variants() -> set[str]:
 
 
 def _releases() -> dict[str, Any]:
-    """By version, oldest first."""
+    """Return torch's releases by version, oldest first."""
     return dict(table("torch_wheels")["releases"])
 
 

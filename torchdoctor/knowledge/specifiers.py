@@ -9,7 +9,7 @@ from torchdoctor.model.names import numbers
 
 @functools.lru_cache(maxsize=4096)
 def satisfies(version: str, specifier: str) -> bool:
-    """What is unknown or cannot be parsed is not held against anyone."""
+    """Return whether the version meets the specifier. True if either is empty or cannot be parsed."""
     if not specifier or not version or specifier == f"=={version}":
         return True
     from packaging.specifiers import SpecifierSet
@@ -24,7 +24,10 @@ def satisfies(version: str, specifier: str) -> bool:
 
 
 def can_hold(specifier: str) -> bool:
-    """If any version will do, then so will one at a bound, just above a bound, or below them all."""
+    """Return whether any version meets the specifier.
+
+    If any version will do, then so will one at a bound, just above a bound, or below them all.
+    """
     bounds = [clause.lstrip("<>=!~ ").removesuffix(".*") for clause in specifier.split(",") if clause]
     just_above = [f"{'.'.join(map(str, numbers(bound)))}.0.0.0.1" for bound in bounds]
     return any(satisfies(version, specifier) for version in ("0", *bounds, *just_above))

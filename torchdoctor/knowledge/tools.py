@@ -66,5 +66,5 @@ def program_name(path: str) -> str:
 
 
 def is_compiler(path: str) -> bool:
-    """For C or C++."""
+    """Return whether the program is a C or C++ compiler."""
     return re.fullmatch(COMPILER_NAME, program_name(path)) is not None

@@ -85,7 +85,7 @@ def hiding_variable(snapshot: Snapshot, backend: str) -> str:
 
 
 def gpus_to_run_on(snapshot: Snapshot, backend: str) -> list[Gpu]:
-    """Those that a build must have code for: visible, of known architecture, and integrated only if all are."""
+    """Return the GPUs that a build needs code for: visible, of known architecture, integrated only if all are."""
     gpus = [visible.gpu for visible in visible_gpus(snapshot, backend)] or devices.gpus_of(snapshot.hardware, backend)
     known = [gpu for gpu in gpus if gpu.arch]
     return [gpu for gpu in known if not devices.is_integrated(gpu)] or known
@@ -123,7 +123,10 @@ def _in_runtimes_order(snapshot: Snapshot, backend: str) -> list[Gpu]:
 
 
 def _select(gpus: list[Gpu], value: str, backend: str) -> list[VisibleGpu]:
-    """The runtimes stop at the first word that names no device. CUDA shows none if one is named twice."""
+    """Return the GPUs that a variable's value selects.
+
+    The runtimes stop at the first word that names no device. CUDA shows none if one is named twice.
+    """
     selected: list[VisibleGpu] = []
     for word in _words(value):
         gpu = _named_by(word, gpus)

@@ -93,7 +93,7 @@ def _ids_with(flag: str) -> frozenset[str]:
 
 
 def _message(row: dict[str, Any]) -> Message:
-    """The keys that are not a Message's own make its first diagnosis, and `also` holds any others."""
+    """Make a Message of a row. Its other keys make the first diagnosis, and `also` holds any others."""
     own = {key: row.pop(key) for key in [each.name for each in fields(Message)] if key in row}
     own["examples"] = [Example(**example) for example in own["examples"]]
     others = row.pop("also", [])

@@ -71,6 +71,7 @@ def _is_compiled_part(failure: NotFound) -> bool:
 
 
 def owner_of_compiled_part(failure: Failure) -> str:
+    """Return the distribution that should have brought the missing compiled module."""
     if isinstance(failure, NotFound):
         return companions.owner_of_compiled(failure.module) or companions.distribution_for(failure.top_module)
     return failure.package

@@ -278,11 +278,13 @@ def is_projects_own(failure: MissingName) -> bool:
 
 
 def names_in_empty_folders(snapshot: Snapshot) -> list[MissingName]:
+    """Return the failures to find a name in a folder with no __init__.py, apart from known namespace packages."""
     found = [failure for failure in snapshot.failures_of(MissingName) if failure.in_empty_folder]
     return [failure for failure in found if not companions.is_namespace(failure.module)]
 
 
 def may_be_of_project(failure: MissingName) -> bool:
+    """Return whether the empty folder may be a checkout or a part of the project, and not an uninstall's remains."""
     top = failure.module
     is_on_stack = any(top.lower() in paths.parts(path.lower()) for path in failure.frames)
     return not failure.package and (is_on_stack or is_usual_folder(top) or companions.is_often_checked_out(top))
