@@ -10,11 +10,11 @@ from torchdoctor.knowledge import companions, libraries, standard_modules
 from torchdoctor.logs import listings, machine_facts, package_facts, signs
 from torchdoctor.logs.clean import shorten
 from torchdoctor.logs.merging import merge
-from torchdoctor.logs.parse import F, labelled_by_weak_row, parse
+from torchdoctor.logs.parse import labelled_by_weak_row, parse
 from torchdoctor.logs.patterns import first_group
 from torchdoctor.logs.tracebacks import Frame, Stacks
 from torchdoctor.model import paths
-from torchdoctor.model.failure import Failure, MissingLibrary, MissingName, UnknownError
+from torchdoctor.model.failure import F, Failure, MissingLibrary, MissingName, UnknownError
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.libraries import Library
 from torchdoctor.model.machine import Host, machine_name

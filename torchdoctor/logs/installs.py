@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import TypeVar
 
 from torchdoctor.knowledge import companions
 from torchdoctor.knowledge.messages import has_flag
 from torchdoctor.model import paths
-from torchdoctor.model.failure import Failure, MissingLibrary, MissingModule, Reported
+from torchdoctor.model.failure import F, Failure, MissingLibrary, MissingModule, Reported
 from torchdoctor.model.names import canonical
-
-F = TypeVar("F", bound=Failure)
 
 _MODULE_UNSEEN = "build.module-unseen"
 

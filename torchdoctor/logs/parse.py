@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from dataclasses import fields, replace
-from typing import Any, Callable, NamedTuple, TypeVar
+from typing import Any, Callable, NamedTuple
 
 from torchdoctor.knowledge import companions
 from torchdoctor.knowledge.messages import Message, has_flag
@@ -17,6 +17,7 @@ from torchdoctor.logs.tracebacks import Frame, Raised, Stacks, is_importing
 from torchdoctor.model import paths
 from torchdoctor.model.failure import (
     Crash,
+    F,
     Failure,
     NotFound,
     PythonFailure,
@@ -26,7 +27,6 @@ from torchdoctor.model.failure import (
 )
 from torchdoctor.model.grouping import distinct
 
-F = TypeVar("F", bound=Failure)
 Owner = Callable[[str], str]  # from a file to the name of its distribution
 
 # These frames only carry out another package's request.

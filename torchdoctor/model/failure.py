@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Optional
+from typing import ClassVar, Literal, Optional, TypeVar
 
 from torchdoctor.model import paths
 from torchdoctor.model.steps import Step
@@ -240,3 +240,6 @@ class Reported(Failure):
     @property
     def key(self) -> tuple[str, str, str]:
         return self.message_id, self.subject, self.package
+
+
+F = TypeVar("F", bound=Failure)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Optional, TypeVar
+from typing import Optional
 
-from torchdoctor.model.failure import Failure, UnknownError
+from torchdoctor.model.failure import F, Failure, UnknownError
 from torchdoctor.model.libraries import Library
 from torchdoctor.model.machine import Hardware, Host, Interpreter, OtherEnvironment, ResourceLimits, Tools
 from torchdoctor.model.names import canonical
@@ -14,8 +14,6 @@ from torchdoctor.model.packages import Build, Damage, Leftover, Package, Shadow
 from torchdoctor.model.project import Project
 from torchdoctor.model.steps import DEVICE, OPENMP, Attempt, KernelTest, Step
 from torchdoctor.model.tries import Tries
-
-F = TypeVar("F", bound=Failure)
 
 
 @dataclass(frozen=True)
