@@ -1,7 +1,8 @@
 """Decode the bytes of a log.
 
 `codecs` reads a file that has one encoding. No library reads what PowerShell's `>>` makes, which is UTF-16 appended to
-a file of any encoding. Dropping the zero bytes would restore only ASCII, and lose localised errors and paths.
+a file of any encoding. Dropping the zero bytes would restore only ASCII: a Chinese "procedure not found" would then
+read as a missing library, and a Russian log as binary data.
 """
 
 from __future__ import annotations
