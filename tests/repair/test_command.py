@@ -221,7 +221,12 @@ def test_a_replaced_pin_gives_way_to_an_older_release_last(history):
 
 
 @pytest.mark.parametrize(
-    "files", [{"README.md": "pip install kernels"}, {"pyproject.toml": 'project.optional-dependencies.a = ["kernels"]'}]
+    "files",
+    [
+        {"README.md": "pip install kernels"},
+        {"README.md": "pip install --extra-index-url https://example.org/simple kernels"},
+        {"pyproject.toml": 'project.optional-dependencies.a = ["kernels"]'},
+    ],
 )
 def test_a_left_over_package_that_the_project_names_is_not_removed(history, files):
     history.release("data", "1.0", "2021-01-01", requires=["mel"])

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 
 import pytest
 from kit.drift import History, with_dropped_name
@@ -260,6 +261,22 @@ def test_a_requirement_that_only_the_newer_release_had_is_removed_before_pip_bac
     assert "take out" not in fixed(dropped, installer="pip")
     assert dropped.versions() == {"model": "1.0", "hub": "1.2", "data": "1.0"}
     assert "Would install" in log.read_text() and "ResolutionImpossible" not in log.read_text()
+
+
+@pytest.mark.parametrize("is_by_name", [False, True])
+def test_under_uv_only_what_was_installed_with_its_dependent_is_removed(dropped, is_by_name):
+    dropped.release("data", "1.0", "2023-01-01", requires=["hub"])
+    dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "kernels"])
+    dropped.release("kernels", "1.0", "2025-01-01", requires=["hub>=2"])
+    dropped.pin("model==1.0")
+    uv = ["uv", "pip", "install", "--python", dropped.env.python]
+    with dropped.served(installer="uv"):
+        if is_by_name:
+            subprocess.run([*uv, "kernels"], env=dropped.env.environ, check=True)
+            os.utime(dropped.env.site / "kernels-1.0.dist-info/INSTALLER", (0, time.time() - 60))
+        subprocess.run([*uv, "data"], env=dropped.env.environ, check=True)
+        done = dropped.fix("--apply", "--yes")
+    assert (done.returncode, "kernels" in dropped.versions()) == (int(is_by_name), is_by_name), done.stderr
 
 
 def test_a_requirement_that_an_earlier_step_has_left_over_is_removed(history):

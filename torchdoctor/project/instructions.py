@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from torchdoctor.model.names import canonical
 from torchdoctor.model.project import Dependency
@@ -30,11 +31,16 @@ _INDEX = re.compile(
 _SOURCE = re.compile(r"(?:git\+|-e +|install +(?=\S{0,200}/))(\S+)")
 
 
-def packages_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> list[Dependency]:
+class Instructions(NamedTuple):
+    installable: list[Dependency]  # from the default index
+    mentioned: set[str]  # every canonical name, wherever the package comes from
+
+
+def read_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> Instructions:
     """Return what the `pip install` commands of its guides and the pip lists of its conda files name.
 
-    The default index may have a stranger's package of the same name. So none counts if the project names an index
-    anywhere, and neither does one that it also takes from a repository or a folder.
+    The default index may have a stranger's package of the same name. So none is installable if the project names an
+    index anywhere, and neither is one that it also takes from a repository or a folder.
     """
     entries: list[Dependency] = []
     texts = []
@@ -45,10 +51,16 @@ def packages_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]
                 texts.append(read_text(str(file), _LARGEST_FILE))
                 entries += _entries(file, texts[-1], markers)
     text = "\n".join(texts)
+    mentioned = {entry.name for entry in entries} | _names_in(_COMMAND.findall(text))
     if not all(map(is_pytorchs, _INDEX.findall(text))):
-        return []
-    elsewhere = {canonical(word) for source in _SOURCE.findall(text) for word in re.findall(r"[\w-]+", source)}
-    return [entry for entry in entries if entry.name not in elsewhere and not entry.index]
+        return Instructions([], mentioned)
+    elsewhere = _names_in(_SOURCE.findall(text))
+    return Instructions([entry for entry in entries if entry.name not in elsewhere and not entry.index], mentioned)
+
+
+def _names_in(texts: Iterable[str]) -> set[str]:
+    """Return every word that could be a package's name."""
+    return {canonical(word) for text in texts for word in re.findall(r"[\w-]+", text) + re.findall(r"[\w.-]+", text)}
 
 
 def _entries(file: Path, text: str, markers: Mapping[str, str]) -> list[Dependency]:

@@ -25,7 +25,7 @@ _ABSOLUTE_PATH = re.compile(r"""(?<![\w./\\])((?:[A-Z]:)?[/\\]+[^/\\\s'"]+[/\\]*
 # What the user's own line raises when a library has returned something else than it used to.
 _ABOUT_A_VALUE = re.compile(r"(?:Key|Index|Type|Attribute|Value)Error\b")
 _EXISTENCE_TEST = re.compile(r"\b(?:exists|is_?file|is_?dir)\(")
-_NO_CONNECTION = re.compile(r"^(?:[\w.]*gaierror|ConnectionRefusedError|OSError: \[Errno 101\]).*", re.MULTILINE)
+_NO_CONNECTION = re.compile(r"^(?:[\w.]*gaierror|ConnectionRefusedError|OSError: \[Errno 101\])", re.MULTILINE)
 
 
 def refusal_in(message: str, copy: Copy) -> str:

@@ -104,7 +104,7 @@ class Candidates:
             planned = self._plan([SetVariable("PYTHONPATH", os.pathsep.join(entries))])
             yield Candidate(f"{failure.top_module} is in {folder}", plan=planned)
         else:
-            yield from missing.from_instructions(failure, context.in_instructions, self._packages, self._hints)
+            yield from missing.from_instructions(failure, context.instructions.installable, self._packages, self._hints)
 
     def _unmet_requirements(self, error: Error) -> Iterator[Candidate]:
         """Meet what the packages in the error declare, and the project's pins of them."""

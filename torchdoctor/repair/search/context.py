@@ -16,14 +16,13 @@ from torchdoctor.model.changes import Change
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import is_program, public
 from torchdoctor.model.packages import Requirement
-from torchdoctor.model.project import Dependency
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.goal import Goal, goal_for
 from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
-from torchdoctor.project.instructions import packages_in_instructions
+from torchdoctor.project.instructions import Instructions, read_instructions
 from torchdoctor.repair.installed import Installed
 from torchdoctor.repair.installers import Installer
 from torchdoctor.repair.sandbox.copies import Copy
@@ -60,21 +59,28 @@ class Context:
         return replace(snapshot, tools=real.tools, project=snapshot.project if is_matched else real.project)
 
     def pins_in_force(self, state: State, candidate: Candidate) -> list[Requirement]:
-        """Return the constraints for the candidate's install. A pin that is replaced still rules out older releases."""
-        start, pins = state.path[0].packages, self.pins.in_force(state.packages, may_break=candidate.may_break_pins)
+        """Return the constraints for the candidate's install."""
+        pins = self.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         # The candidate that installs what the project lists relaxes those pins itself.
         pins = [pin for pin in pins if not (candidate.is_optional and pin.key in {new.key for new in candidate.bounds})]
-        listed = [*self.pins.listed, *(entry.requirement for entry in self.in_instructions if entry.name not in start)]
-        exact = [pin for pin in listed if pin.specifier.startswith("==") and not start.meets(pin)]
+        return pins if candidate.may_break_pins else [*pins, *self._lowest_versions(state)]
+
+    def _lowest_versions(self, state: State) -> list[Requirement]:
+        """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
+        start = state.path[0].packages
+        in_guides = [entry.requirement for entry in self.instructions.installable if entry.name not in start]
+        exact = [
+            pin for pin in (*self.pins.listed, *in_guides) if pin.specifier.startswith("==") and not start.meets(pin)
+        ]
         floors = [Requirement(pin.name, f">={public(pin.specifier[2:].removesuffix('.*'))}") for pin in exact]
         floors = [floor for floor in floors if floor.key not in state.packages or state.packages.meets(floor)]
-        floors = [floor for floor in floors if floor.key not in self.pins.released and not candidate.may_break_pins]
+        floors = [floor for floor in floors if floor.key not in self.pins.released]
         self.hints.index.prefetch(floor.key for floor in floors)
-        return [*pins, *(floor for floor in floors if self.hints.versions(floor.key, floor.specifier))]
+        return [floor for floor in floors if self.hints.versions(floor.key, floor.specifier)]
 
     def project_names(self, package: Installed) -> bool:
         """Return whether the project lists the package anywhere, or has a line of code that may import it."""
-        if any(entry.name == package.name for entry in (*self.pins.dependencies, *self.in_instructions)):
+        if package.name in {*(entry.name for entry in self.pins.dependencies), *self.instructions.mentioned}:
             return True
         modules = "|".join(map(re.escape, package.modules))
         statement = re.compile(
@@ -91,10 +97,10 @@ class Context:
         return [folder for folder in nearby if str(folder) in self.copy.tree.original.in_project]
 
     @functools.cached_property
-    def in_instructions(self) -> list[Dependency]:
+    def instructions(self) -> Instructions:
         """What the project's README and conda files name. It is installed only for a module that is missing."""
         markers = marker_values(self.snapshot.interpreter, self.snapshot.host.system)
-        return packages_in_instructions(self.project_folders, markers)
+        return read_instructions(self.project_folders, markers)
 
     @functools.cached_property
     def project_date(self) -> datetime | None:

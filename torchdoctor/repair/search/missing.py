@@ -57,8 +57,8 @@ def from_metadata(
     """Install a requirement, also an optional or a former one, that holds the module. `users` were on the stack."""
     for source, requirements in _requirement_lists(users, packages, hints):
         wanted = _holding(failure, requirements, packages, hints)
-        if wanted and (candidates := list(_as_listed(wanted, failure, source, hints))):
-            yield from candidates
+        if wanted and (candidate := _as_listed(wanted, failure, source, hints)):
+            yield candidate
             return
 
 
@@ -68,11 +68,11 @@ def from_instructions(
     """Install a package that holds the module, as the project's instructions name it, or else in any version."""
     files = {entry.requirement: os.path.basename(entry.file) for entry in reversed(entries)}
     plain = [entry.requirement for entry in entries if entry.name != "torch" and not companion(entry.name)]
-    if wanted := _holding(failure, plain, packages, hints):
-        for candidate in _as_listed(wanted, failure, files[wanted], hints):
-            yield candidate
-            if wanted.specifier:
-                yield replace(candidate, bounds=(replace(wanted, specifier=""),))
+    wanted = _holding(failure, plain, packages, hints)
+    if wanted and (candidate := _as_listed(wanted, failure, files[wanted], hints)):
+        yield candidate
+        if wanted.specifier:
+            yield replace(candidate, bounds=(replace(wanted, specifier=""),))
 
 
 def _holding(
@@ -89,9 +89,10 @@ def _holding(
     return None
 
 
-def _as_listed(wanted: Requirement, failure: MissingModule, source: str, hints: Hints) -> Iterator[Candidate]:
-    if nearest := nearest_installable(wanted, hints):
-        yield Candidate(f"it provides {failure.top_module}, and {source} lists {wanted}", (nearest,))
+def _as_listed(wanted: Requirement, failure: MissingModule, source: str, hints: Hints) -> Candidate | None:
+    nearest = nearest_installable(wanted, hints)
+    reason = f"it provides {failure.top_module}, and {source} lists {wanted}"
+    return Candidate(reason, (nearest,)) if nearest else None
 
 
 def own_folder_with(failure: MissingModule, folders: Sequence[Path]) -> Path | None:

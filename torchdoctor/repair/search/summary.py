@@ -93,7 +93,7 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: C
 
 def _on_missing_module(module: str, state: State, context: Context) -> str:
     name = canonical(module)
-    for entry in (*context.pins.dependencies, *context.in_instructions):
+    for entry in (*context.pins.dependencies, *context.instructions.installable):
         if entry.name == name and name not in state.packages and not (entry.is_optional or entry.conda):
             return f"{entry.file} lists {entry.requirement}, which could not be installed from its source."
     return (
