@@ -1,4 +1,4 @@
-"""From a History to the table that ships, which holds only what changed. docs/tables.md describes its form."""
+"""From a History to the table that ships, which holds only what changed. name_history.py describes its form."""
 
 from __future__ import annotations
 

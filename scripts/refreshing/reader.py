@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from refreshing.listing import Wheel, wheels_of
 from torchdoctor.knowledge import devices
 from torchdoctor.knowledge.releases import parse_variant
-from torchdoctor.repair.index.errors import Unreadable
+from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 from torchdoctor.repair.index.session import Session
 from torchdoctor.repair.index.settings import Settings
@@ -51,7 +51,7 @@ class Reader:
         """The wheels of a name on an index. With no name, `url` is one page of wheels."""
         try:
             return wheels_of(Source(url, self._session, is_flat=not name).links(name))
-        except Unreadable as error:
+        except IndexUnreadable as error:
             raise self._unread(str(error)) from None
 
     def variant(self, wheel: Wheel) -> str:
@@ -80,7 +80,7 @@ class Reader:
         if key not in self._facts:
             try:
                 self._facts[key] = read(zipfile.ZipFile(RangedFile(wheel.link, self._downloader)))
-            except (Unreadable, zipfile.BadZipFile, OSError) as error:
+            except (IndexUnreadable, zipfile.BadZipFile, OSError) as error:
                 raise self._unread(f"{wheel.link.filename}: {error}") from None
         return self._facts[key]
 

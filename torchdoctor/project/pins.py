@@ -35,7 +35,7 @@ _HARDWARE = re.compile(
 
 
 @dataclass(frozen=True)
-class Pins:
+class Requirements:
     entries: tuple[Dependency, ...] = ()  # met or not, in the files' order; a name may have several
     urls: tuple[Requirement, ...] = ()  # `name @ URL`, with any login
     index_options: tuple[str, ...] = ()  # as they are written, with any login
@@ -53,7 +53,7 @@ class _Candidate:
 
 def find_pins(
     interpreter: Interpreter, system: str, cwd: str, installed: Mapping[str, str], near: Sequence[str] = ()
-) -> Pins:
+) -> Requirements:
     """Find the requirements files that describe this environment.
 
     `installed` has versions by canonical name. `near` has the scripts that the user runs in this environment.
@@ -77,7 +77,7 @@ def find_pins(
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
     options = distinct(option for chain in chains for option in chain.index_options)
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
-    return Pins(
+    return Requirements(
         files=tuple(sorted(files, key=lambda path: os.path.basename(path).lower() not in _MAIN_FILES)),
         entries=tuple(distinct(entry for chain in chains for entry in chain.entries)),
         urls=tuple(distinct(url for chain in chains for url in chain.urls)),

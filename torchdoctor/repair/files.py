@@ -18,7 +18,7 @@ _FICLONE = 0x40049409
 _LARGEST_WRITTEN = 4 * 10**9
 
 
-class Node(NamedTuple):
+class FileStatus(NamedTuple):
     """Enough of a file's status to tell, without reading it, that it is still the same."""
 
     kind: Kind
@@ -28,7 +28,7 @@ class Node(NamedTuple):
     inode: int = 0
 
 
-def node_at(path: str) -> Node | None:
+def status_at(path: str) -> FileStatus | None:
     """None if nothing is there, or only something like a socket."""
     try:
         status = os.lstat(path)
@@ -38,11 +38,11 @@ def node_at(path: str) -> Node | None:
     if os.name == "nt":
         mode &= 0o666  # the other bits are guessed from the file's name
     if _is_link(status):
-        return Node("link", 0, status.st_size, status.st_mtime_ns, status.st_ino)
+        return FileStatus("link", 0, status.st_size, status.st_mtime_ns, status.st_ino)
     if stat.S_ISDIR(status.st_mode):
-        return Node("folder", mode)
+        return FileStatus("folder", mode)
     if stat.S_ISREG(status.st_mode):
-        return Node("file", mode, status.st_size, status.st_mtime_ns, status.st_ino)
+        return FileStatus("file", mode, status.st_size, status.st_mtime_ns, status.st_ino)
     return None
 
 
@@ -56,12 +56,12 @@ def children(folder: str) -> list[str]:
     return [start + name for name in names]
 
 
-def walk(folder: str, left_out: Container[str] = ()) -> Iterator[tuple[str, Node]]:
+def walk(folder: str, left_out: Container[str] = ()) -> Iterator[tuple[str, FileStatus]]:
     """All that is under a folder, parents first. Links are not followed."""
     for path in children(folder):
-        if path not in left_out and (node := node_at(path)):
-            yield path, node
-            if node.kind == "folder":
+        if path not in left_out and (status := status_at(path)):
+            yield path, status
+            if status.kind == "folder":
                 yield from walk(path, left_out)
 
 

@@ -37,7 +37,7 @@ _NO_OBSTACLE_TO_UV = {
 }
 
 
-class Installer:
+class InstallerOnCopy:
     def __init__(
         self, snapshot: Snapshot, copy: Copy, environ: Mapping[str, str], index_options: Sequence[str] = ()
     ) -> None:

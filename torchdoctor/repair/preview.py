@@ -13,7 +13,7 @@ from torchdoctor.model.request import Policy, Request
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.installers import installer_for
 from torchdoctor.repair.installed import Packages
-from torchdoctor.repair.installers import Installer
+from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import throwaway_copy
 from torchdoctor.repair.trial import as_writable, examine_copy, packages_on, starting_variables
 from torchdoctor.rules.cause import CAUSES
@@ -28,7 +28,7 @@ def preview(
     snapshot, environ = as_writable(real), starting_variables(real)
     scripts = [os.path.dirname(os.path.abspath(program)) for program in request.programs]
     with throwaway_copy(real.interpreter, [*folders, *scripts], say, cwd=real.cwd) as copy:
-        installer = Installer(snapshot, copy, environ)
+        installer = InstallerOnCopy(snapshot, copy, environ)
         old = packages_on(copy, snapshot, environ)  # with pip, if that had to be added: it is no part of the change
         say(f"installing on a copy: {remove_credentials(' '.join(words))}")
         installer.run([Run((*installer_for(snapshot).install(), *words))], environ)

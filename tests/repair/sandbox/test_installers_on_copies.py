@@ -149,7 +149,7 @@ def test_a_plain_python_with_a_user_site(tmp_path, python, has_user_site):
     interpreter, before = describe(python), state_of(home)
     with throwaway_copy(interpreter) as copy:
         assert copy.translate("/usr/bin/gcc") == "/usr/bin/gcc"
-        assert not {"/usr/bin/env", str(home / "share/other")} & copy.tree.original.nodes.keys()
+        assert not {"/usr/bin/env", str(home / "share/other")} & copy.tree.original.statuses.keys()
         run_on(copy, *install, tool_wheel(tmp_path, "2"), env=environ)
         assert state_of(home) == before
         transaction = begin(copy, [])

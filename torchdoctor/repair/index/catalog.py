@@ -14,7 +14,7 @@ from packaging.version import InvalidVersion, Version
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.model.names import canonical, is_name
-from torchdoctor.repair.index.errors import IndexUnreachable, LoginNeeded, Unreadable
+from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable, LoginNeeded
 from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
@@ -31,7 +31,7 @@ _PREFETCH_THREADS = 8
 @dataclass(frozen=True)
 class _Project:
     files: dict[Version, list[Link]] = field(default_factory=dict)  # newest first
-    failures: list[Unreadable] = field(default_factory=list)
+    failures: list[IndexUnreadable] = field(default_factory=list)
 
     @property
     def has_dates(self) -> bool:
@@ -180,12 +180,12 @@ class Index:
         if not is_name(name):
             return _Project()
         links: list[Link] = []
-        failures: list[Unreadable] = []
+        failures: list[IndexUnreadable] = []
         for source in self._sources:
             is_decisive = self.settings.first_index_only and not source.is_flat
             try:
                 found = source.links(name)
-            except Unreadable as error:
+            except IndexUnreadable as error:
                 failures.append(error)
                 # pip passes over a source that fails. Where the installer would not, or has a login for it,
                 # the other sources may list a stranger's package of the same name.

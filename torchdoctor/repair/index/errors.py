@@ -1,13 +1,13 @@
 """The ways in which reading an index fails. Each message is one line, and holds no credentials."""
 
 
-class Unreadable(Exception):
+class IndexUnreadable(Exception):
     """A page or a wheel cannot be read."""
 
 
-class IndexUnreachable(Unreadable):
+class IndexUnreachable(IndexUnreadable):
     """An index, or the host of its files, does not answer."""
 
 
-class LoginNeeded(Unreadable):
+class LoginNeeded(IndexUnreadable):
     """The index wants a login that we lack. The installer may have one, from a keyring."""

@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from torchdoctor.repair.index.errors import Unreadable
+from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.session import Session
 from torchdoctor.repair.index.urls import is_local, local_path, shown
@@ -56,7 +56,7 @@ class Downloader:
 
     def part(self, link: Link, start: int, end: int) -> Part:
         if end - start > _LARGEST_PART:
-            raise Unreadable(f"{link.filename} has a part that is too large to read")
+            raise IndexUnreadable(f"{link.filename} has a part that is too large to read")
         if not is_local(link.url):
             return self._request(link, f"{start}-{end - 1}")
         with open(local_path(link.url), "rb") as file:
@@ -76,7 +76,7 @@ class Downloader:
         allowance = min(self._budget, _LARGEST_WHOLE)
         no_ranges = f"{host} serves no range requests, so only small wheels can be read"
         if host in self._without_ranges and (link.size or 0) > allowance:
-            raise Unreadable(no_ranges)
+            raise IndexUnreadable(no_ranges)
         response = self._session.get(link.url, {"Range": f"bytes={span}"}, {200: allowance, 206: _LARGEST_PART})
         if response.status == 200:
             if response.body is not None:
@@ -88,18 +88,18 @@ class Downloader:
                 self._without_ranges.add(host)
                 self.remarks.append(no_ranges)
             if response.body is None:
-                raise Unreadable(no_ranges)
+                raise IndexUnreadable(no_ranges)
             return Part(0, response.body, len(response.body))
         match = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
         if response.status == 206 and match and response.body:
             return Part(int(match[1]), response.body, int(match[2]))
         if response.status in (401, 403):
             raise response.refusal()
-        error = _RangeRefused if response.status in (400, 405, 416, 501) else Unreadable
+        error = _RangeRefused if response.status in (400, 405, 416, 501) else IndexUnreadable
         raise error(f"{host} answered a request for part of a wheel with HTTP status {response.status}")
 
 
-class _RangeRefused(Unreadable):
+class _RangeRefused(IndexUnreadable):
     pass
 
 
@@ -135,6 +135,6 @@ class RangedFile(io.RawIOBase):
         if part is None:
             part = self._downloader.part(self._link, start, min(max(end, start + _READ_AHEAD), self._size))
             if part.file_size != self._size or part.start > start or part.end < end:
-                raise Unreadable(f"{shown(self._link.url)} sent another part of a wheel than was asked for")
+                raise IndexUnreadable(f"{shown(self._link.url)} sent another part of a wheel than was asked for")
             self._parts.append(part)
         return part.data[start - part.start : end - part.start]

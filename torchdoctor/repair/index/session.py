@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urljoin
 
-from torchdoctor.repair.index.errors import IndexUnreachable, LoginNeeded, Unreadable
+from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable, LoginNeeded
 from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.urls import basic_authorization, is_local, origin, shown, split_login
 
@@ -25,14 +25,14 @@ class Response:
     headers: Mapping[str, str]
     body: bytes | None  # None where it is larger than allowed
 
-    def refusal(self) -> Unreadable:
+    def refusal(self) -> IndexUnreadable:
         """The error for a status that was not wanted."""
         host = shown(self.url)
         if self.status == 401:
             return LoginNeeded(f"{host} wants a login (HTTP status 401), and accepts none from its URL or netrc")
         if self.status == 403:
-            return Unreadable(f"{host} refused access (HTTP status 403)")
-        return Unreadable(f"{host} answered with HTTP status {self.status}")
+            return IndexUnreadable(f"{host} refused access (HTTP status 403)")
+        return IndexUnreadable(f"{host} answered with HTTP status {self.status}")
 
 
 class Session:
@@ -72,9 +72,9 @@ class Session:
                 target = self.without_login(urljoin(url, location))
                 origin(target)
             except ValueError:
-                raise Unreadable(f"{shown(url)} redirects to an invalid address") from None
+                raise IndexUnreadable(f"{shown(url)} redirects to an invalid address") from None
             url = target
-        raise Unreadable(f"{shown(url)} redirects too many times")
+        raise IndexUnreadable(f"{shown(url)} redirects too many times")
 
     def close(self) -> None:
         if self._transport:

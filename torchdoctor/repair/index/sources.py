@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from torchdoctor.repair.index.errors import Unreadable
+from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.pages import Link, file_link, html_links, json_links, web_link
 from torchdoctor.repair.index.releases import ARCHIVE_SUFFIXES
@@ -32,23 +32,23 @@ class Source:
             self._url = ""
 
     def links(self, name: str) -> list[Link]:
-        """The files on the page for a canonical name. Raises Unreadable. No page is fetched twice."""
+        """The files on the page for a canonical name. Raises IndexUnreadable. No page is fetched twice."""
         if not self._url:
-            raise Unreadable(f"the configured address of {self._place or 'an index'} is not valid")
+            raise IndexUnreadable(f"the configured address of {self._place or 'an index'} is not valid")
         page = self._pages[self._url if self.is_flat else f"{self._url.rstrip('/')}/{name}/"]
-        if isinstance(page, Unreadable):
+        if isinstance(page, IndexUnreadable):
             raise page
         return page
 
-    def _read(self, url: str) -> list[Link] | Unreadable:
+    def _read(self, url: str) -> list[Link] | IndexUnreadable:
         try:
             return self._usable(self._from_disk(url) if is_local(url) else self._from_web(url))
-        except Unreadable as error:
+        except IndexUnreadable as error:
             return error
         except ValueError:
-            return Unreadable(f"{self._place} sent a page that is not a list of packages")
+            return IndexUnreadable(f"{self._place} sent a page that is not a list of packages")
         except OSError as error:
-            return Unreadable(f"cannot read {self._place}: {error.strerror}")
+            return IndexUnreadable(f"cannot read {self._place}: {error.strerror}")
 
     def _usable(self, links: list[Link]) -> list[Link]:
         usable = []
@@ -72,14 +72,14 @@ class Source:
         if response.status != 200:
             raise response.refusal()
         if response.body is None:
-            raise Unreadable(f"{host} sent a page of more than {_LARGEST_PAGE >> 20} MB")
+            raise IndexUnreadable(f"{host} sent a page of more than {_LARGEST_PAGE >> 20} MB")
         text = response.body.decode("utf-8-sig", errors="replace")
         if "json" in response.headers.get("Content-Type", ""):
             return json_links(text, response.url)
         links = html_links(text, response.url)
         has_packages = any(link.filename.endswith(ARCHIVE_SUFFIXES) for link in links)
         if not has_packages and "pypi:repository-version" not in text:
-            raise Unreadable(f"{self._place} sent a web page that lists no packages, which may be a sign-in page")
+            raise IndexUnreadable(f"{self._place} sent a web page that lists no packages, which may be a sign-in page")
         return links
 
     def _from_disk(self, url: str) -> list[Link]:

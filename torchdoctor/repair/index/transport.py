@@ -11,7 +11,7 @@ from typing import Any
 import urllib3
 from urllib3 import exceptions
 
-from torchdoctor.repair.index.errors import IndexUnreachable, Unreadable
+from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
 from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.urls import basic_authorization, origin, shown, split_login
 
@@ -79,7 +79,7 @@ class Transport:
             return urllib3.PoolManager(**options)
         url, login = split_login(proxy if "://" in proxy else f"http://{proxy}")
         if not url.startswith(("http://", "https://")):
-            raise Unreadable("only an HTTP proxy can be used to read the index")
+            raise IndexUnreadable("only an HTTP proxy can be used to read the index")
         headers = {"Proxy-Authorization": basic_authorization(login)} if login else {}
         return urllib3.ProxyManager(url, proxy_headers=headers, **options)
 
@@ -98,7 +98,7 @@ class Transport:
             if path := self._settings.client_certificate:
                 context.load_cert_chain(path, password="")  # without a password, OpenSSL would prompt for one
         except OSError:
-            raise Unreadable(f"the certificate {path} cannot be loaded") from None
+            raise IndexUnreadable(f"the certificate {path} cannot be loaded") from None
         return context
 
 

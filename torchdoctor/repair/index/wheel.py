@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from torchdoctor.repair.index.errors import Unreadable
+from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.modules import Modules
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
@@ -40,7 +40,7 @@ class WheelFiles(Mapping[str, bytes]):
     def __getitem__(self, path: str) -> bytes:
         member = self._members[path]
         if member.file_size > _LARGEST_MEMBER:
-            raise Unreadable("a wheel has a source file that is too large to read")
+            raise IndexUnreadable("a wheel has a source file that is too large to read")
         # zipfile reads the header and the data apart, which would take two requests.
         self._file.fetch(member.header_offset, member.header_offset + _HEADER_ROOM + member.compress_size)
         with self._archive.open(member) as content:
@@ -95,7 +95,7 @@ class RemoteWheel:
         try:
             with self._lock:
                 return question()
-        except Unreadable as error:
+        except IndexUnreadable as error:
             self._downloader.remarks.append(str(error))
         except _DAMAGE:
             self._downloader.remarks.append(f"{self._link.filename} cannot be read as a wheel")
@@ -107,7 +107,7 @@ class RemoteWheel:
         if self._files is None:
             try:
                 self._files = WheelFiles(RangedFile(self._link, self._downloader))
-            except (Unreadable, *_DAMAGE) as error:
+            except (IndexUnreadable, *_DAMAGE) as error:
                 self._failure = error
                 raise
         return self._files

@@ -107,7 +107,7 @@ def throwaway_copy(
         models = _apart_from(layout, variables.model_caches(os.environ))
         layout.left_out.update(filter(layout.holds, [*caches, *models]))
         original = Original(layout)
-    if not original.nodes:
+    if not original.statuses:
         raise InputError(f"there is no environment at {layout.prefix}")
     cwd = os.path.realpath(cwd) if cwd else homes[0]
     with workspace(original) as parent, ExitStack() as stack:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import deque
 
-from torchdoctor.repair.files import Node, ancestors, children, is_bytecode, is_under, node_at
+from torchdoctor.repair.files import FileStatus, ancestors, children, is_bytecode, is_under, status_at
 from torchdoctor.repair.sandbox.layout import Layout
 
 VERSION_CONTROL = (".git", ".hg", ".svn")
@@ -22,7 +22,7 @@ _METADATA_FOLDERS = (".dist-info", ".egg-info", "conda-meta")
 class Original:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.nodes: dict[str, Node] = {}  # parents first
+        self.statuses: dict[str, FileStatus] = {}  # parents first
         self.links: dict[str, str] = {}  # with their targets
         self.followed: set[str] = set()  # links that lead outside, and are real files or folders in a copy
         self.in_project: set[str] = set()
@@ -32,12 +32,12 @@ class Original:
         for part in sorted(layout.parts):
             self._add(part, (), in_project=False)
 
-    def may_name_its_place(self, path: str, node: Node) -> bool:
+    def may_name_its_place(self, path: str, status: FileStatus) -> bool:
         """Return whether a file may hold the path of the environment or the project, which a copy must replace."""
         folder, _, name = path.rpartition(os.sep)
         if folder.endswith(_METADATA_FOLDERS) or (path in self.in_project and name.endswith((".lock", ".toml"))):
             return True
-        if node.size > _LARGEST_SCRIPT:
+        if status.size > _LARGEST_SCRIPT:
             return False
         if path in self.in_project or folder == self.layout.prefix or folder in self.layout.sites:
             return True
@@ -56,34 +56,34 @@ class Original:
     def changed_since(self) -> list[str]:
         """Return the real paths that are no longer as they were, apart from bytecode."""
         now = Original(self.layout)
-        paths = [path for path in self.nodes.keys() | now.nodes.keys() if not is_bytecode(path)]
+        paths = [path for path in self.statuses.keys() | now.statuses.keys() if not is_bytecode(path)]
         links = {path for path, target in self.links.items() if now.links.get(path) == target} - self.followed
-        return sorted(path for path in paths if self.nodes.get(path) != now.nodes.get(path) and path not in links)
+        return sorted(path for path in paths if self.statuses.get(path) != now.statuses.get(path) and path not in links)
 
     def _add(self, path: str, entered: tuple[str, ...], *, in_project: bool) -> None:
         """`entered` has the folders that links have led into on the way here."""
-        if path in self.nodes or path in self.layout.left_out:
+        if path in self.statuses or path in self.layout.left_out:
             return
         try:
-            node = node_at(path)
+            status = status_at(path)
         except PermissionError:
             return
-        if node is None or (node.kind == "file" and not os.access(path, os.R_OK)):
+        if status is None or (status.kind == "file" and not os.access(path, os.R_OK)):
             return
         if path in self.layout.parts:
             in_project = path in self.layout.sources
-        if node.kind == "link":
+        if status.kind == "link":
             self.links[path] = os.readlink(path)
             if not in_project and self._must_follow(path, entered):
                 self.followed.add(path)
                 entered = (*entered, os.path.realpath(path))
-                node = node_at(entered[-1]) or node
-        self.nodes[path] = node
+                status = status_at(entered[-1]) or status
+        self.statuses[path] = status
         if in_project:
             self.in_project.add(path)
-        if node.kind == "folder" and in_project and self._is_data(path):
+        if status.kind == "folder" and in_project and self._is_data(path):
             self.data_folders.add(path)
-        elif node.kind == "folder":
+        elif status.kind == "folder":
             for child in children(path):
                 self._add(child, entered, in_project=in_project)
 

@@ -23,7 +23,7 @@ def add_surroundings(tree: Tree, homes: Sequence[str], cwd: str, caches: Sequenc
     layout = tree.original.layout
     for folder in (*homes, cwd):
         tree.make_folder(folder)
-    above = [path for path, node in tree.untouched.items() if node.kind == "folder" and not layout.holds(path)]
+    above = [path for path, status in tree.untouched.items() if status.kind == "folder" and not layout.holds(path)]
     outermost = [*files.ancestors(cwd)][-1:] or [cwd]
     entries = [path for folder in (*outermost, *above) for path in files.children(folder)]
     entries = [path for path in entries if not files.is_under(path, layout.prefix) and path not in layout.left_out]
@@ -45,10 +45,10 @@ def _copy_settings(tree: Tree, starts: Sequence[str]) -> None:
         if not pending:
             return
         path = pending.popleft()
-        node = files.node_at(os.path.realpath(path)) if os.access(path, os.R_OK) else None
-        if node is None or tree.original.layout.holds(path) or path == os.path.dirname(tree.mirror.folder):
+        status = files.status_at(os.path.realpath(path)) if os.access(path, os.R_OK) else None
+        if status is None or tree.original.layout.holds(path) or path == os.path.dirname(tree.mirror.folder):
             continue
-        if node.kind == "folder":
+        if status.kind == "folder":
             pending += files.children(path)
-        elif node.size <= _LARGEST_SETTING:
-            tree.add_file(path, node)
+        elif status.size <= _LARGEST_SETTING:
+            tree.add_file(path, status)

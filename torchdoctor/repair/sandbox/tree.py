@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from torchdoctor.model.errors import InputError
 from torchdoctor.repair import files
-from torchdoctor.repair.files import Node
+from torchdoctor.repair.files import FileStatus
 from torchdoctor.repair.sandbox.mirror import Mirror
 from torchdoctor.repair.sandbox.original import VERSION_CONTROL, Original
 from torchdoctor.repair.sandbox.rewriting import Rewriter, is_manifest
@@ -30,7 +30,7 @@ _WORTH_ANNOUNCING = 10**9
 class Saved:
     """How a copy differed from the original at one moment."""
 
-    changed: dict[str, Node]
+    changed: dict[str, FileStatus]
     removed: frozenset[str]
     sources: dict[str, str]  # where each changed file is kept, and the target of each changed link
 
@@ -41,29 +41,34 @@ class Tree:
     def __init__(self, original: Original, folder: str, *, is_watched: bool) -> None:
         """`is_watched` tells that the sandbox sees each write before it happens."""
         self.original, self.mirror, self.is_watched = original, Mirror(folder, original.layout), is_watched
-        self.untouched: dict[str, Node] = {}  # a path that still matches its node here stands for the original's
+        self.untouched: dict[
+            str, FileStatus
+        ] = {}  # a path that still has this status stands for the original's
         self._rewriter = Rewriter(self.mirror.inward, self.mirror.translate)
         self._targets: dict[str, str] = {}  # of the links that we made
-        self._kept: dict[Node, str] = {}  # the files that `save` has set aside
+        self._kept: dict[FileStatus, str] = {}  # the files that `save` has set aside
         self._has_reflinks = False
 
     def fill(self, announce: Callable[[str], None]) -> None:
-        nodes, layout = dict(self.original.nodes), self.original.layout
+        statuses, layout = dict(self.original.statuses), self.original.layout
         os.mkdir(self.mirror.folder)
-        largest, trial = max(nodes, key=lambda path: nodes[path].size), os.path.join(self.mirror.folder, "reflink")
+        largest, trial = (
+            max(statuses, key=lambda path: statuses[path].size),
+            os.path.join(self.mirror.folder, "reflink"),
+        )
         self._has_reflinks = files.reflink(largest, trial)
         files.remove(trial)
-        for path, node in self.original.nodes.items():
+        for path, status in self.original.statuses.items():
             if not self.is_watched and path in self.original.data_folders and path.endswith(VERSION_CONTROL):
-                del nodes[path]  # git would write through a stand-in
-            elif node.kind == "link":
+                del statuses[path]  # git would write through a stand-in
+            elif status.kind == "link":
                 self._targets[path] = self._inward_target(path)
-            elif self._takes_stand_in(path, node):
+            elif self._takes_stand_in(path, status):
                 self._targets[path] = path
-        self._check_room(sum(node.size for path, node in nodes.items() if path not in self._targets), announce)
-        for part in sorted(layout.parts & nodes.keys()):
+        self._check_room(sum(status.size for path, status in statuses.items() if path not in self._targets), announce)
+        for part in sorted(layout.parts & statuses.keys()):
             self.make_folder(os.path.dirname(part))
-        self._put_back(nodes)
+        self._put_back(statuses)
         for alias, real in sorted(layout.aliases.items()):
             self.make_folder(real)
             self.make_folder(os.path.dirname(alias))
@@ -75,18 +80,18 @@ class Tree:
             if self._targets.get(path) == path:
                 return  # what is made below a stand-in is made in the original
             if not os.path.lexists(self.mirror.inside(path)):
-                self._put_back({path: Node("folder", 0o755)})
+                self._put_back({path: FileStatus("folder", 0o755)})
 
     def add_link(self, path: str, target: str) -> None:
         if not os.path.lexists(self.mirror.inside(path)):
             self._targets[path] = target
-            self._put_back({path: Node("link", 0)})
+            self._put_back({path: FileStatus("link", 0)})
 
-    def add_file(self, path: str, node: Node) -> None:
+    def add_file(self, path: str, status: FileStatus) -> None:
         """Copy a file that is neither the environment's nor the project's."""
         if not os.path.lexists(self.mirror.inside(path)):
             self.make_folder(os.path.dirname(path))
-            self._put_back({path: node})
+            self._put_back({path: status})
 
     def replace_link(self, path: str, *, only_stand_ins: bool, with_content: bool) -> bool:
         """Replace the first link on a path in the copy that leads out of it. Returns whether there was one.
@@ -107,50 +112,50 @@ class Tree:
                 return False
         return False
 
-    def scan(self) -> dict[str, Node]:
+    def scan(self) -> dict[str, FileStatus]:
         """List what the copy holds now, parents first. Bytecode is left out."""
-        nodes = {}
+        statuses = {}
         pending = [self.mirror.folder]
         while pending:
             for place in files.children(pending.pop()):
                 path = self.mirror.outside(place)
                 is_listed = not place.endswith(files.BYTECODE) and path not in self.original.layout.left_out
-                if is_listed and (node := files.node_at(place)):
-                    nodes[path] = node
-                    if node.kind == "folder":
+                if is_listed and (status := files.status_at(place)):
+                    statuses[path] = status
+                    if status.kind == "folder":
                         pending.append(place)
-        return nodes
+        return statuses
 
     def save(self) -> Saved:
         """Record the present state, for `restore`."""
-        nodes = self.scan()
-        changed = {path: node for path, node in nodes.items() if node != self.untouched.get(path)}
+        statuses = self.scan()
+        changed = {path: status for path, status in statuses.items() if status != self.untouched.get(path)}
         folder, sources = tempfile.mkdtemp(dir=os.path.dirname(self.mirror.folder)), {}
-        for number, (path, node) in enumerate(changed.items()):
+        for number, (path, status) in enumerate(changed.items()):
             place = self.mirror.inside(path)
-            if node.kind == "link":
+            if status.kind == "link":
                 sources[path] = os.readlink(place)
-            elif node.kind == "file":
-                if node not in self._kept:
-                    changed[path] = node = self._keep(place, os.path.join(folder, str(number)), node)
-                sources[path] = self._kept[node]
-        return Saved(changed, frozenset(self.untouched.keys() - nodes.keys()), sources)
+            elif status.kind == "file":
+                if status not in self._kept:
+                    changed[path] = status = self._keep(place, os.path.join(folder, str(number)), status)
+                sources[path] = self._kept[status]
+        return Saved(changed, frozenset(self.untouched.keys() - statuses.keys()), sources)
 
     def restore(self, saved: Saved) -> None:
         """Undo whatever has happened since `save`. Bytecode stays with its source, to make the next run faster."""
-        wanted = {path: node for path, node in self.untouched.items() if path not in saved.removed} | saved.changed
-        nodes = self.scan()
-        for path, node in reversed(list(nodes.items())):
+        wanted = {path: status for path, status in self.untouched.items() if path not in saved.removed} | saved.changed
+        statuses = self.scan()
+        for path, status in reversed(list(statuses.items())):
             place, should_be = self.mirror.inside(path), wanted.get(path)
-            if node == should_be:
+            if status == should_be:
                 continue
-            if should_be and node.kind == should_be.kind == "folder":
+            if should_be and status.kind == should_be.kind == "folder":
                 os.chmod(place, should_be.mode)
                 continue
             for stale in (*files.bytecode_of(place), place):
                 files.remove(stale)
-            del nodes[path]
-        missing = sorted(wanted.keys() - nodes.keys())
+            del statuses[path]
+        missing = sorted(wanted.keys() - statuses.keys())
         for path in missing:
             if path in saved.changed:
                 self._put_saved(path, saved)
@@ -158,16 +163,16 @@ class Tree:
                 self._put_back({path: wanted[path]})
         self._put_back({path: wanted[path] for path in missing if not os.path.lexists(self.mirror.inside(path))})
 
-    def _takes_stand_in(self, path: str, node: Node) -> bool:
-        if node.kind == "folder":
+    def _takes_stand_in(self, path: str, status: FileStatus) -> bool:
+        if status.kind == "folder":
             return path in self.original.data_folders
-        if os.name == "nt" or (self._has_reflinks and node.size >= _LARGE_FILE):
+        if os.name == "nt" or (self._has_reflinks and status.size >= _LARGE_FILE):
             return False
         if not self.is_watched:
-            return node.size >= _DATA_FILE and path in self.original.in_project
+            return status.size >= _DATA_FILE and path in self.original.in_project
         is_python = os.path.basename(path).startswith("python")  # it finds its environment by its own real path
-        is_worth_it = node.size >= _LARGE_FILE or path.endswith(_NEVER_RESOLVED)
-        return is_worth_it and not is_python and not self.original.may_name_its_place(path, node)
+        is_worth_it = status.size >= _LARGE_FILE or path.endswith(_NEVER_RESOLVED)
+        return is_worth_it and not is_python and not self.original.may_name_its_place(path, status)
 
     def _inward_target(self, link: str) -> str:
         target, inner = os.readlink(link), self.original.inner_target(link)
@@ -177,47 +182,47 @@ class Tree:
             return target
         return self.mirror.inside(inner)
 
-    def _put_back(self, nodes: Mapping[str, Node]) -> None:
-        """Make these paths as they are in the original. Parents come first in `nodes`."""
+    def _put_back(self, statuses: Mapping[str, FileStatus]) -> None:
+        """Make these paths as they are in the original. Parents come first in `statuses`."""
         rewritten = []
-        for path in sorted(nodes, key=lambda path: nodes[path].kind == "file" and is_manifest(path)):
-            node, place = nodes[path], self.mirror.inside(path)
+        for path in sorted(statuses, key=lambda path: statuses[path].kind == "file" and is_manifest(path)):
+            status, place = statuses[path], self.mirror.inside(path)
             if path in self._targets:
                 files.link(self._targets[path], place)
-            elif node.kind == "folder":
-                os.makedirs(place, node.mode | 0o700, exist_ok=True)
-            elif not self.original.may_name_its_place(path, node):
-                self._copy(path, place, node)
+            elif status.kind == "folder":
+                os.makedirs(place, status.mode | 0o700, exist_ok=True)
+            elif not self.original.may_name_its_place(path, status):
+                self._copy(path, place, status)
             elif self._rewriter.copy(path, place):
                 rewritten.append(place)
-            if not files.is_bytecode(path) and (made := files.node_at(place)):
+            if not files.is_bytecode(path) and (made := files.status_at(place)):
                 self.untouched[path] = made
         for stale in (stale for place in rewritten for stale in files.bytecode_of(place)):
             os.unlink(stale)
 
     def _put_saved(self, path: str, saved: Saved) -> None:
-        node, place = saved.changed[path], self.mirror.inside(path)
-        if node.kind == "folder":
-            os.mkdir(place, node.mode)
-        elif node.kind == "link":
+        status, place = saved.changed[path], self.mirror.inside(path)
+        if status.kind == "folder":
+            os.mkdir(place, status.mode)
+        elif status.kind == "link":
             os.symlink(saved.sources[path], place)
         else:
-            self._copy(saved.sources[path], place, node)
-        saved.changed[path] = files.node_at(place) or node
+            self._copy(saved.sources[path], place, status)
+        saved.changed[path] = files.status_at(place) or status
         self._kept[saved.changed[path]] = saved.sources.get(path, "")
 
-    def _keep(self, place: str, kept: str, node: Node) -> Node:
-        """Set a new file aside, and return its node. A hard link into an installer's cache becomes a copy."""
+    def _keep(self, place: str, kept: str, status: FileStatus) -> FileStatus:
+        """Set a new file aside, and return its status. A hard link into an installer's cache becomes a copy."""
         if os.stat(place).st_nlink > 1:
-            self._copy(place, kept, node)
+            self._copy(place, kept, status)
             os.replace(kept, place)
-            node = files.node_at(place) or node
-        self._copy(place, kept, node)
-        self._kept[node] = kept
-        return node
+            status = files.status_at(place) or status
+        self._copy(place, kept, status)
+        self._kept[status] = kept
+        return status
 
-    def _copy(self, source: str, target: str, node: Node) -> None:
-        if not (self._has_reflinks and node.size >= _LARGE_FILE and files.reflink(source, target)):
+    def _copy(self, source: str, target: str, status: FileStatus) -> None:
+        if not (self._has_reflinks and status.size >= _LARGE_FILE and files.reflink(source, target)):
             files.copy_file(source, target)
 
     def _replace_with_folder(self, path: str, target: str, is_stand_in: bool) -> None:

@@ -58,7 +58,7 @@ def _choose(original: Original, usual: list[str]) -> str:
     ]
     if os.name == "nt":  # a path may have 259 characters, and the copy's start with this one
         usable.sort(key=len)
-    size = sum(node.size for node in original.nodes.values())
+    size = sum(status.size for status in original.statuses.values())
     for place in usable:
         if os.stat(place).st_dev == os.stat(layout.prefix).st_dev and shutil.disk_usage(place).free > size:
             return place

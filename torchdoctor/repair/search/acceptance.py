@@ -9,7 +9,7 @@ from torchdoctor.model.grouping import distinct
 from torchdoctor.model.request import Request
 from torchdoctor.model.steps import Step
 from torchdoctor.planning.operations import CondaInstall, CondaRemove, Install, names_of
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.results import Error, error_of
 from torchdoctor.repair.search.state import State
 from torchdoctor.repair.trial import examine_copy
@@ -34,7 +34,7 @@ def harm_done(state: State) -> str:
 class OtherPackages:
     """Checks that torch, all that uses it, and all that a plan could affect still import."""
 
-    def __init__(self, request: Request, context: Context) -> None:
+    def __init__(self, request: Request, context: SearchContext) -> None:
         self._request, self._context = request, context
         self._passed_before: dict[Step, bool] = {}
 

@@ -18,7 +18,7 @@ from torchdoctor.planning.operations import Install
 from torchdoctor.planning.plan import Plan
 from torchdoctor.repair.installed import Installed
 from torchdoctor.repair.search import missing, suspects
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.guesses import Guesses
 from torchdoctor.repair.search.hints import is_older
 from torchdoctor.repair.search.moved_imports import edit_for
@@ -34,7 +34,7 @@ def replaces_torch(planned: Plan) -> bool:
 
 
 class Candidates:
-    def __init__(self, state: State, context: Context) -> None:
+    def __init__(self, state: State, context: SearchContext) -> None:
         self._state, self._context = state, context
         self._packages, self._hints = state.packages, context.hints
         self.guesses: dict[str, Guesses] = {}

@@ -24,7 +24,7 @@ from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import Instructions, read_instructions
 from torchdoctor.repair.installed import Installed
-from torchdoctor.repair.installers import Installer
+from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.hints import Hints
 from torchdoctor.repair.search.pins import Options, Pins
@@ -34,10 +34,10 @@ _MOST_PINS_DATED = 30
 
 
 @dataclass
-class Context:
+class SearchContext:
     snapshot: Snapshot  # of the real environment
     copy: Copy
-    installer: Installer
+    installer: InstallerOnCopy
     hints: Hints
     pins: Pins
     options: Options

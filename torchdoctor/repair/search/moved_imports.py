@@ -16,13 +16,13 @@ from torchdoctor.model.report import Edit
 from torchdoctor.planning.plan import Plan, plan_of_edits
 from torchdoctor.repair.index import newest_with
 from torchdoctor.repair.installed import Installed
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.results import Error
 from torchdoctor.repair.search.state import State
 from torchdoctor.repair.search.suspects import provider_of
 
 
-def edit_for(error: Error, state: State, context: Context) -> Plan | None:
+def edit_for(error: Error, state: State, context: SearchContext) -> Plan | None:
     """Edit each such import in the package or the project that failed."""
     failure, provider = error.failure, provider_of(error, state.packages)
     files = [file for file in error.files if file.endswith(".py")]
@@ -49,7 +49,7 @@ def edit_for(error: Error, state: State, context: Context) -> Plan | None:
 class _Moves:
     """Where the provider now has what the failure misses."""
 
-    def __init__(self, failure: NotFound, provider: Installed, context: Context) -> None:
+    def __init__(self, failure: NotFound, provider: Installed, context: SearchContext) -> None:
         self.failure, self._provider, self._hints = failure, provider, context.hints
         self._site = Path(context.copy.translate(provider.location))
 

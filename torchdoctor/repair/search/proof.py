@@ -19,14 +19,14 @@ from torchdoctor.planning.goal import Goal
 from torchdoctor.planning.plan import Plan, plan, plan_for
 from torchdoctor.repair.index import Index
 from torchdoctor.repair.installed import Packages, read_packages
-from torchdoctor.repair.installers import Installer
+from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search import summary
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.hints import Hints
 from torchdoctor.repair.search.pins import Options, Pins
-from torchdoctor.repair.search.results import Result
+from torchdoctor.repair.search.results import TargetResult
 from torchdoctor.repair.search.search import Search
 from torchdoctor.repair.search.simplify import simplified
 from torchdoctor.repair.search.state import State
@@ -41,7 +41,7 @@ class Proof:
     plan: Plan
     changes: dict[VersionChange, str]  # each with its reason, where that is known
     copy: Copy  # on which the plan has run, and nothing since
-    result: Result  # of the target on that copy. It has errors if the plan only gets further
+    result: TargetResult  # of the target on that copy. It has errors if the plan only gets further
     check: Request  # what to examine in place after the plan is applied
     expected: Verdict  # what that gave on the copy
     broken_pins: list[Requirement] = field(default_factory=list)  # which must be given up for this plan
@@ -50,7 +50,7 @@ class Proof:
 
 @dataclass
 class Searched:
-    first: Result | None = None  # of the target before any change
+    first: TargetResult | None = None  # of the target before any change
     proof: Proof | None = None
     reasons: list[str] = field(default_factory=list)  # why no plan passes
     copy: Copy | None = None
@@ -87,10 +87,12 @@ def prove(
             start, check_reproduced = _reproduce(target, snapshot, packages, copy, dialogue)
             searched.first = start.result
             if start.result.errors and not start.result.stopped:
-                installer = Installer(snapshot, copy, start.environ, pins.index_options)
+                installer = InstallerOnCopy(snapshot, copy, start.environ, pins.index_options)
                 index = stack.enter_context(closing(Index(installer.settings, real.interpreter, real.host)))
                 hints = Hints(index, real.interpreter.version)
-                context = Context(snapshot, copy, installer, hints, pins, options, target.policy, check_reproduced)
+                context = SearchContext(
+                    snapshot, copy, installer, hints, pins, options, target.policy, check_reproduced
+                )
                 _search(searched, start, target, context, real, dialogue)
         except InputError as error:  # no copy can be made, or the disk has filled up
             searched.reasons.append(str(error))
@@ -126,7 +128,7 @@ def _reproduce(
 
 
 def _search(
-    searched: Searched, start: State, target: Target, context: Context, real: Snapshot, dialogue: Dialogue
+    searched: Searched, start: State, target: Target, context: SearchContext, real: Snapshot, dialogue: Dialogue
 ) -> None:
     for file, why in context.pins.as_read.unreadable.items():
         dialogue.say(f"note: some pins of {file} are unknown: {why}")
@@ -161,7 +163,7 @@ def _search(
     )
 
 
-def _check_overlay(whole: Plan, end: State, target: Target, context: Context, trials: Trials) -> None:
+def _check_overlay(whole: Plan, end: State, target: Target, context: SearchContext, trials: Trials) -> None:
     """The search changed the copy in place, so the commands for a new environment on top of it have yet to be run."""
     copy = context.copy
     trials.use_copy(end.path[0])

@@ -15,7 +15,7 @@ from torchdoctor.model.names import canonical, is_version, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.repair.index import Release, newest_with
 from torchdoctor.repair.sandbox.commands import CommandFailed
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.hints import is_older
 from torchdoctor.repair.search.state import Candidate, State
 
@@ -40,7 +40,7 @@ class Resolution:
 
 
 @dataclass
-class Request:
+class InstallerRequest:
     """What the installer is asked. Each round adds what its answer has shown, or gives up what it has refused."""
 
     wanted: dict[str, Requirement]
@@ -55,10 +55,10 @@ class Request:
 
 
 class Resolver:
-    def __init__(self, state: State, candidate: Candidate, context: Context) -> None:
+    def __init__(self, state: State, candidate: Candidate, context: SearchContext) -> None:
         self._state, self._candidate, self._context = state, candidate, context
         self._packages, self._hints = state.packages, context.hints
-        self._request = Request({bound.key: bound for bound in candidate.bounds})
+        self._request = InstallerRequest({bound.key: bound for bound in candidate.bounds})
 
     def resolve(self) -> Resolution:
         """Raises CommandFailed with the installer's own explanation."""

@@ -24,7 +24,7 @@ class Error:
 
 
 @dataclass(frozen=True)
-class Result:
+class TargetResult:
     verdict: Verdict  # with the real environment's paths
     errors: Sequence[Error] = ()
     claim: str = ""  # where there is no error: what was seen
@@ -41,19 +41,19 @@ class Result:
     def passes(self) -> bool:
         return not self.errors and not self.stopped
 
-    def is_better_than(self, other: Result) -> bool:
+    def is_better_than(self, other: TargetResult) -> bool:
         return self.compared_with(other) > 0 or self.symptoms < other.symptoms
 
     @property
     def symptoms(self) -> frozenset[tuple[object, ...]]:
         return frozenset(error.symptom for error in self.errors)
 
-    def compared_with(self, other: Result) -> int:
+    def compared_with(self, other: TargetResult) -> int:
         """Return 1 if this run got further than the other, -1 if less far, and 0 if that is unknown."""
         mine, theirs = (self.imported, self._has_module_of(other)), (other.imported, other._has_module_of(self))
         return compare(self.position, other.position) or (mine > theirs) - (mine < theirs)
 
-    def _has_module_of(self, other: Result) -> bool:
+    def _has_module_of(self, other: TargetResult) -> bool:
         """Return whether this run has imported the module that the other lacked, as one line can import several."""
         failures = [error.failure for error in other.errors]
         return any(isinstance(lack, MissingModule) and lack.module in self.modules for lack in failures)

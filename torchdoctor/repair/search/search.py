@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from torchdoctor.model.packages import Requirement
 from torchdoctor.repair.search.candidates import Candidates
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.guesses import Guesses
 from torchdoctor.repair.search.state import Candidate, State
-from torchdoctor.repair.search.trials import Outcome, Trials
+from torchdoctor.repair.search.trials import TrialOutcome, Trials
 
 # A state's cost starts at that of its parent, and grows by one with each candidate that is tried in it.
 _COST_BY_PROGRESS = {1: -20.0, 0: 0.25, -1: 0.75}  # the target got further, as far, or less far
@@ -29,7 +29,7 @@ class _Entry:
 
 
 class Search:
-    def __init__(self, start: State, trials: Trials, context: Context) -> None:
+    def __init__(self, start: State, trials: Trials, context: SearchContext) -> None:
         self._start, self._trials, self._context = start, trials, context
         self._queue: list[_Entry] = []
         self._order = itertools.count(step=-1)
@@ -73,7 +73,7 @@ class Search:
         candidates = Candidates(state, self._context)
         heapq.heappush(self._queue, _Entry(cost, next(self._order), state, iter(candidates), candidates.guesses))
 
-    def _retry_without_pins(self, entry: _Entry, candidate: Candidate, outcome: Outcome) -> None:
+    def _retry_without_pins(self, entry: _Entry, candidate: Candidate, outcome: TrialOutcome) -> None:
         kept = self._context.pins.kept
         self.kept_in_the_way += [pin for pin in outcome.pins_in_the_way if pin in kept]
         if not candidate.may_break_pins and any(pin not in kept for pin in outcome.pins_in_the_way):
@@ -96,7 +96,7 @@ class Search:
         return None
 
 
-def _tell_guesses(entry: _Entry, candidate: Candidate, outcome: Outcome) -> None:
+def _tell_guesses(entry: _Entry, candidate: Candidate, outcome: TrialOutcome) -> None:
     name = candidate.bounds[0].key if candidate.is_guess else ""
     if outcome.state and name in entry.guesses and name in outcome.state.packages:
         version = outcome.state.packages[name].version

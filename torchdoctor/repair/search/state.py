@@ -11,7 +11,7 @@ from torchdoctor.planning.operations import Operation, names_of
 from torchdoctor.planning.plan import Plan
 from torchdoctor.repair.installed import Packages
 from torchdoctor.repair.sandbox.tree import Saved
-from torchdoctor.repair.search.results import Result
+from torchdoctor.repair.search.results import TargetResult
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Candidate:
 
 @dataclass(frozen=True)
 class State:
-    result: Result
+    result: TargetResult
     packages: Packages
     environ: Mapping[str, str]
     saved: Saved
@@ -73,7 +73,7 @@ class State:
                 yield from (bound for bound in state.candidate.bounds if bound.key in state.parent.packages)
 
     @property
-    def furthest(self) -> Result:
+    def furthest(self) -> TargetResult:
         """The run on the way here that got furthest."""
         if self.parent is None:
             return self.result

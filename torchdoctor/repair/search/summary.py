@@ -19,13 +19,13 @@ from torchdoctor.project.requirements import with_variables, without_login
 from torchdoctor.repair.installed import Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.search import Search
 from torchdoctor.repair.search.state import State
 from torchdoctor.repair.search.trials import Trials
 
 
-def whole_plan(end: State, context: Context) -> Plan:
+def whole_plan(end: State, context: SearchContext) -> Plan:
     whole = in_sequence(end.plans, context.installer.commands)
     steps = [
         replace(step, argv=tuple(map(without_login, step.argv))) if isinstance(step, Run) else step
@@ -72,7 +72,7 @@ def changes(end: State) -> dict[VersionChange, str]:
     return explained
 
 
-def reasons_for_failure(state: State, search: Search, trials: Trials, context: Context) -> Iterator[str]:
+def reasons_for_failure(state: State, search: Search, trials: Trials, context: SearchContext) -> Iterator[str]:
     if limit := trials.budget.limit_reached:
         yield f"The search stopped after {limit}."
     if kept := distinct(pin.name for pin in search.kept_in_the_way):
@@ -91,7 +91,7 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: C
         yield f"note: {context.installer.without_secrets(limit)}"
 
 
-def _on_missing_module(module: str, state: State, context: Context) -> str:
+def _on_missing_module(module: str, state: State, context: SearchContext) -> str:
     name = canonical(module)
     for entry in (*context.pins.dependencies, *context.instructions.installable):
         if entry.name == name and name not in state.packages and not (entry.is_optional or entry.conda):
@@ -116,7 +116,7 @@ def _why_it_follows(name: str, end: State) -> str:
     return ""
 
 
-def _older_python(replaced: Sequence[Requirement], packages: Packages, context: Context) -> Iterator[str]:
+def _older_python(replaced: Sequence[Requirement], packages: Packages, context: SearchContext) -> Iterator[str]:
     """Name the newest Python that has wheels for each exact pin and for what that pins, if it is not this one."""
     hints, index = context.hints, context.hints.index
     pinned = [found for pin in replaced for found in index.releases(pin.key) if pin.specifier == f"=={found.version}"]

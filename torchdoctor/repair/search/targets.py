@@ -19,7 +19,7 @@ from torchdoctor.probes.children import describe_status
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.blame import connection_error, is_programs_own, machines_fault, refusal_in
 from torchdoctor.repair.search.program import Failed, Frame, Ran, position_in, run_program
-from torchdoctor.repair.search.results import Error, Result, error_of
+from torchdoctor.repair.search.results import Error, TargetResult, error_of
 from torchdoctor.repair.trial import examine_copy
 from torchdoctor.verdict import Verdict, verdict_on
 
@@ -37,15 +37,15 @@ class Imports:
     policy: Policy
     warnings: frozenset[tuple[object, ...]] = frozenset()  # those that the user asks to have fixed
 
-    def run(self, copy: Copy, environ: Mapping[str, str], furthest: Result | None) -> Result:
+    def run(self, copy: Copy, environ: Mapping[str, str], furthest: TargetResult | None) -> TargetResult:
         return self.judge(verdict_on(examine_copy(self.request, copy, environ), self.policy))
 
-    def judge(self, verdict: Verdict) -> Result:
+    def judge(self, verdict: Verdict) -> TargetResult:
         errors = list(map(error_of, verdict.to_fix))
         if verdict.report.ok:
             errors = [error for error in errors if error.symptom in self.warnings]
         stopped = "" if errors or verdict.report.ok else "the copy could not be checked"
-        return Result(verdict, errors, stopped=stopped, imported=len(verdict.snapshot.passed_steps))
+        return TargetResult(verdict, errors, stopped=stopped, imported=len(verdict.snapshot.passed_steps))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Command:
     request: Request
     policy: Policy
 
-    def run(self, copy: Copy, environ: Mapping[str, str], furthest: Result | None) -> Result:
+    def run(self, copy: Copy, environ: Mapping[str, str], furthest: TargetResult | None) -> TargetResult:
         """`furthest` is the failure that a run must get past, if there has been one."""
         earlier = Failed(furthest.position, furthest.seconds) if furthest else None
         path = os.pathsep.join([os.path.dirname(copy.untranslate(copy.python)), environ.get("PATH", os.defpath)])
@@ -62,7 +62,7 @@ class Command:
         self._check_uses_copy(ran, copy)
         if ran.ending == "exit" and ran.outcome.status:
             return self._failed(ran, copy, environ, furthest)
-        result = Result(verdict_on(examine_copy(replace(self.request, quick=True), copy, environ), self.policy))
+        result = TargetResult(verdict_on(examine_copy(replace(self.request, quick=True), copy, environ), self.policy))
         if ran.ending == "exit":
             return replace(result, claim="the command ran to its end, with exit status 0")
         if earlier and ran.ending == "past":
@@ -78,7 +78,7 @@ class Command:
         if pythons and not any(paths.is_within(python, copy.tree.mirror.folder) for python in pythons):
             raise InputError(f"the command runs {pythons[0]}, and not {copy.interpreter.executable}; add --python")
 
-    def _failed(self, ran: Ran, copy: Copy, environ: Mapping[str, str], furthest: Result | None) -> Result:
+    def _failed(self, ran: Ran, copy: Copy, environ: Mapping[str, str], furthest: TargetResult | None) -> TargetResult:
         outcome = ran.outcome
         raised = next((process for process in outcome.processes if process.get("traceback")), {})
         output = clean(f"{outcome.stderr}\n{outcome.crashes}")
@@ -111,7 +111,7 @@ class Command:
         error = Error(
             message, symptom, root, failure, files, raised.get("named", ()), frames, _frames_in(first, snapshot.cwd)
         )
-        result = Result(
+        result = TargetResult(
             verdict,
             [error],
             modules=raised.get("imported", ()),

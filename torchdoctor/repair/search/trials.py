@@ -20,7 +20,7 @@ from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.sandbox.tree import Saved
 from torchdoctor.repair.search.acceptance import OtherPackages, harm_done
 from torchdoctor.repair.search.budget import Budget
-from torchdoctor.repair.search.context import Context
+from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.resolution import Resolution, Resolver, explanation_in
 from torchdoctor.repair.search.state import Candidate, State
 from torchdoctor.repair.search.targets import Imports, Target
@@ -38,7 +38,7 @@ class Dialogue(Protocol):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialOutcome:
     state: State | None = None  # if it could be installed
     objection: str = ""  # why the search does not go on from there
     is_same_error: bool = False
@@ -50,30 +50,30 @@ class Outcome:
 
 
 class Trials:
-    def __init__(self, start: State, target: Target, context: Context, dialogue: Dialogue) -> None:
+    def __init__(self, start: State, target: Target, context: SearchContext, dialogue: Dialogue) -> None:
         self._target, self._context, self._dialogue = target, context, dialogue
         self._installed: Saved | None = start.saved  # the state whose packages the copy holds
         self._has_run = True  # whether a program may have changed the copy since
-        self._tried: dict[object, Outcome] = {_identity(start): Outcome(objection="changes nothing")}
+        self._tried: dict[object, TrialOutcome] = {_identity(start): TrialOutcome(objection="changes nothing")}
         self.others = OtherPackages(target.request, context)
         self.budget = Budget()
         self.count = 0
 
-    def run(self, state: State, candidate: Candidate) -> Outcome:
+    def run(self, state: State, candidate: Candidate) -> TrialOutcome:
         if candidate.question and not self._dialogue.agrees(candidate.question):
-            return Outcome(objection="was not allowed")
+            return TrialOutcome(objection="was not allowed")
         asked = (id(state), candidate.bounds, candidate.may_break_pins)
         if candidate.bounds and asked in self._tried:
             return replace(self._tried[asked], objection="was tried before", pins_in_the_way=())
         self._tried[asked] = self._run(state, candidate)
         return self._tried[asked]
 
-    def _run(self, state: State, candidate: Candidate) -> Outcome:
+    def _run(self, state: State, candidate: Candidate) -> TrialOutcome:
         label = candidate.plan.title if candidate.plan else _in_short(candidate.bounds)
         pins = self._context.pins_in_force(state, candidate)
         if limits := _ruling_out(candidate, [*pins, *state.bounds]):  # the user is not told of each such guess
             self.budget.conflicts += 1
-            return Outcome(objection="cannot be installed", pins_in_the_way=[pin for pin in limits if pin in pins])
+            return TrialOutcome(objection="cannot be installed", pins_in_the_way=[pin for pin in limits if pin in pins])
         self._dialogue.show_progress(f"resolving {label}")
         self.switch_to(state)
         try:
@@ -149,7 +149,7 @@ class Trials:
             raise CommandFailed("it needs a step that only you can take")
         return replace(candidate, plan=planned), None
 
-    def _install_and_test(self, state: State, candidate: Candidate) -> Outcome:
+    def _install_and_test(self, state: State, candidate: Candidate) -> TrialOutcome:
         assert candidate.plan is not None
         title = candidate.plan.title
         if any(isinstance(operation, Compile) for operation in candidate.plan.operations):
@@ -172,14 +172,14 @@ class Trials:
         self._dialogue.say(f"trial {self.count}: {title}: {outcome.objection or seen}")
         return outcome
 
-    def _judge(self, state: State) -> Outcome:
+    def _judge(self, state: State) -> TrialOutcome:
         assert state.parent is not None and state.candidate is not None
         context, target = self._context, self._target
         broken = [pin for pin in context.pins.broken_in(state.packages) if state.parent.packages.meets(pin)]
         if kept := [pin for pin in broken if pin in context.pins.kept]:
-            return Outcome(objection=f"changes {kept[0].name}, against --keep")
+            return TrialOutcome(objection=f"changes {kept[0].name}, against --keep")
         if broken and not state.candidate.may_break_pins:
-            return Outcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
+            return TrialOutcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
         other_packages = functools.partial(self.others.examine, state)
         # Imports that are likely to pass run beside that check. A command has the copy to itself.
@@ -187,7 +187,7 @@ class Trials:
         started = context.copy.meanwhile(other_packages) if is_likely and not are_others_the_target else None
         state = replace(state, result=target.run(context.copy, state.environ, state.parent.furthest))
         if harm := harm_done(state):
-            return Outcome(state, harm)
+            return TrialOutcome(state, harm)
         if state.result.passes and not are_others_the_target:
             self._dialogue.show_progress("checking the other packages")
             verdict = started.result() if started else other_packages()
@@ -195,16 +195,16 @@ class Trials:
             result = replace(state.result, verdict=verdict, errors=errors) if errors else state.result
             state = replace(state, result=replace(result, of_others=verdict, breaks_others=bool(errors)))
         if state.result.errors and any(state.result.symptoms == earlier.result.symptoms for earlier in state.path[:-1]):
-            return Outcome(state, "the same error", is_same_error=True)
-        return Outcome(state)
+            return TrialOutcome(state, "the same error", is_same_error=True)
+        return TrialOutcome(state)
 
-    def _refused(self, state: State, candidate: Candidate, label: str, failure: CommandFailed) -> Outcome:
+    def _refused(self, state: State, candidate: Candidate, label: str, failure: CommandFailed) -> TrialOutcome:
         explanation = explanation_in(failure.output) or [str(failure)]
         separator = " " if len(explanation) == 1 else "\n    "
         self._dialogue.say(separator.join([f"cannot {'' if candidate.plan else 'install '}{label}:", *explanation]))
         pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         words = set(re.findall(r"[\w.-]+", failure.output.lower().replace("_", "-")))
-        return Outcome(objection="cannot be installed", pins_in_the_way=[pin for pin in pins if pin.key in words])
+        return TrialOutcome(objection="cannot be installed", pins_in_the_way=[pin for pin in pins if pin.key in words])
 
 
 def _ruling_out(candidate: Candidate, limits: Sequence[Requirement]) -> list[Requirement]:

@@ -22,18 +22,18 @@ def content_at(path: str) -> Content | None:
 
 
 def read_content(path: str) -> Content | None:
-    node = files.node_at(path)
-    if node is None:
+    status = files.status_at(path)
+    if status is None:
         return None
-    if node.kind == "link":
+    if status.kind == "link":
         return Content("link", target=os.readlink(path))
-    if node.kind == "folder":
-        return Content("folder", node.mode)
+    if status.kind == "folder":
+        return Content("folder", status.mode)
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while chunk := file.read(1 << 20):
             digest.update(chunk)
-    return Content("file", node.mode, node.size, digest.hexdigest())
+    return Content("file", status.mode, status.size, digest.hexdigest())
 
 
 def matches(first: Content | None, second: Content | None) -> bool:
@@ -66,7 +66,7 @@ def put(path: str, content: Content, source: str) -> None:
     files.remove(partial)
     if content.kind == "link":
         os.symlink(content.target, partial)
-    elif (node := files.node_at(source)) and node.mode == content.mode:
+    elif (status := files.status_at(source)) and status.mode == content.mode:
         files.link_or_copy(source, partial)
     else:
         files.copy_file(source, partial)

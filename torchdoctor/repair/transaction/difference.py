@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from torchdoctor.model.errors import InputError
 from torchdoctor.repair import files
-from torchdoctor.repair.files import Node
+from torchdoctor.repair.files import FileStatus
 from torchdoctor.repair.sandbox.original import VERSION_CONTROL, Original
 from torchdoctor.repair.sandbox.rewriting import Rewriter, is_manifest
 from torchdoctor.repair.sandbox.tree import Tree
@@ -30,13 +30,13 @@ def stage_difference(tree: Tree, folder: str) -> dict[str, Wanted | None]:
     original = tree.original
     if not os.path.isdir(tree.mirror.folder):
         raise ValueError("the copy has been removed")
-    before = _relevant(original, original.nodes)
+    before = _relevant(original, original.statuses)
     after = _relevant(original, tree.scan())
     for path in _hollow_folders(original, after) - _hollow_folders(original, before):
         del after[path]
 
     removed = (before.keys() - after.keys()) & tree.untouched.keys()
-    changed = {path for path, node in after.items() if _differs(tree, path, node)}
+    changed = {path for path, status in after.items() if _differs(tree, path, status)}
     _check_unchanged(original, removed | changed)
 
     # What a link led to belongs to someone else, so the link gives way to a folder with all that the copy has there.
@@ -59,34 +59,34 @@ def stage_difference(tree: Tree, folder: str) -> dict[str, Wanted | None]:
     return wanted
 
 
-def _relevant(original: Original, nodes: Mapping[str, Node]) -> dict[str, Node]:
+def _relevant(original: Original, statuses: Mapping[str, FileStatus]) -> dict[str, FileStatus]:
     roots = tuple(os.path.join(root, "") for root in original.layout.roots)
     # git refreshes its index whenever a build asks it for the version.
     history = tuple(os.path.join(path, "") for path in original.data_folders if path.endswith(VERSION_CONTROL))
     return {
-        path: node
-        for path, node in nodes.items()
+        path: status
+        for path, status in statuses.items()
         if (path.startswith(roots) or path in original.layout.parts)
         and not (path + os.sep).startswith(history)
         and not files.is_bytecode(path)
     }
 
 
-def _hollow_folders(original: Original, nodes: Mapping[str, Node]) -> set[str]:
+def _hollow_folders(original: Original, statuses: Mapping[str, FileStatus]) -> set[str]:
     """Package folders with nothing in them but bytecode. Each would still import, as a namespace package."""
     sites = tuple(os.path.join(site, "") for site in original.layout.sites)
     filled: set[str] = set()
-    for parent in {os.path.dirname(path) for path, node in nodes.items() if node.kind != "folder"}:
+    for parent in {os.path.dirname(path) for path, status in statuses.items() if status.kind != "folder"}:
         filled.update((parent, *files.ancestors(parent)))
-    folders = {path for path, node in nodes.items() if node.kind == "folder" and path.startswith(sites)}
+    folders = {path for path, status in statuses.items() if status.kind == "folder" and path.startswith(sites)}
     return folders - filled
 
 
-def _differs(tree: Tree, path: str, node: Node) -> bool:
-    earlier = tree.original.nodes.get(path)
-    if node.kind == "folder":
+def _differs(tree: Tree, path: str, status: FileStatus) -> bool:
+    earlier = tree.original.statuses.get(path)
+    if status.kind == "folder":
         return earlier.kind != "folder" if earlier else not os.path.isdir(path)
-    return node != tree.untouched.get(path)
+    return status != tree.untouched.get(path)
 
 
 def _check_unchanged(original: Original, paths: set[str]) -> None:
@@ -97,13 +97,13 @@ def _check_unchanged(original: Original, paths: set[str]) -> None:
             raise InputError(f"{path} has changed since the fix was tried; run this command again")
 
 
-def _stage(tree: Tree, path: str, node: Node, staged: str, rewriter: Rewriter) -> Wanted:
+def _stage(tree: Tree, path: str, status: FileStatus, staged: str, rewriter: Rewriter) -> Wanted:
     source = tree.mirror.inside(path)
-    if node.kind == "folder":
-        return Wanted(Content("folder", node.mode))
-    if node.kind == "link":
+    if status.kind == "folder":
+        return Wanted(Content("folder", status.mode))
+    if status.kind == "link":
         return Wanted(Content("link", target=tree.mirror.outward(os.readlink(source))))
-    if tree.original.may_name_its_place(path, node) or rewriter.is_named_in(source):
+    if tree.original.may_name_its_place(path, status) or rewriter.is_named_in(source):
         by_suffix = {".lock": _restore_relative_paths, ".toml": _restore_line_endings}
         restore = by_suffix.get(os.path.splitext(path)[1], _restore_shebang)
         rewriter.copy(source, staged, amend=lambda data: restore(tree, path, data))
@@ -148,7 +148,7 @@ def _restore_relative_paths(tree: Tree, path: str, data: bytes) -> bytes:
 def _restore_shebang(tree: Tree, path: str, data: bytes) -> bytes:
     """conda turns a long first line into `/usr/bin/env`. That must not happen only because the copy's path is long."""
     prefix = tree.original.layout.prefix
-    is_conda = os.path.join(prefix, "conda-meta") in tree.original.nodes
+    is_conda = os.path.join(prefix, "conda-meta") in tree.original.statuses
     match = _ENV_SHEBANG.match(data)
     if not match or not is_conda or os.path.dirname(path) != os.path.join(prefix, "bin"):
         return data

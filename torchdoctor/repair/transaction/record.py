@@ -25,7 +25,7 @@ class Content:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ChangedPath:
     root: int
     path: str  # below the root, with forward slashes
     old: Optional[Content] = None  # for a file, its bytes are in `old/<the entry's position>`
@@ -44,7 +44,7 @@ class Record:
     description: tuple[str, ...]
     time: str  # ISO 8601
     roots: tuple[str, ...]  # absolute, or relative to the prefix
-    entries: tuple[Entry, ...]
+    entries: tuple[ChangedPath, ...]
     renames: tuple[Rename, ...]
     distributions: tuple[str, ...]  # the metadata of what is installed and is not changed
 

@@ -12,7 +12,7 @@ from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Interpreter
 from torchdoctor.repair import files
 from torchdoctor.repair.transaction import contents
-from torchdoctor.repair.transaction.record import Entry, Record, Rename, saved_file, write_record
+from torchdoctor.repair.transaction.record import ChangedPath, Record, Rename, saved_file, write_record
 from torchdoctor.repair.transaction.swap import Change, Wanted
 
 _FLUSHING_THREADS = 16
@@ -38,7 +38,7 @@ def prepare(
     entries = []
     for path in sorted(differing):
         item = wanted[path]
-        entries.append(Entry(*roots.split(path), current[path], item.content if item else None))
+        entries.append(ChangedPath(*roots.split(path), current[path], item.content if item else None))
     stored_renames = []
     for old, new in renames:
         root = roots.number(os.path.commonpath([os.path.dirname(old), os.path.dirname(new)]))

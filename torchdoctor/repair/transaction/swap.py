@@ -12,7 +12,7 @@ from typing import NamedTuple
 from torchdoctor.model.machine import Interpreter
 from torchdoctor.repair import files
 from torchdoctor.repair.transaction import contents
-from torchdoctor.repair.transaction.record import Content, Entry, Record, saved_file
+from torchdoctor.repair.transaction.record import ChangedPath, Content, Record, saved_file
 
 _METADATA = (".dist-info", ".egg-info", ".egg-link", ".egg")
 
@@ -29,7 +29,7 @@ class Change:
     record: Record
     folder: str
     roots: list[str]
-    entries: dict[str, Entry]  # in the record's order
+    entries: dict[str, ChangedPath]  # in the record's order
     renames: list[tuple[str, str]]
 
     @classmethod
@@ -93,8 +93,8 @@ def backward(change: Change) -> None:
 def _write(wanted: Mapping[str, Wanted | None]) -> None:
     in_order = sorted(wanted)  # parents first
     for path in reversed(in_order):
-        item, node = wanted[path], files.node_at(path)
-        if node and (item is None or item.content.kind != node.kind):
+        item, status = wanted[path], files.status_at(path)
+        if status and (item is None or item.content.kind != status.kind):
             contents.clear(path)
     for path in in_order:
         if item := wanted[path]:
@@ -110,13 +110,13 @@ def _rename(old: str, new: str) -> None:
 
 
 def _holds(path: str, wanted: Wanted | None) -> bool:
-    node = files.node_at(path) if contents.is_direct(path) else None
-    if node is None or wanted is None:
-        return node is None and wanted is None
-    if node.kind == "file":
-        if node.size != wanted.content.size:
+    status = files.status_at(path) if contents.is_direct(path) else None
+    if status is None or wanted is None:
+        return status is None and wanted is None
+    if status.kind == "file":
+        if status.size != wanted.content.size:
             return False
-        if node == files.node_at(wanted.source):
+        if status == files.status_at(wanted.source):
             return True
     return contents.matches(contents.read_content(path), wanted.content)
 

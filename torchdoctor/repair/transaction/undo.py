@@ -20,7 +20,7 @@ from torchdoctor.model.names import canonical
 from torchdoctor.repair import files
 from torchdoctor.repair.transaction import contents
 from torchdoctor.repair.transaction.journal import check_saved_files
-from torchdoctor.repair.transaction.record import Entry, damaged, read_record
+from torchdoctor.repair.transaction.record import ChangedPath, damaged, read_record
 from torchdoctor.repair.transaction.swap import Change
 from torchdoctor.repair.transaction.transaction import Transaction
 
@@ -96,7 +96,7 @@ def _clashes(
                 yield f"{name} was installed after the fix, and requires {wanted.name}{wanted.specifier}"
 
 
-def _is_as_left(path: str, entry: Entry) -> bool:
+def _is_as_left(path: str, entry: ChangedPath) -> bool:
     """Permissions do not count: people change those of a whole environment to share it."""
     now = contents.content_at(path)
     return contents.matches((now and entry.new and replace(now, mode=entry.new.mode)) or now, entry.new)
