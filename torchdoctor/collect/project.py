@@ -112,9 +112,8 @@ def _plain_project(
         unreadable=pins.unreadable,
         has_hashes="--hash" in read_text(requirements_file).replace("\0", ""),
     )
-    scripts = [folders.real(os.path.join(snapshot.cwd, program)) for program in programs]
-    starts = map(folders.real, filter(None, [snapshot.cwd, os.path.dirname(interpreter.prefix)]))
-    nearby = folders.project_folders([*(script.parent for script in scripts), *starts])
+    scripts = folders.real_scripts(snapshot.cwd, programs)
+    nearby = folders.nearby_folders(snapshot.cwd, interpreter.prefix, scripts)
     prefix = folders.real(interpreter.prefix)
     in_use = [folder for folder in nearby if folders.uses_environment(folder, prefix, scripts)]
     if path := _first([folder for folder in in_use if not folders.other_environment(folder, prefix)], _PYPROJECT):

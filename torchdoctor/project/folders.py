@@ -22,6 +22,16 @@ def project_folders(starts: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(folders))
 
 
+def nearby_folders(cwd: str, prefix: str, scripts: Iterable[Path]) -> list[Path]:
+    """Return the project folders of the scripts, of the current folder and of the environment, in that order."""
+    others = [real(folder) for folder in (cwd, os.path.dirname(prefix)) if folder]
+    return project_folders([*(script.parent for script in scripts), *others])
+
+
+def real_scripts(cwd: str, programs: Iterable[str]) -> list[Path]:
+    return [real(os.path.join(cwd, program)) for program in programs]
+
+
 def requirements_files(folder: Path) -> list[Path]:
     files = [*_named(folder, "requirements*.txt"), *_named(folder / "requirements", "*.txt")]
     return [*files, *_named(folder, "constraints*.txt"), *_named(folder, "pylock*.toml")]

@@ -90,14 +90,10 @@ def _find_candidates(interpreter: Interpreter, system: str, cwd: str, near: Sequ
     """Return the files that may count: those of the projects nearby that have no other environment."""
     markers = marker_values(interpreter, system)
     prefix = folders.real(interpreter.prefix)
-    scripts = [folders.real(os.path.join(cwd, script)) for script in near]
-    starts = [script.parent for script in scripts]
-    if cwd:
-        starts.append(folders.real(cwd))
-    starts.append(folders.real(os.path.dirname(interpreter.prefix)))
+    scripts = folders.real_scripts(cwd, near)
 
     candidates: dict[str, _Candidate] = {}
-    for folder in folders.project_folders(starts):
+    for folder in folders.nearby_folders(cwd, interpreter.prefix, scripts):
         if folders.other_environment(folder, prefix):
             continue
         for file in folders.requirements_files(folder):

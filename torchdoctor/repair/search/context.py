@@ -92,7 +92,7 @@ class SearchContext:
     @functools.cached_property
     def project_folders(self) -> list[Path]:
         """The folders of the user's scripts, and the folders of the project above them."""
-        scripts = (folders.real(os.path.join(self.snapshot.cwd, program)) for program in self.options.programs)
+        scripts = folders.real_scripts(self.snapshot.cwd, self.options.programs)
         nearby = folders.project_folders(script.parent for script in scripts)
         return [folder for folder in nearby if str(folder) in self.copy.tree.original.in_project]
 
