@@ -41,9 +41,7 @@ class Tree:
     def __init__(self, original: Original, folder: str, *, is_watched: bool) -> None:
         """`is_watched` tells that the sandbox sees each write before it happens."""
         self.original, self.mirror, self.is_watched = original, Mirror(folder, original.layout), is_watched
-        self.untouched: dict[
-            str, FileStatus
-        ] = {}  # a path that still has this status stands for the original's
+        self.untouched: dict[str, FileStatus] = {}  # a path that still has this status stands for the original's
         self._rewriter = Rewriter(self.mirror.inward, self.mirror.translate)
         self._targets: dict[str, str] = {}  # of the links that we made
         self._kept: dict[FileStatus, str] = {}  # the files that `save` has set aside
@@ -52,10 +50,8 @@ class Tree:
     def fill(self, announce: Callable[[str], None]) -> None:
         statuses, layout = dict(self.original.statuses), self.original.layout
         os.mkdir(self.mirror.folder)
-        largest, trial = (
-            max(statuses, key=lambda path: statuses[path].size),
-            os.path.join(self.mirror.folder, "reflink"),
-        )
+        largest = max(statuses, key=lambda path: statuses[path].size)
+        trial = os.path.join(self.mirror.folder, "reflink")
         self._has_reflinks = files.reflink(largest, trial)
         files.remove(trial)
         for path, status in self.original.statuses.items():
