@@ -1,8 +1,9 @@
-"""Finding the ends of a span of releases."""
+"""Finding the newest of a span of releases."""
 
+import threading
 from itertools import combinations
 
-from torchdoctor.repair.index import newest_with, oldest_with
+from torchdoctor.repair.index import newest_with
 
 
 def search(count, has):
@@ -17,15 +18,20 @@ def test_every_span_is_found_however_short():
         assert search(count, lambda release: False) == (None, count)
         for start, end in combinations(range(count + 1), 2):
             has = range(start, end).__contains__
-            assert (search(count, has)[0], oldest_with(range(count), has)) == (start, end - 1)
+            assert search(count, has)[0] == start
 
 
 def test_a_long_history_takes_few_reads():
     for start in range(500):
         found, reads = search(600, range(start, 600).__contains__)
         assert found == start
-        assert reads <= 18
+        assert reads <= 28
     assert search(600, lambda release: False) == (None, 40)
+
+
+def test_releases_are_read_side_by_side():
+    together = threading.Barrier(4, timeout=20)
+    assert search(8, lambda release: together.wait() is None) == (None, 8)
 
 
 def test_a_release_that_cannot_be_read_hides_no_other():
@@ -39,4 +45,4 @@ def test_a_release_that_cannot_be_read_hides_no_other():
 def test_a_run_of_unknowns_is_not_read_through():
     found, reads = search(300, lambda release: True if release >= 100 else None)
     assert found == 100
-    assert reads <= 18
+    assert reads <= 40

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchdoctor.repair.index.catalog import Index
 from torchdoctor.repair.index.errors import IndexUnreachable
 from torchdoctor.repair.index.releases import Release
-from torchdoctor.repair.index.spans import newest_with, oldest_with
+from torchdoctor.repair.index.spans import newest_with
 from torchdoctor.repair.index.wheel import RemoteWheel
 
-__all__ = ["Index", "IndexUnreachable", "Release", "RemoteWheel", "newest_with", "oldest_with"]
+__all__ = ["Index", "IndexUnreachable", "Release", "RemoteWheel", "newest_with"]

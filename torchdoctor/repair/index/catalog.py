@@ -45,7 +45,7 @@ class Index:
     bytes to spend on whole wheels, where a server has no range requests.
     """
 
-    def __init__(self, settings: Settings, interpreter: Interpreter, host: Host, budget: int = 150 << 20) -> None:
+    def __init__(self, settings: Settings, interpreter: Interpreter, host: Host, budget: int = 250 << 20) -> None:
         self.settings = settings
         self._python_version = interpreter.version
         self._ranks = tag_ranks(interpreter, host)

@@ -1,44 +1,30 @@
-"""Find an end of the one span of releases that have a name, reading few of them."""
+"""Find the newest of the one span of releases that have a name, in few round trips to the index."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 _Release = TypeVar("_Release")
 
+_READ_AT_ONCE = 4
 _MOST_PROBES = 40
 _UNKNOWNS_TO_STEP_AROUND = 3
 
 
-def newest_with(
-    releases: Sequence[_Release], has: Callable[[_Release], bool | None], most_probes: int = _MOST_PROBES
-) -> _Release | None:
-    """Of releases given newest first, the newest for which `has` is true. None from `has` never counts as true.
+def newest_with(releases: Sequence[_Release], has: Callable[[_Release], bool | None]) -> _Release | None:
+    """Of releases given newest first, return the newest for which `has` is true. None never counts as true.
 
-    The search for the span gives up after `most_probes` reads, so a very short span in a long list can be missed.
+    `has` is called from several threads. A very short span in a long list can be missed.
     """
-    absent = [-1]
-    unknown = set()
-    for position in islice(_probes(len(releases)), most_probes):
-        answer = has(releases[position])
-        if answer:
-            start = max(other for other in absent if other < position) + 1
-            between = [releases[other] for other in range(start, position) if other not in unknown]
-            return _first_of_span(between, releases[position], has)
-        if answer is None:
-            unknown.add(position)
-        else:
-            absent.append(position)
-    return None
-
-
-def oldest_with(
-    releases: Sequence[_Release], has: Callable[[_Release], bool | None], most_probes: int = _MOST_PROBES
-) -> _Release | None:
-    """Of releases given newest first, the oldest for which `has` is true."""
-    return newest_with(releases[::-1], has, most_probes)
+    answers: dict[int, bool | None] = {}  # by position
+    probes = islice(_probes(len(releases)), _MOST_PROBES)
+    with ThreadPoolExecutor(_READ_AT_ONCE) as threads:
+        while batch := _before_span(answers) if any(answers.values()) else list(islice(probes, _READ_AT_ONCE)):
+            answers.update(zip(batch, threads.map(has, [releases[position] for position in batch])))
+    return next((releases[position] for position in sorted(answers) if answers[position]), None)
 
 
 def _probes(count: int) -> Iterator[int]:
@@ -57,18 +43,13 @@ def _probes(count: int) -> Iterator[int]:
         yield middle
 
 
-def _first_of_span(candidates: list[_Release], best: _Release, has: Callable[[_Release], bool | None]) -> _Release:
-    """Bisect the candidates, which all come before `best`."""
-    unknowns = 0
-    while candidates:
-        middle = len(candidates) // 2
-        answer = has(candidates[middle])
-        if answer:
-            best, candidates = candidates[middle], candidates[:middle]
-        elif answer is None and unknowns < _UNKNOWNS_TO_STEP_AROUND:
-            # One release that cannot be read says nothing of its neighbours. A run of them is taken as absent.
-            unknowns += 1
-            del candidates[middle]
-        else:
-            candidates = candidates[middle + 1 :]
-    return best
+def _before_span(answers: Mapping[int, bool | None]) -> list[int]:
+    """Return unread positions that divide the gap between the last "no" and the first "yes" into equal parts."""
+    first = min(position for position, answer in answers.items() if answer)
+    # One release that cannot be read says nothing of its neighbours. A run of them is taken as absent.
+    unknown = sorted(position for position in range(first) if answers.get(position, False) is None)
+    absent = [position for position in range(first) if answers.get(position) is False]
+    start = max([-1, *absent, *unknown[:-_UNKNOWNS_TO_STEP_AROUND]]) + 1
+    unread = [position for position in range(start, first) if position not in answers]
+    parts = _READ_AT_ONCE + 1
+    return sorted({unread[len(unread) * part // parts] for part in range(1, parts)}) if unread else []

@@ -16,7 +16,7 @@ from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.urls import basic_authorization, origin, shown, split_login
 
 ERRORS = (exceptions.HTTPError, OSError, ValueError)
-_CONNECTIONS_PER_HOST = 8
+_CONNECTIONS_PER_HOST = 32
 _LONGEST_WAIT = 30  # seconds, where a server sends Retry-After
 
 
