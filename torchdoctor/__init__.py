@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from typing import IO, Any
 
     from torchdoctor.model.report import Finding
-    from torchdoctor.render.printable import PrintableReport as Report
+    from torchdoctor.render.printable import Report
 
 
 def explain(exc: "BaseException | None" = None, *, file: "IO[str] | None" = None) -> "Report":
@@ -125,9 +125,9 @@ class _Hooks:
 def __getattr__(name: str) -> "Any":
     if name in ("Finding", "Report"):
         from torchdoctor.model.report import Finding
-        from torchdoctor.render.printable import PrintableReport
+        from torchdoctor.render.printable import Report
 
-        return Finding if name == "Finding" else PrintableReport
+        return Finding if name == "Finding" else Report
     if name in ("load_ipython_extension", "unload_ipython_extension"):
         from torchdoctor import hook
 

@@ -24,7 +24,7 @@ from torchdoctor.model.request import Incident, Policy, Request
 from torchdoctor.model.snapshot import Snapshot, Unchecked
 from torchdoctor.probes.scripts.incident import describe, format_chain
 from torchdoctor.render import terminal, text
-from torchdoctor.render.printable import PrintableReport
+from torchdoctor.render.printable import Report
 from torchdoctor.rules.select import select
 
 HOOK_LIMIT = 60.0  # seconds for which a failing program may be held up
@@ -35,13 +35,13 @@ _START_WORKER = (
     "import sys; sys.path += sys.argv[2:]; from torchdoctor.hook import worker; worker.main(int(sys.argv[1]))"
 )
 # ok, so that a package which insists on a good report goes on to the import that the probe is there to try.
-_INSIDE_PROBE = PrintableReport(ok=True, unchecked=(Unchecked("anything", "this process is part of a diagnosis"),))
+_INSIDE_PROBE = Report(ok=True, unchecked=(Unchecked("anything", "this process is part of a diagnosis"),))
 
 _explained: set[tuple[int, str]] = set()  # the exceptions whose diagnosis `explain` has printed on stderr
 _thread_failures: dict[str, object] = {}
 
 
-def explain(error: object, file: IO[str] | None) -> PrintableReport:
+def explain(error: object, file: IO[str] | None) -> Report:
     if os.environ.get("TORCHDOCTOR_PROBE"):
         return _INSIDE_PROBE
     if error is None:
@@ -55,14 +55,14 @@ def explain(error: object, file: IO[str] | None) -> PrintableReport:
                 _explained.add(_identity(error))
         else:
             given = "there is none" if error is None else f"it was given a {type(error).__name__}"
-            report = PrintableReport(ok=False, remark=f"torchdoctor.explain needs an exception, and {given}.")
+            report = Report(ok=False, remark=f"torchdoctor.explain needs an exception, and {given}.")
     except Exception as fault:
         report = _unable(fault)
     _show(report, file)
     return report
 
 
-def diagnose(modules: Sequence[str], python: Any, quick: bool) -> PrintableReport:
+def diagnose(modules: Sequence[str], python: Any, quick: bool) -> Report:
     if os.environ.get("TORCHDOCTOR_PROBE"):
         return _INSIDE_PROBE
     request = Request(tuple(modules), os.fspath(python) if python else sys.executable, bool(quick))
@@ -120,7 +120,7 @@ def _is_first_thread_with(key: str) -> bool:
     return _thread_failures.setdefault(key, claim) is claim  # one step, and no lock for a fork to inherit
 
 
-def _has_alarm(report: PrintableReport) -> bool:
+def _has_alarm(report: Report) -> bool:
     return any(finding.severity != "note" for finding in report.findings)
 
 
@@ -141,10 +141,10 @@ def _came_through_torch_user(error: BaseException) -> bool:
     return any("torch" in names and tracebacks.is_installed(names) for names in namespaces)
 
 
-def _about(incident: Incident, limit: float) -> PrintableReport:
+def _about(incident: Incident, limit: float) -> Report:
     parsed = _parsed(incident)
     if parsed.own_error and not parsed.failures and not parsed.unknown_error:
-        return PrintableReport(ok=True, remark=own_errors.remark(parsed.own_error))
+        return Report(ok=True, remark=own_errors.remark(parsed.own_error))
     if getattr(sys, "frozen", False) or not sys.executable:
         return _from_text(incident, Unchecked("the installed files", "a frozen application has no Python to examine"))
     if any(map(installs.is_unseen, parsed.failures)):
@@ -170,15 +170,15 @@ def _outside_the_build(incident: Incident) -> Incident:
     )
 
 
-def _from_text(incident: Incident, reason: Unchecked) -> PrintableReport:
+def _from_text(incident: Incident, reason: Unchecked) -> Report:
     from torchdoctor.logs.facts import snapshot_of
     from torchdoctor.verdict import judge
 
     snapshot = replace(snapshot_of(clean(incident.traceback)), unchecked=(reason,))
-    return PrintableReport(**vars(judge(snapshot, Policy())))
+    return Report(**vars(judge(snapshot, Policy())))
 
 
-def _ask_worker(request: Request, limit: float | None) -> PrintableReport:
+def _ask_worker(request: Request, limit: float | None) -> Report:
     path = [entry for entry in sys.path if isinstance(entry, str)]
     argv = [sys.executable, "-I", "-B", "-c", _START_WORKER, str(os.getpid()), INSTALL_FOLDER, *path]
     environ = {**os.environ, "TORCHDOCTOR": "0", "TORCHDOCTOR_PROBE": "1"}
@@ -195,16 +195,14 @@ def _ask_worker(request: Request, limit: float | None) -> PrintableReport:
             raise
     if worker.returncode:
         raise OSError(errors.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {worker.returncode}")
-    return codec.decode(PrintableReport, json.loads(output.splitlines()[-1]))
+    return codec.decode(Report, json.loads(output.splitlines()[-1]))
 
 
-def _unable(fault: Exception) -> PrintableReport:
-    return PrintableReport(
-        ok=False, unchecked=(Unchecked("anything", str(fault) or type(fault).__name__, failed=True),)
-    )
+def _unable(fault: Exception) -> Report:
+    return Report(ok=False, unchecked=(Unchecked("anything", str(fault) or type(fault).__name__, failed=True),))
 
 
-def _show(report: PrintableReport, file: IO[str] | None, lead: str = "") -> None:
+def _show(report: Report, file: IO[str] | None, lead: str = "") -> None:
     stream = sys.stderr if file is None else file
     with contextlib.suppress(Exception):  # it may be closed, or no stream at all
         terminal.write(stream, f"{lead}{text.render(report, paint=terminal.paint_for(stream))}\n")

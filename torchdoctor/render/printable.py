@@ -1,12 +1,12 @@
-"""The Report that the Python API returns, which can print itself. Its public name is `torchdoctor.Report`."""
+"""`torchdoctor.Report`: the record, with the means to show itself."""
 
 from __future__ import annotations
 
-from torchdoctor.model.report import Report
+from torchdoctor.model import report
 from torchdoctor.render import text
 
 
-class PrintableReport(Report):
+class Report(report.Report):
     """What torchdoctor found. `str(report)` is the text that it prints."""
 
     def __str__(self) -> str:
