@@ -40,6 +40,18 @@ def test_a_write_to_an_installed_file_changes_only_the_copy(env, monkeypatch, wr
         assert (state_of(env.prefix), copy.tree.original.changed_since()) == (before, [])
 
 
+@pytest.mark.skipif(not copies.can_watch_writes(), reason="needs seccomp")
+def test_data_beside_the_code_is_copied_only_when_it_is_written(env):
+    write_files(env.project, {"train.py": "", "labels.csv": "old"} | {f"{n}.npy": "old" for n in range(1001)})
+    before = state_of(env.project)
+    with throwaway_copy(describe(env.python), cwd=str(env.project)) as copy:
+        names = os.listdir(copy.cwd)
+        assert {name for name in names if not os.path.islink(f"{copy.cwd}/{name}")} == {"train.py", "labels.csv"}
+        program = "open('7.npy', 'a').write('er'); assert open('7.npy').read() == 'older'"
+        assert copy.programs.popen([copy.python, "-c", program], cwd=copy.cwd).wait() == 0
+    assert state_of(env.project) == before
+
+
 def test_a_preview_leaves_a_checkout_and_the_home_folder_alone(env):
     history = with_dropped_name(env)
     home = env.folder("home", {".config/tool/settings": "mine"})

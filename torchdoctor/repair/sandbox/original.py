@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import deque
+from collections import Counter, deque
 
 from torchdoctor.repair.files import FileStatus, ancestors, children, is_bytecode, is_under, status_at
 from torchdoctor.repair.sandbox.layout import Layout
@@ -27,6 +27,7 @@ class Original:
         self.followed: set[str] = set()  # links that lead outside, and are real files or folders in a copy
         self.in_project: set[str] = set()
         self.data_folders: set[str] = set()  # of the project. What they hold is not listed
+        self.data_files: set[str] = set()  # of the project, beside its code
         self._above_parts = {folder for part in layout.parts for folder in ancestors(part)}
         self._settings = os.path.join(layout.prefix, "etc", "")
         for part in sorted(layout.parts):
@@ -84,14 +85,17 @@ class Original:
         if status.kind == "folder" and in_project and self._is_data(path):
             self.data_folders.add(path)
         elif status.kind == "folder":
-            for child in children(path):
+            entries = children(path)
+            self.data_files.update(_data_among(entries) if in_project else ())
+            for child in entries:
                 self._add(child, entered, in_project=in_project)
 
     def _is_data(self, folder: str) -> bool:
         """Return whether a folder of the project is only read: a data set, its history or another environment."""
         if folder in self.layout.parts or folder in self._above_parts:
             return False
-        if os.path.basename(folder) in VERSION_CONTROL or len(self.in_project) > _MOST_PROJECT_ENTRIES:
+        is_full = len(self.in_project) - len(self.data_files) > _MOST_PROJECT_ENTRIES
+        if os.path.basename(folder) in VERSION_CONTROL or is_full:
             return True
         is_environment = any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
         return is_environment or not _is_code_or_small(folder)
@@ -106,6 +110,13 @@ class Original:
         if any(is_under(link, site) for site in self.layout.sites):
             return True
         return os.path.isdir(target) and _is_code_or_small(target, code_suffix=None)
+
+
+def _data_among(paths: list[str]) -> list[str]:
+    """Return the files of each kind that a folder has more of than a small folder has entries, apart from code."""
+    suffixes = [os.path.splitext(path)[1] for path in paths]
+    counts = Counter(suffix for suffix in suffixes if suffix not in ("", ".py", ".pyc"))
+    return [path for path, suffix in zip(paths, suffixes) if counts[suffix] > _SMALL_FOLDER_ENTRIES]
 
 
 def _is_code_or_small(folder: str, code_suffix: str | None = ".py") -> bool:

@@ -166,6 +166,8 @@ class Tree:
             return False
         if not self.is_watched:
             return status.size >= _DATA_FILE and path in self.original.in_project
+        if path in self.original.data_files:
+            return True
         is_python = os.path.basename(path).startswith("python")  # it finds its environment by its own real path
         is_worth_it = status.size >= _LARGE_FILE or path.endswith(_NEVER_RESOLVED)
         return is_worth_it and not is_python and not self.original.may_name_its_place(path, status)
