@@ -18,7 +18,7 @@ from torchdoctor.planning.goal import Goal
 from torchdoctor.planning.operations import CondaInstall, CondaRemove, Install, Move
 from torchdoctor.planning.plan import plan_for
 from torchdoctor.repair.apply import apply_renames
-from torchdoctor.repair.installers import Installer
+from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import throwaway_copy
 from torchdoctor.repair.transaction.transaction import begin
 from torchdoctor.repair.transaction.undo import undo
@@ -32,7 +32,7 @@ def carry_out(env, monkeypatch, *operations):
     snapshot = doctor.examine(Request(python=str(env.python), quick=True))
     plan = plan_for(snapshot, Goal("a fix", list(operations), [], []))
     with throwaway_copy(snapshot.interpreter, cwd=snapshot.cwd) as copy:
-        Installer(snapshot, copy, os.environ).run(plan.steps, os.environ)
+        InstallerOnCopy(snapshot, copy, os.environ).run(plan.steps, os.environ)
         begin(copy, [plan.title]).keep()
     return snapshot
 
