@@ -34,9 +34,9 @@ class History:
         if installed:
             self.env.add(name, version, files, requires)
 
-    def source_release(self, name, version):
+    def source_release(self, name, version, backend=_BACKEND):
         """An archive whose own backend makes the wheel, so that building it needs nothing else."""
-        source = self.env.folder(f"{name}-{version}", {"pyproject.toml": _BUILD_SYSTEM, "backend.py": _BACKEND})
+        source = self.env.folder(f"{name}-{version}", {"pyproject.toml": _BUILD_SYSTEM, "backend.py": backend})
         write_wheel(source, name, version, {f"{name}.py": ""})
         shutil.make_archive(str(self.folder / source.name), "gztar", source.parent, source.name)
 

@@ -213,6 +213,15 @@ def test_a_public_package_does_not_take_the_place_of_a_private_one(history, file
     assert f"{next(iter(files))} lists fetcher" in said
 
 
+def test_a_listed_release_that_does_not_build_is_replaced(history):
+    history.source_release("arcade", "1.0", backend="raise SystemExit('it needs an older setuptools')")
+    history.release("arcade", "4.0", "2024-01-01")
+    history.release("agents", "1.0", "2021-01-01", requires=["arcade==1.0"])
+    history.pin("arcade>=1,<2", "agents")
+    assert "This replaces the project's arcade" in fix(history, "import arcade", "--apply")
+    assert history.versions()["arcade"] == "4.0"
+
+
 def test_a_replaced_pin_gives_way_to_an_older_release_last(history):
     history.release("audio", "1.0", "2021-01-01", "def load(path): pass")
     history.release("audio", "2.0", "2025-01-01", "def load(): pass")

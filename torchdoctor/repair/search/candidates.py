@@ -97,14 +97,16 @@ class Candidates:
             yield from self._edit(error)
 
     def _from_project(self, failure: MissingModule) -> Iterator[Candidate]:
-        """Let Python find the project's own module, or install the package that its instructions name for it."""
+        """Let Python find the project's own module, or install only the package that the project names for it."""
         context = self._context
         if folder := missing.own_folder_with(failure, context.project_folders):
             entries = filter(None, [str(folder), self._state.environ.get("PYTHONPATH")])
             planned = self._plan([SetVariable("PYTHONPATH", os.pathsep.join(entries))])
             yield Candidate(f"{failure.top_module} is in {folder}", plan=planned)
         else:
-            yield from missing.from_instructions(failure, context.instructions.installable, self._packages, self._hints)
+            listed = [entry for entry in context.pins.dependencies if entry.requirement in context.pins.listed]
+            named = [*listed, *context.instructions.installable]
+            yield from missing.from_entries(failure, named, self._packages, self._hints)
 
     def _unmet_requirements(self, error: Error) -> Iterator[Candidate]:
         """Meet what the packages in the error declare, and the project's pins of them."""

@@ -62,10 +62,10 @@ def from_metadata(
             return
 
 
-def from_instructions(
+def from_entries(
     failure: MissingModule, entries: Sequence[Dependency], packages: Packages, hints: Hints
 ) -> Iterator[Candidate]:
-    """Install a package that holds the module, as the project's instructions name it, or else in any version."""
+    """Install a package that holds the module, as one of the project's files names it, or else in any version."""
     files = {entry.requirement: os.path.basename(entry.file) for entry in reversed(entries)}
     plain = [entry.requirement for entry in entries if entry.name != "torch" and not companion(entry.name)]
     wanted = _holding(failure, plain, packages, hints)
