@@ -72,6 +72,11 @@ def test_every_form_of_line_in_every_encoding(find, encoding, newline):
     assert pins.unreadable == {}
 
 
+def test_a_declared_encoding_keeps_the_pin_after_a_comment(find):
+    text = "# coding: shift_jis\nmodel==1.0  # 学習機能\nhub==2.1\n"
+    assert texts(find({"p/requirements.txt": text.encode("shift_jis")})) == ["model==1.0", "hub==2.1"]
+
+
 def test_markers_are_for_the_examined_system(find):
     assert texts(find({"p/requirements.txt": REQUIREMENTS}, system="windows"))[-1] == "pywin32==306"
 

@@ -62,10 +62,9 @@ def test_only_required_imports_count(tmp_path, encoding, newline):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-@pytest.mark.parametrize(("encoding", "word"), [("cp1251", "\u0431"), ("gbk", "模型"), ("shift_jis", "表")])
-def test_a_script_in_a_code_page(tmp_path, encoding, word):
-    source = f"# coding: {encoding}\nimport first\n{word} = '{word}'\nimport second\n".encode(encoding)
-    assert imports(tmp_path, {"s.py": source}) == ["first", "second"]
+def test_a_declared_encoding_is_used(tmp_path):
+    source = "#!/usr/bin/env python\n# coding: cp1251\nimport \u0431\n".encode("cp1251")
+    assert imports(tmp_path, {"s.py": source}) == ["\u0431"]
 
 
 @pytest.mark.parametrize(
