@@ -3,14 +3,14 @@
 import pytest
 from kit.environment import write_files
 
-from torchdoctor.project.instructions import read_instructions
+from torchdoctor.project.instructions import packages_in_instructions
 
 PLAIN = "pip install acme\n"
 
 
 def names(folder, files):
     write_files(folder, files)
-    return [entry.name for entry in read_instructions([folder], {}).installable]
+    return [entry.name for entry in packages_in_instructions([folder], {})]
 
 
 def test_a_command_on_a_line_of_its_own_counts(tmp_path):

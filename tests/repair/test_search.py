@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-import time
 
 import pytest
 from kit.drift import History, with_dropped_name
@@ -263,20 +262,32 @@ def test_a_requirement_that_only_the_newer_release_had_is_removed_before_pip_bac
     assert "Would install" in log.read_text() and "ResolutionImpossible" not in log.read_text()
 
 
-@pytest.mark.parametrize("is_by_name", [False, True])
-def test_under_uv_only_what_was_installed_with_its_dependent_is_removed(dropped, is_by_name):
+@pytest.fixture
+def left_over(dropped):
+    """The fix replaces data 2.0, after which nothing requires kernels, and no release of kernels fits."""
     dropped.release("data", "1.0", "2023-01-01", requires=["hub"])
-    dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "kernels"])
-    dropped.release("kernels", "1.0", "2025-01-01", requires=["hub>=2"])
+    dropped.release("data", "2.0", "2025-01-01", requires=["hub>=2", "kernels"], installed=True)
+    dropped.release("kernels", "1.0", "2025-01-01", requires=["hub>=2"], installed=True)
     dropped.pin("model==1.0")
-    uv = ["uv", "pip", "install", "--python", dropped.env.python]
-    with dropped.served(installer="uv"):
-        if is_by_name:
-            subprocess.run([*uv, "kernels"], env=dropped.env.environ, check=True)
-            os.utime(dropped.env.site / "kernels-1.0.dist-info/INSTALLER", (0, time.time() - 60))
-        subprocess.run([*uv, "data"], env=dropped.env.environ, check=True)
-        done = dropped.fix("--apply", "--yes")
-    assert (done.returncode, "kernels" in dropped.versions()) == (int(is_by_name), is_by_name), done.stderr
+    return dropped
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_a_package_is_removed_only_if_the_user_agrees_to_that(left_over, answer):
+    env, (keyboard, terminal) = left_over.env, os.openpty()
+    os.write(keyboard, f"{answer}\ny\n".encode())
+    with left_over.served():
+        done = env.doctor("fix", "--apply", stdin=terminal)
+    os.close(keyboard)
+    os.close(terminal)
+    assert done.stderr.count("May the plan remove it? [y/N]") == 1
+    assert (done.returncode, "kernels" in left_over.versions()) == ((0, False) if answer == "y" else (1, True))
+    assert ("Plans that remove kernels were not tried" in done.stderr) == (answer == "n")
+
+
+def test_a_readme_keeps_a_package_also_where_no_script_is_named(left_over):
+    (left_over.env.project / "README.md").write_text("pip install kernels")
+    assert "uninstall" not in refused(left_over)
 
 
 def test_a_requirement_that_an_earlier_step_has_left_over_is_removed(history):

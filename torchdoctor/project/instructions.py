@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from torchdoctor.model.names import canonical
 from torchdoctor.model.project import Dependency
@@ -31,17 +30,26 @@ _INDEX = re.compile(
 _SOURCE = re.compile(r"(?:git\+|-e +|install +(?=\S{0,200}/))(\S+)")
 
 
-class Instructions(NamedTuple):
-    installable: list[Dependency]  # from the default index
-    mentioned: set[str]  # every canonical name, wherever the package comes from
-
-
-def read_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> Instructions:
+def packages_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> list[Dependency]:
     """Return what the `pip install` commands of its guides and the pip lists of its conda files name.
 
-    The default index may have a stranger's package of the same name. So none is installable if the project names an
-    index anywhere, and neither is one that it also takes from a repository or a folder.
+    The default index may have a stranger's package of the same name. So none counts if the project names an index
+    anywhere, and neither does one that it also takes from a repository or a folder.
     """
+    entries, text = _read(folders, markers)
+    if not all(map(is_pytorchs, _INDEX.findall(text))):
+        return []
+    elsewhere = _names_in(_SOURCE.findall(text))
+    return [entry for entry in entries if entry.name not in elsewhere and not entry.index]
+
+
+def names_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> set[str]:
+    """Return the canonical name of every package that they may ask for, wherever it comes from."""
+    entries, text = _read(folders, markers)
+    return {entry.name for entry in entries} | _names_in(_COMMAND.findall(text))
+
+
+def _read(folders: Iterable[Path], markers: Mapping[str, str]) -> tuple[list[Dependency], str]:
     entries: list[Dependency] = []
     texts = []
     for folder in folders:
@@ -50,12 +58,7 @@ def read_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> In
             with suppress(UnreadableFile):
                 texts.append(read_text(str(file), _LARGEST_FILE))
                 entries += _entries(file, texts[-1], markers)
-    text = "\n".join(texts)
-    mentioned = {entry.name for entry in entries} | _names_in(_COMMAND.findall(text))
-    if not all(map(is_pytorchs, _INDEX.findall(text))):
-        return Instructions([], mentioned)
-    elsewhere = _names_in(_SOURCE.findall(text))
-    return Instructions([entry for entry in entries if entry.name not in elsewhere and not entry.index], mentioned)
+    return entries, "\n".join(texts)
 
 
 def _names_in(texts: Iterable[str]) -> set[str]:

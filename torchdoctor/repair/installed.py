@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -27,7 +26,6 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.requirements import with_dependencies
 
 _EXTRA = re.compile(r"""extra\s*==\s*['"]([^'"]+)""")
-_ONE_RUN = 10.0  # seconds between the first and the last package that uv installs, once it has downloaded them
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,7 @@ class Installed:
     goes_with_torch: bool = False  # it moves only together with torch
     installed_by_conda: bool = False
     is_direct: bool = False  # it came from a folder, a repository or a wheel's own address
+    was_requested: bool = False  # by name, and not as a requirement of another
     distribution: Distribution | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -97,19 +96,6 @@ class Packages(dict[str, Installed]):
         old = {(required.by, required.requirement.key) for required in before.unmet()}
         return [required for required in self.unmet() if (required.by, required.requirement.key) not in old]
 
-    def came_as_dependency(self, name: str) -> bool:
-        """Return whether a package was installed because another requires it, and not because the user named it.
-
-        pip records that. uv marks every package as requested, so there the two must have been installed in one run.
-        """
-        dependency = self[name].distribution
-        dependents = [self[by].distribution for wanted, by in self.required if wanted.key == name]
-        if dependency is None or not dependents:
-            return False
-        if dependency.installer == "pip":
-            return not os.path.exists(os.path.join(dependency.info, "REQUESTED"))
-        return any(other and abs(_installed_at(other) - _installed_at(dependency)) < _ONE_RUN for other in dependents)
-
     def providing(self, module: str) -> Installed | None:
         top = module.partition(".")[0]
         return next((package for package in self.values() if top in package.modules), None)
@@ -148,14 +134,10 @@ def _installed(site: Site, snapshot: Snapshot, untranslate: Callable[[str], str]
                 goes_with_torch=_goes_with_torch(distribution, snapshot),
                 installed_by_conda=bool(distribution.conda_name),
                 is_direct=distribution.is_direct,
+                # uv marks every package as requested.
+                was_requested=distribution.installer == "pip" and os.path.exists(f"{distribution.info}/REQUESTED"),
                 distribution=distribution,
             )
-
-
-def _installed_at(distribution: Distribution) -> float:
-    """Return when the installer wrote its name. NaN if it has not."""
-    path = os.path.join(distribution.info, "INSTALLER")
-    return os.path.getmtime(path) if os.path.isfile(path) else math.nan
 
 
 @functools.cache

@@ -105,7 +105,7 @@ class Candidates:
             yield Candidate(f"{failure.top_module} is in {folder}", plan=planned)
         else:
             listed = [entry for entry in context.pins.dependencies if entry.requirement in context.pins.listed]
-            named = [*listed, *context.instructions.installable]
+            named = [*listed, *context.in_instructions]
             yield from missing.from_entries(failure, named, self._packages, self._hints)
 
     def _unmet_requirements(self, error: Error) -> Iterator[Candidate]:

@@ -16,13 +16,14 @@ from torchdoctor.model.changes import Change
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import is_program, public
 from torchdoctor.model.packages import Requirement
+from torchdoctor.model.project import Dependency
 from torchdoctor.model.request import Policy
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.goal import Goal, goal_for
 from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
-from torchdoctor.project.instructions import Instructions, read_instructions
+from torchdoctor.project.instructions import names_in_instructions, packages_in_instructions
 from torchdoctor.repair.installed import Installed
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
@@ -68,7 +69,7 @@ class SearchContext:
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
         start = state.path[0].packages
-        in_guides = [entry.requirement for entry in self.instructions.installable if entry.name not in start]
+        in_guides = [entry.requirement for entry in self.in_instructions if entry.name not in start]
         exact = [
             pin for pin in (*self.pins.listed, *in_guides) if pin.specifier.startswith("==") and not start.meets(pin)
         ]
@@ -80,7 +81,7 @@ class SearchContext:
 
     def project_names(self, package: Installed) -> bool:
         """Return whether the project lists the package anywhere, or has a line of code that may import it."""
-        if package.name in {*(entry.name for entry in self.pins.dependencies), *self.instructions.mentioned}:
+        if package.name in self._listed_names:
             return True
         modules = "|".join(map(re.escape, package.modules))
         statement = re.compile(
@@ -97,10 +98,18 @@ class SearchContext:
         return [folder for folder in nearby if str(folder) in self.copy.tree.original.in_project]
 
     @functools.cached_property
-    def instructions(self) -> Instructions:
+    def in_instructions(self) -> list[Dependency]:
         """What the project's README and conda files name. It is installed only for a module that is missing."""
         markers = marker_values(self.snapshot.interpreter, self.snapshot.host.system)
-        return read_instructions(self.project_folders, markers)
+        return packages_in_instructions(self.project_folders, markers)
+
+    @functools.cached_property
+    def _listed_names(self) -> set[str]:
+        snapshot = self.snapshot
+        scripts = folders.real_scripts(snapshot.cwd, self.options.programs)
+        nearby = folders.nearby_folders(snapshot.cwd, snapshot.interpreter.prefix, scripts)
+        in_guides = names_in_instructions(nearby, marker_values(snapshot.interpreter, snapshot.host.system))
+        return in_guides | {entry.name for entry in self.pins.dependencies}
 
     @functools.cached_property
     def project_date(self) -> datetime | None:

@@ -236,10 +236,11 @@ class Resolver:
         """Return whether it is installed only as a requirement of packages that this or an earlier step replaces."""
         package, request, start = self._packages[name], self._request, self._state.path[0].packages
         required_by = [by for wanted, by in self._packages.required if wanted.key == name]
-        is_dependency = start.came_as_dependency(name) if name in start else bool(required_by)
+        was_required = bool(required_by) or any(wanted.key == name for wanted, _ in start.required)
         is_bound = any(wanted.key == name for wanted in self._state.bounds)
-        is_users = is_bound or not package.can_move or package.installed_by_conda
-        is_free = is_dependency and all(by in (*request.wanted, *request.dependents) for by in required_by)
+        was_requested = start.get(name, package).was_requested  # our own steps request all that they move
+        is_users = is_bound or was_requested or not package.can_move or package.installed_by_conda
+        is_free = was_required and all(by in (*request.wanted, *request.dependents) for by in required_by)
         return is_free and not is_users and name not in request.removed and not self._context.project_names(package)
 
     def _relax(self, name: str) -> None:

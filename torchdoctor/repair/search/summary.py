@@ -77,6 +77,8 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         yield f"The search stopped after {limit}."
     if kept := distinct(pin.name for pin in search.kept_in_the_way):
         yield f"Other versions of {', '.join(kept)} were not tried, because of --keep."
+    if needed := [name for name, is_allowed in trials.may_remove.items() if not is_allowed]:
+        yield f"Plans that remove {', '.join(needed)} were not tried."
     if diverted := state.result.diverted:
         yield f"A trial's writes to {diverted[0]} were discarded, which may matter. {how_to_allow(diverted[0])}"
     for error in () if state.result.stopped else state.result.errors:
@@ -93,7 +95,7 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
 
 def _on_missing_module(module: str, state: State, context: SearchContext) -> str:
     name = canonical(module)
-    for entry in (*context.pins.dependencies, *context.instructions.installable):
+    for entry in (*context.pins.dependencies, *context.in_instructions):
         if entry.name == name and name not in state.packages and not (entry.is_optional or entry.conda):
             return f"{entry.file} lists {entry.requirement}, which could not be installed from its source."
     return (

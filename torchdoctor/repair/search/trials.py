@@ -16,6 +16,7 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.additions import additions_for
 from torchdoctor.planning.managers import manager_for
 from torchdoctor.planning.operations import Compile, Install, Operation, Uninstall
+from torchdoctor.planning.plan import Plan
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.sandbox.tree import Saved
 from torchdoctor.repair.search.acceptance import OtherPackages, harm_done
@@ -55,6 +56,7 @@ class Trials:
         self._installed: Saved | None = start.saved  # the state whose packages the copy holds
         self._has_run = True  # whether a program may have changed the copy since
         self._tried: dict[object, TrialOutcome] = {_identity(start): TrialOutcome(objection="changes nothing")}
+        self.may_remove: dict[str, bool] = {}  # the user's answers
         self.others = OtherPackages(target.request, context)
         self.budget = Budget()
         self.count = 0
@@ -82,11 +84,24 @@ class Trials:
             self.budget.conflicts += 1
             return self._refused(state, candidate, label, failure)
         assert candidate.plan is not None
+        if not all(
+            self._may_remove(name, label) for name in _unused_in(candidate.plan) if name in state.path[0].packages
+        ):
+            return TrialOutcome(objection="was not allowed")
         expected = _identity(state, versions) if versions is not None else (id(state), *candidate.plan.steps)
         if expected not in self._tried or candidate.may_break_pins:
             self._tried[expected] = self._install_and_test(state, candidate)
             return self._tried[expected]
         return replace(self._tried[expected], objection="was tried before", pins_in_the_way=())
+
+    def _may_remove(self, name: str, label: str) -> bool:
+        """Ask once. Neither pip nor uv has a reliable record of what the user has installed by name."""
+        if name not in self.may_remove:
+            self.may_remove[name] = self._dialogue.agrees(
+                f"No release of {name} fits {label}. Nothing would require {name} any more, and your project neither "
+                "lists nor imports it, but you may use it elsewhere. May the plan remove it?"
+            )
+        return self.may_remove[name]
 
     def restore(self, state: State) -> None:
         """Make the copy exactly as it was when that state's packages had been installed."""
@@ -205,6 +220,10 @@ class Trials:
         pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         words = set(re.findall(r"[\w.-]+", failure.output.lower().replace("_", "-")))
         return TrialOutcome(objection="cannot be installed", pins_in_the_way=[pin for pin in pins if pin.key in words])
+
+
+def _unused_in(plan: Plan) -> list[str]:
+    return [step.name for step in plan.operations if isinstance(step, Uninstall) and step.is_unused]
 
 
 def _ruling_out(candidate: Candidate, limits: Sequence[Requirement]) -> list[Requirement]:
