@@ -1,5 +1,7 @@
 """Finding the newest of a span of releases."""
 
+import subprocess
+import sys
 import threading
 from itertools import combinations
 
@@ -32,6 +34,20 @@ def test_a_long_history_takes_few_reads():
 def test_releases_are_read_side_by_side():
     together = threading.Barrier(4, timeout=20)
     assert search(8, lambda release: together.wait() is None) == (None, 8)
+
+
+def test_ctrl_c_does_not_wait_for_a_read():
+    program = """
+import signal, threading
+from torchdoctor.repair.index import newest_with
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def stalled(release):
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    threading.Event().wait()
+newest_with([0], stalled)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    assert "KeyboardInterrupt" in done.stderr
 
 
 def test_a_release_that_cannot_be_read_hides_no_other():

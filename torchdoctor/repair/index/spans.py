@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
+
+from torchdoctor.repair.index.threads import map_in_threads
 
 _Release = TypeVar("_Release")
 
@@ -21,9 +22,8 @@ def newest_with(releases: Sequence[_Release], has: Callable[[_Release], bool | N
     """
     answers: dict[int, bool | None] = {}  # by position
     probes = islice(_probes(len(releases)), _MOST_PROBES)
-    with ThreadPoolExecutor(_READ_AT_ONCE) as threads:
-        while batch := _before_span(answers) if any(answers.values()) else list(islice(probes, _READ_AT_ONCE)):
-            answers.update(zip(batch, threads.map(has, [releases[position] for position in batch])))
+    while batch := _before_span(answers) if any(answers.values()) else list(islice(probes, _READ_AT_ONCE)):
+        answers.update(zip(batch, map_in_threads(has, [releases[position] for position in batch])))
     return next((releases[position] for position in sorted(answers) if answers[position]), None)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 from torchdoctor.knowledge.specifiers import satisfies
@@ -14,6 +13,7 @@ from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.names import canonical, is_version, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.repair.index import Release, newest_with
+from torchdoctor.repair.index.threads import map_in_threads
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.hints import is_older
@@ -21,7 +21,6 @@ from torchdoctor.repair.search.state import Candidate, State
 
 _MOST_ROUNDS = 12
 _LINES_SHOWN = 6
-_READING_THREADS = 8
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 # How pip and uv name a package that has no wheel.
 _WITHOUT_WHEEL = re.compile(
@@ -145,21 +144,18 @@ class Resolver:
             ]
             return self._packages.requirements_in(self._hints.requires_dist(chosen[-1])) if chosen else []
 
-        with ThreadPoolExecutor(_READING_THREADS) as threads:
-            while level and self._context.project_date and self._candidate.is_optional:
-                found = [wanted for listed in threads.map(requirements_of, level) for wanted in listed]
-                by_name = grouped(found, lambda wanted: wanted.key)
-                level = [
-                    Requirement(name, ",".join(wanted.specifier for wanted in same if wanted.specifier))
-                    for name, same in by_name.items()
-                    if name not in seen and name not in self._packages
-                ]
-                seen.update(by_name)
-                index.prefetch(wanted.key for wanted in level)
-                without_wheel = [
-                    new.key for new in level if index.small_sources(new.key) and not index.releases(new.key)
-                ]
-                request.from_source += filter(self._may_build, without_wheel)
+        while level and self._context.project_date and self._candidate.is_optional:
+            found = [wanted for listed in map_in_threads(requirements_of, level) for wanted in listed]
+            by_name = grouped(found, lambda wanted: wanted.key)
+            level = [
+                Requirement(name, ",".join(wanted.specifier for wanted in same if wanted.specifier))
+                for name, same in by_name.items()
+                if name not in seen and name not in self._packages
+            ]
+            seen.update(by_name)
+            index.prefetch(wanted.key for wanted in level)
+            without_wheel = [new.key for new in level if index.small_sources(new.key) and not index.releases(new.key)]
+            request.from_source += filter(self._may_build, without_wheel)
 
     def _hint_at_older(self, dependents: Sequence[str], versions: dict[str, str]) -> None:
         """Find an older release of each dependent that accepts the versions, which pip would download one by one."""
@@ -178,8 +174,7 @@ class Resolver:
             elif releases:
                 self._request.doubtful.append(name)
 
-        with ThreadPoolExecutor(_READING_THREADS) as threads:
-            list(threads.map(hint_at, dependents))
+        map_in_threads(hint_at, dependents)
 
     def _of_projects_age(self, wanted: Requirement, chosen: str) -> str:
         """Return an older version for a new package, if the chosen one is newer than the project."""
