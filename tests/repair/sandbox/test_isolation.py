@@ -9,7 +9,7 @@ from kit.drift import with_dropped_name
 from kit.environment import write_files
 from kit.scenes import describe, run, state_of
 
-from torchdoctor.repair.sandbox import copies
+from torchdoctor.repair.sandbox import copies, original
 from torchdoctor.repair.sandbox.copies import throwaway_copy
 
 WRITES = {
@@ -41,7 +41,8 @@ def test_a_write_to_an_installed_file_changes_only_the_copy(env, monkeypatch, wr
 
 
 @pytest.mark.skipif(not copies.can_watch_writes(), reason="needs seccomp")
-def test_data_beside_the_code_is_copied_only_when_it_is_written(env):
+def test_data_beside_the_code_is_copied_only_when_it_is_written(env, monkeypatch):
+    monkeypatch.setattr(original, "_LARGEST_COPIED_DATA", 3000)
     write_files(env.project, {"train.py": "", "labels.csv": "old"} | {f"{n}.npy": "old" for n in range(1001)})
     before = state_of(env.project)
     with throwaway_copy(describe(env.python), cwd=str(env.project)) as copy:
@@ -50,6 +51,12 @@ def test_data_beside_the_code_is_copied_only_when_it_is_written(env):
         program = "open('7.npy', 'a').write('er'); assert open('7.npy').read() == 'older'"
         assert copy.programs.popen([copy.python, "-c", program], cwd=copy.cwd).wait() == 0
     assert state_of(env.project) == before
+
+
+def test_many_small_files_beside_the_code_resolve_inside_the_copy(env):
+    write_files(env.project, {f"{n}.txt": "old" for n in range(1001)})
+    with throwaway_copy(describe(env.python), cwd=str(env.project)) as copy:
+        assert os.path.realpath(f"{copy.cwd}/7.txt") == f"{copy.cwd}/7.txt"
 
 
 def test_a_preview_leaves_a_checkout_and_the_home_folder_alone(env):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections import Counter, deque
+from collections import deque
 
+from torchdoctor.model.grouping import grouped
 from torchdoctor.repair.files import FileStatus, ancestors, children, is_bytecode, is_under, status_at
 from torchdoctor.repair.sandbox.layout import Layout
 
@@ -12,6 +13,7 @@ VERSION_CONTROL = (".git", ".hg", ".svn")
 # A folder of the project with more entries or bytes than this, and no Python code among them, is data.
 _SMALL_FOLDER_ENTRIES = 1000
 _SMALL_FOLDER_SIZE = 50 * 10**6
+_LARGEST_COPIED_DATA = 10**9  # beside code. A copy is safer, since a link's real path leaves the copied project
 _MOST_PROJECT_ENTRIES = 30_000  # after these, each further folder is treated as data
 _LARGEST_SCRIPT = 300_000  # a Windows launcher has about 110 kB
 _SCRIPT_FOLDERS = ("bin", "Scripts", "condabin")
@@ -86,16 +88,24 @@ class Original:
             self.data_folders.add(path)
         elif status.kind == "folder":
             entries = children(path)
-            self.data_files.update(_data_among(entries) if in_project else ())
             for child in entries:
                 self._add(child, entered, in_project=in_project)
+            if in_project:
+                self._find_data_among(entries)
+
+    def _find_data_among(self, entries: list[str]) -> None:
+        """Note the files of each kind that one folder has very many of, if a copy of them would be large."""
+        listed = [path for path in entries if path in self.statuses]
+        for suffix, paths in grouped(listed, lambda path: os.path.splitext(path)[1]).items():
+            size = sum(self.statuses[path].size for path in paths)
+            if suffix != ".py" and len(paths) > _SMALL_FOLDER_ENTRIES and size > _LARGEST_COPIED_DATA:
+                self.data_files.update(paths)
 
     def _is_data(self, folder: str) -> bool:
         """Return whether a folder of the project is only read: a data set, its history or another environment."""
         if folder in self.layout.parts or folder in self._above_parts:
             return False
-        is_full = len(self.in_project) - len(self.data_files) > _MOST_PROJECT_ENTRIES
-        if os.path.basename(folder) in VERSION_CONTROL or is_full:
+        if os.path.basename(folder) in VERSION_CONTROL or len(self.in_project) > _MOST_PROJECT_ENTRIES:
             return True
         is_environment = any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
         return is_environment or not _is_code_or_small(folder)
@@ -110,13 +120,6 @@ class Original:
         if any(is_under(link, site) for site in self.layout.sites):
             return True
         return os.path.isdir(target) and _is_code_or_small(target, code_suffix=None)
-
-
-def _data_among(paths: list[str]) -> list[str]:
-    """Return the files of each kind that a folder has more of than a small folder has entries, apart from code."""
-    suffixes = [os.path.splitext(path)[1] for path in paths]
-    counts = Counter(suffix for suffix in suffixes if suffix not in ("", ".py", ".pyc"))
-    return [path for path, suffix in zip(paths, suffixes) if counts[suffix] > _SMALL_FOLDER_ENTRIES]
 
 
 def _is_code_or_small(folder: str, code_suffix: str | None = ".py") -> bool:
