@@ -213,6 +213,20 @@ def test_a_public_package_does_not_take_the_place_of_a_private_one(history, file
     assert f"{next(iter(files))} lists fetcher" in said
 
 
+def test_a_guess_that_went_back_too_far_takes_its_later_steps_with_it(history):
+    history.release("base", "1.0", "2020-01-01", "old = 1")
+    history.release("base", "2.0", "2025-01-01", installed=True)
+    history.release("fit", "1.0", "2021-01-01", "from base import old\ndef run(): pass", ["base"])
+    history.release("fit", "1.5", "2024-01-01", "def run(): pass", ["base"])
+    history.release("fit", "2.0", "2025-01-01", "def run(): raise RuntimeError('no tags')", ["base"], installed=True)
+    history.release("anchor", "1.0", "2021-01-01", installed=True)
+    history.pin("anchor==1.0")
+    said = fix(history, "import fit\nfit.run()", "--apply")
+    assert "trial 1: install fit==1.0" in said
+    assert "fit 2.0 -> 1.5: with fit 2.0: RuntimeError: no tags (that release is much newer than the project)" in said
+    assert history.versions()["base"] == "2.0"
+
+
 def test_a_listed_release_that_does_not_build_is_replaced(history):
     history.source_release("arcade", "1.0", backend="raise SystemExit('it needs an older setuptools')")
     history.release("arcade", "4.0", "2024-01-01")

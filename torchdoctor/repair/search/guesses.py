@@ -45,7 +45,7 @@ class Guesses:
         for date, user in self._dates:
             if released and date + SAME_TIME < released:
                 version = self._hints.current_on(date, suspect.name, older)
-                yield from self._at_most(version, f"{suspect} is much newer than {user}", older)
+                yield from self._at_most(version, f"{self._reason} (that release is much newer than {user})", older)
         before_major = [version for version in older if _major(version) != _major(Version(suspect.version))]
         if before_major and not self.tried:
             yield from self._at_most(before_major[0], self._reason, older)

@@ -24,8 +24,12 @@ def simplified(state: State, trials: Trials) -> State:
 
 
 def _with_newest_version(state: State, trials: Trials) -> State:
-    """Bisect the release series that the last guess has skipped, for as long as that succeeds."""
-    parent, guess = state.parent, state.candidate
+    """Bisect the release series that the last guess has skipped, for as long as that succeeds.
+
+    The steps after that guess are left out: they may only have fixed what so old a version broke.
+    """
+    guessed = next((step for step in reversed(state.path) if step.candidate and step.candidate.is_guess), state)
+    parent, guess = guessed.parent, guessed.candidate
     assert parent is not None and guess is not None
     later = guess.later
     for _ in range(_MOST_BISECTIONS):
