@@ -317,6 +317,8 @@ def warns_of_other_torch(project):
         (Dependency("cpuonly", conda=True), "", True),
         (Dependency("torch"), "https://download.pytorch.org/whl/torch_stable.html", True),
         (Dependency("torch"), "https://mirror.example/whl/cpu/", True),
+        (Dependency("torch"), "https://example.org/pytorch-team/simple", False),
+        (Dependency("torchvision", "==0.23.0+cpu"), "", True),
     ],
 )
 def test_another_build_of_torch_must_leave_only_a_file_that_names_one(entry, index, expected):

@@ -227,6 +227,11 @@ def test_a_guess_that_went_back_too_far_takes_its_later_steps_with_it(history):
     assert history.versions()["base"] == "2.0"
 
 
+def test_a_pyproject_with_no_manager_gets_the_line_to_add(history):
+    write_files(history.env.project, {"pyproject.toml": 'project.dependencies = ["mel"]'})
+    assert "pyproject.toml, under `dependencies`:\n  mel<" in fix(history, "import mel\nmel.filters(1, 2)", "--apply")
+
+
 def test_a_listed_release_that_does_not_build_is_replaced(history):
     history.source_release("arcade", "1.0", backend="raise SystemExit('it needs an older setuptools')")
     history.release("arcade", "4.0", "2024-01-01")

@@ -64,6 +64,9 @@ def _additions(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addi
     elif project.environment_file and pip_lines:
         items += ["- pip:", *(f"  - {line}" for line in pip_lines)]
     elif pip_lines:
+        manifests = [entry.file for entry in project.dependencies if paths.basename(entry.file) == "pyproject.toml"]
+        if manifests and not any(line.startswith("-") for line in pip_lines):  # it has no place for pip's options
+            additions.append(Addition(manifests[0], tuple(pip_lines), "dependencies"))
         words = [word for line in pip_lines for word in line.split(" ")]
         docker_lines.insert(0, f"RUN python -m pip install {shlex.join(words)}")
     additions.append(Addition(project.environment_file, tuple(items), "dependencies:"))
@@ -106,9 +109,10 @@ def _names_other_torch(project: Project, install: Install | CondaInstall) -> boo
     for entry in project.dependencies:
         if entry.conda and entry.name in _CONDA_TORCHES and entry.name not in names_of(install):
             return True
-        has_other_tag = entry.specifier.partition("+")[2] not in ("", variant)
-        overwrites_condas = isinstance(install, CondaInstall)
-        if entry.name == "torch" and (entry.index or has_other_tag or overwrites_condas):
+        has_other_tag = "+" in entry.specifier and not (variant and entry.specifier.endswith(variant))
+        if has_other_tag and (entry.name == "torch" or companion(entry.name)):
+            return True
+        if entry.name == "torch" and (entry.index or isinstance(install, CondaInstall)):
             return True
     indexes = filter(_is_torch_index, project.index_options)
     return any(not variant or variant not in paths.parts(url) for url in indexes)
@@ -116,7 +120,7 @@ def _names_other_torch(project: Project, install: Install | CondaInstall) -> boo
 
 def _is_torch_index(url: str) -> bool:
     """Return whether it is PyTorch's index, or looks like a mirror of it."""
-    return "pytorch" in url or bool(releases.parse_variant(paths.basename(url))[0])
+    return "//download.pytorch.org/" in url or bool(releases.parse_variant(paths.basename(url))[0])
 
 
 def _around_manager(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addition]:
