@@ -261,6 +261,7 @@ def test_undo_asks_on_a_terminal(broken_with_pip):
         "The plan is applied. To undo it:", broken_with_pip.doctor("fix", "--apply", stdin=terminal).stderr
     )
     assert "--yes" not in command
+    assert "add --yes" in broken_with_pip.doctor("fix", "--undo").stderr
     declined = broken_with_pip.doctor("fix", "--undo", stdin=terminal)
     assert "install typing-extensions==4.12.0\n\nUndo it? [y/N]" in declined.stderr
     assert (declined.returncode, broken_with_pip.imports("torch")) == (1, True)
@@ -271,7 +272,7 @@ def test_undo_asks_on_a_terminal(broken_with_pip):
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
-        ([], "add --yes"),
+        ([], "no fix to undo"),
         (["--yes", "--apply"], "no --apply"),
         (["--yes", "--from", "any.json"], "no --from"),
         (["--yes", "torch"], "no modules"),
@@ -448,6 +449,7 @@ def test_recovery_needs_none_of_our_dependencies(broken_with_pip):
     without_packaging = "import sys; sys.modules['packaging'] = None; import torchdoctor.__main__ as m; m.main()"
     done = env.run("-B", "-c", without_packaging, "check")
     assert (done.returncode, "Run the command again" in done.stderr, contents(env)) == (1, True, before)
+    assert "torchdoctor itself needs packaging" in env.run("-B", "-c", without_packaging, "check").stderr
 
 
 @pytest.mark.parametrize("command", ["python train.py", "--apply python3 train.py --epochs 3"])

@@ -19,6 +19,11 @@ def list_steps(heading: str, steps: Iterable[PlanStep], shell: str) -> None:
         say("\n".join([heading, *lines]))
 
 
+def can_ask(options: Namespace) -> bool:
+    """Return whether a question would get an answer, from --yes or from a terminal."""
+    return bool(options.yes) or (sys.stdin is not None and sys.stdin.isatty())
+
+
 def agrees(question: str, options: Namespace) -> bool:
     if options.yes:
         return True

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from torchdoctor.cli import inputs
-from torchdoctor.cli.dialogue import say
+from torchdoctor.cli.dialogue import can_ask, say
 from torchdoctor.cli.fix_apply import apply_fix, print_proof
 from torchdoctor.cli.fix_plan import print_plan
 from torchdoctor.cli.fix_search import started
@@ -80,13 +80,11 @@ def _check_usage(options: Namespace) -> None:
         raise InputError(f"--allow-write needs a file or folder that exists, and {path} does not")
     if both := set(map(canonical, options.keep)) & set(map(canonical, options.may_change)):
         raise InputError(f"{min(both)} is given to both --keep and --may-change")
-    can_go_on = options.yes or (sys.stdin is not None and sys.stdin.isatty())
+    can_go_on = can_ask(options)
     if options.apply and not can_go_on:
         raise InputError("there is no terminal to ask on; add --yes to apply the plan without asking")
     if options.argv and not can_go_on:
         raise InputError("there is no terminal to ask on; add --yes to let the command run several times on a copy")
-    if options.undo and not can_go_on:
-        raise InputError("there is no terminal to ask on; add --yes to undo the fix without asking")
 
 
 @contextmanager

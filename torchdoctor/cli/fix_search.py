@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from torchdoctor.cli import inputs
-from torchdoctor.cli.dialogue import agrees, say
+from torchdoctor.cli.dialogue import agrees, can_ask, say
 from torchdoctor.collect.state_folder import pending_folder
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import is_program
@@ -119,7 +119,7 @@ class _Terminal:
 
     def agrees(self, question: str) -> bool:
         self.show("")
-        if self.options.yes or (sys.stdin is not None and sys.stdin.isatty()):
+        if can_ask(self.options):
             return agrees(question, self.options)
         say(f"{question} There is no terminal to ask on, so it is not tried; add --yes to allow it.")
         return False

@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from torchdoctor.cli import inputs
-from torchdoctor.cli.dialogue import agrees, say
+from torchdoctor.cli.dialogue import agrees, can_ask, say
 from torchdoctor.cli.program import BAD_INPUT
 from torchdoctor.fix_command import own_command
 from torchdoctor.model.errors import InputError
@@ -31,6 +31,8 @@ def undo_last_fix(interpreter: Interpreter, options: Namespace, *, has_recovered
     if has_recovered:  # the user may have meant the interrupted change, and not this one
         say("It is still in place. To undo it, run this command again.")
         return 1
+    if not can_ask(options):
+        raise InputError("there is no terminal to ask on; add --yes to undo the fix without asking")
     if not agrees("Undo it?", options):
         say("Nothing was changed.")
         return 1

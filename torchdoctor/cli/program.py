@@ -33,6 +33,9 @@ def main(argv: Sequence[str]) -> int:
     except Exception as error:
         if isinstance(error, ImportError) and (recovery := _recover_own_environment()):
             return _fail(f"{recovery} Run the command again.", 1)
+        if isinstance(error, ModuleNotFoundError) and (module := (error.name or "").partition(".")[0]):
+            advice = "install torchdoctor again, or run it from another Python with --python"
+            return _fail(f"torchdoctor itself needs {module}, which is missing or damaged; {advice}", OWN_FAULT)
         if "-v" in argv:
             import traceback
 
