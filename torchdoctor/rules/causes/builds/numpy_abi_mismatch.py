@@ -1,4 +1,4 @@
-"""A compiled package and NumPy were built for different versions of NumPy's C interface."""
+"""A package and NumPy do not fit: it was compiled for another C interface, or uses a name that NumPy 2 removed."""
 
 from __future__ import annotations
 

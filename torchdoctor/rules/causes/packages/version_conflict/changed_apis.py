@@ -1,4 +1,7 @@
-"""A library lacks an attribute or an argument that the table of names does not list."""
+"""A library lacks an attribute or an argument that the table of names does not list.
+
+The names that NumPy 2 removed are in builds/numpy_abi_mismatch.py.
+"""
 
 from __future__ import annotations
 
