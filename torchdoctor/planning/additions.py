@@ -64,9 +64,8 @@ def _additions(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addi
     elif project.environment_file and pip_lines:
         items += ["- pip:", *(f"  - {line}" for line in pip_lines)]
     elif pip_lines:
-        manifests = [entry.file for entry in project.dependencies if paths.basename(entry.file) == "pyproject.toml"]
-        if manifests and not any(line.startswith("-") for line in pip_lines):  # it has no place for pip's options
-            additions.append(Addition(manifests[0], tuple(pip_lines), "dependencies"))
+        if not any(line.startswith("-") for line in pip_lines):  # a pyproject.toml has no place for pip's options
+            additions.append(Addition(project.pyproject, tuple(pip_lines), "dependencies"))
         words = [word for line in pip_lines for word in line.split(" ")]
         docker_lines.insert(0, f"RUN python -m pip install {shlex.join(words)}")
     additions.append(Addition(project.environment_file, tuple(items), "dependencies:"))

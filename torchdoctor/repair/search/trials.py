@@ -84,9 +84,8 @@ class Trials:
             self.budget.conflicts += 1
             return self._refused(state, candidate, label, failure)
         assert candidate.plan is not None
-        if not all(
-            self._may_remove(name, label) for name in _unused_in(candidate.plan) if name in state.path[0].packages
-        ):
+        removed = [name for name in _unused_in(candidate.plan) if name in state.path[0].packages]
+        if not all(self._may_remove(name, label) for name in removed):
             return TrialOutcome(objection="was not allowed")
         expected = _identity(state, versions) if versions is not None else (id(state), *candidate.plan.steps)
         if expected not in self._tried or candidate.may_break_pins:
