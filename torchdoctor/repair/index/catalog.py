@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.machine import Host, Interpreter
-from torchdoctor.model.names import canonical, is_name
+from torchdoctor.model.names import canonical, is_name, numbers
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable, LoginNeeded
 from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.pages import Link
@@ -32,6 +32,10 @@ _PREFETCH_THREADS = 8
 class _Project:
     files: dict[Version, list[Link]] = field(default_factory=dict)  # newest first
     failures: list[IndexUnreadable] = field(default_factory=list)
+    public: frozenset[Link] = frozenset()  # the files on PyPI and on the default index, which may be its mirror
+
+    def meeting(self, specifier: str) -> list[Link]:
+        return [link for version, links in self.files.items() if satisfies(str(version), specifier) for link in links]
 
     @property
     def has_dates(self) -> bool:
@@ -93,9 +97,22 @@ class Index:
                 releases[version] = Release(canonical(name), version, release_date(version, files), wheel)
         return [releases[version] for version in files if version in releases]
 
-    def oldest(self, name: str) -> Version | None:
-        """The first release that has any file, even one that cannot be installed here."""
-        return min(self._project(name).files, default=None)
+    def is_private(self, name: str, specifier: str) -> bool:
+        """Whether only another source has these releases, while the public index has others under the same name."""
+        project = self._project(name)
+        meeting = project.meeting(specifier)
+        return bool(meeting and project.public) and project.public.isdisjoint(meeting)
+
+    def may_be_namesake(self, name: str, specifier: str) -> bool:
+        """Whether the releases that do not meet a project's specifier may be those of a stranger's package."""
+        project = self._project(name)
+        if project.meeting(specifier):
+            return self.is_private(name, specifier)
+        if project.failures:
+            return len(self._sources) > 1
+        # A release that was deleted has others before and after it.
+        pinned = numbers(specifier.lstrip("=<>~!").partition(",")[0])
+        return bool(project.files) and not min(project.files).release < pinned < max(project.files).release
 
     def yanked(self, name: str) -> list[Version]:
         """Newest first: the releases whose files are all yanked."""
@@ -116,8 +133,7 @@ class Index:
 
     def newest_python(self, name: str, specifier: str) -> int | None:
         """The N of the newest CPython 3.N that these releases have a wheel for. None if no wheel is for one alone."""
-        files = self._project(name).files
-        names = [link.filename for version in files if satisfies(str(version), specifier) for link in files[version]]
+        names = [link.filename for link in self._project(name).meeting(specifier)]
         return max(map(int, re.findall(r"-cp3(\d+)-cp3", " ".join(names))), default=None)
 
     def dates(self, name: str) -> list[datetime]:
@@ -180,6 +196,7 @@ class Index:
         if not is_name(name):
             return _Project()
         links: list[Link] = []
+        public: list[Link] = []
         failures: list[IndexUnreadable] = []
         for source in self._sources:
             is_decisive = self.settings.first_index_only and not source.is_flat
@@ -193,9 +210,11 @@ class Index:
                     return _Project(failures=failures)
                 continue
             links += found
+            if not source.is_flat and (source is self._sources[-1] or source.is_pypi):
+                public += found
             if found and is_decisive:
                 break
-        return _Project(by_version(name, links), failures)
+        return _Project(by_version(name, links), failures, frozenset(public))
 
     def _installable(self, name: str) -> list[Release]:
         files = self._projects[name].files

@@ -19,7 +19,7 @@ from torchdoctor.repair.index.settings import (
 
 def pip_settings(options: Mapping[str, str], environ: Mapping[str, str], cwd: str, system: str) -> Settings:
     home = home_folder(environ, system)
-    indexes = [options.get("index-url", PYPI), *options.get("extra-index-url", "").split()]
+    indexes = [*options.get("extra-index-url", "").split(), options.get("index-url", PYPI)]
     if is_true(options.get("no-index", "")):
         indexes = []
     proxies = proxies_of(environ)

@@ -15,7 +15,7 @@ PYPI = "https://pypi.org/simple"
 
 @dataclass(frozen=True, repr=False)  # no repr, since most fields can hold a password
 class Settings:
-    indexes: tuple[str, ...] = ()  # in order of priority
+    indexes: tuple[str, ...] = ()  # in order of priority, with the default one last
     find_links: tuple[str, ...] = ()
     first_index_only: bool = False  # a name is taken from the first index that has it
     offline: bool = False

@@ -23,6 +23,7 @@ _S3_HOSTS = ("download.pytorch.org", "data.pyg.org")  # which answer 403 for a n
 class Source:
     def __init__(self, url: str, session: Session, is_flat: bool) -> None:
         self.is_flat = is_flat  # one page lists the files of every project
+        self.is_pypi = "//pypi.org/" in url
         self._session = session
         self._pages = Memo(self._read)
         self._place = shown(url)

@@ -24,7 +24,7 @@ from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import names_in_instructions, packages_in_instructions
-from torchdoctor.repair.installed import Installed
+from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.hints import Hints
@@ -64,7 +64,22 @@ class SearchContext:
         pins = self.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         # The candidate that installs what the project lists relaxes those pins itself.
         pins = [pin for pin in pins if not (candidate.is_optional and pin.key in {new.key for new in candidate.bounds})]
+        pins += self._against_namesakes(state.path[0].packages, candidate)
         return pins if candidate.may_break_pins else [*pins, *self._lowest_versions(state)]
+
+    def is_private(self, package: Installed) -> bool:
+        """Return whether it must stay, since another release of it could be a stranger's."""
+        is_allowed = package.name in self.pins.released
+        return not is_allowed and self.hints.index.is_private(package.name, f"=={package.version}")
+
+    def _against_namesakes(self, start: Packages, candidate: Candidate) -> list[Requirement]:
+        """Return the constraints that keep a stranger's package out. Only --may-change lifts one."""
+        moved = [start[bound.key] for bound in candidate.bounds if bound.key in start]
+        held = [Requirement(package.name, f"=={package.version}") for package in moved if self.is_private(package)]
+        listed = [*self.pins.listed, *(entry.requirement for entry in self.in_instructions)]
+        absent = [pin for pin in listed if pin.specifier and pin.key not in start and pin.key not in self.pins.released]
+        self.hints.index.prefetch(pin.key for pin in absent)
+        return [*held, *(pin for pin in absent if self.hints.index.may_be_namesake(pin.key, pin.specifier))]
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""

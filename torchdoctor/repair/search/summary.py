@@ -85,6 +85,11 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         for suspect in suspects.involved_in(error, state.packages):
             if suspect.kept_because:
                 yield f"Other versions of {suspect.name} were not tried: {suspect.kept_because}."
+            elif suspect.can_move and context.is_private(suspect):
+                yield (
+                    f"Other versions of {suspect.name} were not tried: the default index has a package of that name "
+                    f"without this release, which may be a stranger's. To try them, add `--may-change {suspect.name}`."
+                )
             elif suspect.can_move and (yanked := context.hints.index.yanked(suspect.name)):
                 yield f"Yanked releases of {suspect.name} were not tried: {', '.join(map(str, yanked[:5]))}."
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
