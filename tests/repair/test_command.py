@@ -227,6 +227,34 @@ def test_a_guess_that_went_back_too_far_takes_its_later_steps_with_it(history):
     assert history.versions()["base"] == "2.0"
 
 
+def test_a_newer_version_is_not_taken_if_the_command_stops_sooner_with_it(history):
+    history.release("base", "1.0", "2020-01-01", "old = 1")
+    history.release("base", "2.0", "2025-01-01", installed=True)
+    history.release("fit", "1.0", "2021-01-01", "def run(): open('out.pt', 'w').close()")
+    history.release("fit", "1.5", "2024-01-01", "def run(): pass")
+    history.release("fit", "2.0", "2025-01-01", "def run(): raise RuntimeError('no tags')", installed=True)
+    history.release("anchor", "1.0", "2021-01-01", installed=True)
+    history.pin("anchor==1.0")
+    fix(history, "import fit\nfit.run()\nopen('out.pt')\nfrom base import old", "--apply")
+    assert history.env.run("train.py").returncode == 0
+
+
+def test_what_an_earlier_step_has_added_does_not_count_as_requested(history):
+    history.installer = "pip"
+    history.release("data", "1.0", "2021-01-01", requires=["mel"])
+    history.release("data", "2.0", "2025-01-01", requires=["mel>=2", "kernels"])
+    history.release("kernels", "1.0", "2025-01-01", requires=["mel>=2"])
+    history.pin("data")
+    fix(history, "import data, mel\nmel.filters(1, 2)", "--apply")
+    assert history.versions() == {"mel": "1.0", "data": "1.0"}
+
+
+@pytest.mark.parametrize("text", ['tool.poetry.dependencies.mel = "*"', 'project.dynamic = ["dependencies"]'])
+def test_a_pyproject_with_no_standard_list_gets_no_line_to_add(history, text):
+    write_files(history.env.project, {"pyproject.toml": f'{text}\ndependency-groups.dev = ["mel"]'})
+    assert "To make the fix last" not in fix(history, "import mel\nmel.filters(1, 2)", "--apply")
+
+
 def test_a_pyproject_with_no_manager_gets_the_line_to_add(history):
     write_files(history.env.project, {"pyproject.toml": 'project.dependencies = ["mel"]'})
     assert "pyproject.toml, under `dependencies`:\n  mel<" in fix(history, "import mel\nmel.filters(1, 2)", "--apply")
@@ -237,7 +265,8 @@ def test_a_listed_release_that_does_not_build_is_replaced(history):
     history.release("arcade", "4.0", "2024-01-01")
     history.release("agents", "1.0", "2021-01-01", requires=["arcade==1.0"])
     history.pin("arcade>=1,<2", "agents")
-    assert "This replaces the project's arcade" in fix(history, "import arcade", "--apply")
+    said = fix(history, "import arcade", "--apply")
+    assert "This replaces the project's arcade" in said and said.count("To make the fix last") == 1
     assert history.versions()["arcade"] == "4.0"
 
 
@@ -253,6 +282,8 @@ def test_a_replaced_pin_gives_way_to_an_older_release_last(history):
     [
         {"README.md": "pip install kernels"},
         {"README.md": "pip install --extra-index-url https://example.org/simple kernels"},
+        {"requirements-dev.txt": "kernels\npytest\nruff"},
+        {"setup.py": "setup(install_requires=['kernels'])"},
         {"pyproject.toml": 'project.optional-dependencies.a = ["kernels"]'},
     ],
 )

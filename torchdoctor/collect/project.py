@@ -161,7 +161,7 @@ def _with_pyproject(project: Project, path: str, snapshot: Snapshot, markers: di
     return replace(
         project,
         dependencies=project.dependencies + read.dependencies,
-        pyproject=path if read.dependencies else "",
+        pyproject=read.pyproject,
         indexes=read.indexes,
         index_options=project.index_options or read.index_options,
         unreadable=project.unreadable | read.unreadable,

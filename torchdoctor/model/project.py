@@ -53,7 +53,7 @@ class Project:
     environment: str = ""  # which of pixi's this is
     requirements_file: str = ""
     has_hashes: bool = False  # that file does
-    pyproject: str = ""  # one that lists dependencies, where no manager has made the environment
+    pyproject: str = ""  # one that has `project.dependencies`, where no manager has made the environment
     environment_file: str = ""
     has_pip_list: bool = False  # that file does
     dockerfile: str = ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,10 +43,15 @@ def packages_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]
     return [entry for entry in entries if entry.name not in elsewhere and not entry.index]
 
 
-def names_in_instructions(folders: Iterable[Path], markers: Mapping[str, str]) -> set[str]:
-    """Return the canonical name of every package that they may ask for, wherever it comes from."""
+def names_mentioned_in(folders: Sequence[Path], markers: Mapping[str, str]) -> set[str]:
+    """Return the canonical name of every package that the project may ask for, wherever it comes from."""
     entries, text = _read(folders, markers)
-    return {entry.name for entry in entries} | _names_in(_COMMAND.findall(text))
+    texts = _COMMAND.findall(text)
+    for folder in folders:
+        for file in (*requirements_files(folder), folder / "setup.py", folder / "setup.cfg"):
+            with suppress(UnreadableFile):
+                texts.append(read_text(str(file), _LARGEST_FILE))
+    return {entry.name for entry in entries} | _names_in(texts)
 
 
 def _read(folders: Iterable[Path], markers: Mapping[str, str]) -> tuple[list[Dependency], str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from torchdoctor.model.project import Dependency, Project
@@ -47,7 +48,9 @@ def read_manifest(owner: Owner, prefix: str, markers: Mapping[str, str]) -> Proj
     except WRONG_FORM:  # the entry is not quoted, since it may hold a password
         return Project(environment=environment, unreadable={file: "it has an entry of the wrong form"})
     options = tuple(word for option in index_options(first) for word in option)
-    return Project(tuple(dependencies), tuple(members), indexes=indexes, index_options=options, environment=environment)
+    project = Project(tuple(dependencies), tuple(members), indexes=indexes, index_options=options)
+    has_list = not owner.manager and "dependencies" in root.get("project", {})
+    return replace(project, environment=environment, pyproject=owner.manifest if has_list else "")
 
 
 def read_toml(path: str, limit: int = _LARGEST_FILE) -> dict[str, Any]:

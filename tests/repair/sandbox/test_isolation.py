@@ -53,10 +53,12 @@ def test_data_beside_the_code_is_copied_only_when_it_is_written(env, monkeypatch
     assert state_of(env.project) == before
 
 
-def test_many_small_files_beside_the_code_resolve_inside_the_copy(env):
-    write_files(env.project, {f"{n}.txt": "old" for n in range(1001)})
+def test_many_small_files_beside_the_code_resolve_inside_the_copy(env, monkeypatch):
+    monkeypatch.setattr(original, "_MOST_PROJECT_ENTRIES", 1050)
+    write_files(env.project, {f"{n}.txt": "old" for n in range(1100)} | {"src/model.py": ""})
     with throwaway_copy(describe(env.python), cwd=str(env.project)) as copy:
-        assert os.path.realpath(f"{copy.cwd}/7.txt") == f"{copy.cwd}/7.txt"
+        for path in (f"{copy.cwd}/7.txt", f"{copy.cwd}/src/model.py"):
+            assert os.path.realpath(path) == path
 
 
 def test_a_preview_leaves_a_checkout_and_the_home_folder_alone(env):

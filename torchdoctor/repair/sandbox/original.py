@@ -30,6 +30,7 @@ class Original:
         self.in_project: set[str] = set()
         self.data_folders: set[str] = set()  # of the project. What they hold is not listed
         self.data_files: set[str] = set()  # of the project, beside its code
+        self._project_entries = 0
         self._above_parts = {folder for part in layout.parts for folder in ancestors(part)}
         self._settings = os.path.join(layout.prefix, "etc", "")
         for part in sorted(layout.parts):
@@ -88,6 +89,8 @@ class Original:
             self.data_folders.add(path)
         elif status.kind == "folder":
             entries = children(path)
+            # One folder full of data must not make the code below it count as data.
+            self._project_entries += min(len(entries), _SMALL_FOLDER_ENTRIES) if in_project else 0
             for child in entries:
                 self._add(child, entered, in_project=in_project)
             if in_project:
@@ -105,7 +108,7 @@ class Original:
         """Return whether a folder of the project is only read: a data set, its history or another environment."""
         if folder in self.layout.parts or folder in self._above_parts:
             return False
-        if os.path.basename(folder) in VERSION_CONTROL or len(self.in_project) > _MOST_PROJECT_ENTRIES:
+        if os.path.basename(folder) in VERSION_CONTROL or self._project_entries > _MOST_PROJECT_ENTRIES:
             return True
         is_environment = any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
         return is_environment or not _is_code_or_small(folder)

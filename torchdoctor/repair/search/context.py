@@ -23,7 +23,7 @@ from torchdoctor.planning.goal import Goal, goal_for
 from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
-from torchdoctor.project.instructions import names_in_instructions, packages_in_instructions
+from torchdoctor.project.instructions import names_mentioned_in, packages_in_instructions
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
@@ -123,8 +123,8 @@ class SearchContext:
         snapshot = self.snapshot
         scripts = folders.real_scripts(snapshot.cwd, self.options.programs)
         nearby = folders.nearby_folders(snapshot.cwd, snapshot.interpreter.prefix, scripts)
-        in_guides = names_in_instructions(nearby, marker_values(snapshot.interpreter, snapshot.host.system))
-        return in_guides | {entry.name for entry in self.pins.dependencies}
+        mentioned = names_mentioned_in(nearby, marker_values(snapshot.interpreter, snapshot.host.system))
+        return mentioned | {entry.name for entry in self.pins.dependencies}
 
     @functools.cached_property
     def project_date(self) -> datetime | None:

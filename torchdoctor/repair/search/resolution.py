@@ -233,7 +233,7 @@ class Resolver:
         required_by = [by for wanted, by in self._packages.required if wanted.key == name]
         was_required = bool(required_by) or any(wanted.key == name for wanted, _ in start.required)
         is_bound = any(wanted.key == name for wanted in self._state.bounds)
-        was_requested = start.get(name, package).was_requested  # our own steps request all that they move
+        was_requested = name in start and start[name].was_requested  # our own steps request all that they move
         is_users = is_bound or was_requested or not package.can_move or package.installed_by_conda
         is_free = was_required and all(by in (*request.wanted, *request.dependents) for by in required_by)
         return is_free and not is_users and name not in request.removed and not self._context.project_names(package)

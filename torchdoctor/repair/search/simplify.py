@@ -38,7 +38,7 @@ def _with_newest_version(state: State, trials: Trials) -> State:
         middle = (len(later) - 1) // 2
         bound = Requirement(guess.bounds[0].name, f"<={later[middle]}")
         outcome = trials.run(parent, replace(guess, bounds=(bound,), plan=None))
-        if not outcome.state or not outcome.passes:
+        if not outcome.state or not outcome.passes or _stops_sooner(outcome.state, state):
             break
         state, later = outcome.state, later[middle + 1 :]
     return state
@@ -62,7 +62,7 @@ def _without_needless_guesses(state: State, trials: Trials) -> State:
         if any(bound.key == guess.bounds[0].key for other in others for bound in other.bounds):
             continue
         outcome = trials.run(start, _joined(others))
-        if outcome.state and outcome.passes:
+        if outcome.state and outcome.passes and not _stops_sooner(outcome.state, state):
             state, candidates = outcome.state, others
     return state
 
@@ -94,6 +94,12 @@ def _in_one_install(state: State, trials: Trials) -> State:
         if not at_once.packages.changed_since(state.packages):
             return replace(at_once, result=state.result)
     return state
+
+
+def _stops_sooner(state: State, other: State) -> bool:
+    """Return whether the command stops at its own error, which counts as a pass, where the other got further."""
+    result = state.result
+    return bool(result.position) and (not other.result.position or result.compared_with(other.result) < 0)
 
 
 def _has_only_bounds(state: State) -> bool:

@@ -137,7 +137,7 @@ class Trials:
         operations: list[Operation] = [Uninstall(name, is_unused=True) for name in resolution.removed]
         operations.append(Install(tuple(exact), location=location))
         planned = context.plan_for(state, f"install {_in_short(exact)}", operations)
-        listed = {wanted.key for wanted in context.pins.listed} if candidate.is_optional else set()
+        listed = {wanted.key for wanted in context.pins.listed if candidate.is_optional or wanted.key not in packages}
         lasting = [bound for bound in resolution.bounds if bound.key in resolution.versions.keys() - listed]
         additions = additions_for(context.for_planning(state), [Install(tuple(lasting))])
         return replace(
