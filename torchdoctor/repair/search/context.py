@@ -76,23 +76,23 @@ class SearchContext:
         """Return the constraints that keep a stranger's package out. Only --may-change lifts one."""
         moved = [start[bound.key] for bound in candidate.bounds if bound.key in start]
         held = [Requirement(package.name, f"=={package.version}") for package in moved if self.is_private(package)]
-        listed = [*self.pins.listed, *(entry.requirement for entry in self.in_instructions)]
-        absent = [pin for pin in listed if pin.specifier and pin.key not in start and pin.key not in self.pins.released]
+        absent = [pin for pin in self._unmet_pins(start) if pin.key not in start]
         self.hints.index.prefetch(pin.key for pin in absent)
         return [*held, *(pin for pin in absent if self.hints.index.may_be_namesake(pin.key, pin.specifier))]
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
-        start = state.path[0].packages
-        in_guides = [entry.requirement for entry in self.in_instructions if entry.name not in start]
-        exact = [
-            pin for pin in (*self.pins.listed, *in_guides) if pin.specifier.startswith("==") and not start.meets(pin)
-        ]
+        exact = [pin for pin in self._unmet_pins(state.path[0].packages) if pin.specifier.startswith("==")]
         floors = [Requirement(pin.name, f">={public(pin.specifier[2:].removesuffix('.*'))}") for pin in exact]
         floors = [floor for floor in floors if floor.key not in state.packages or state.packages.meets(floor)]
-        floors = [floor for floor in floors if floor.key not in self.pins.released]
         self.hints.index.prefetch(floor.key for floor in floors)
         return [floor for floor in floors if self.hints.versions(floor.key, floor.specifier)]
+
+    def _unmet_pins(self, start: Packages) -> list[Requirement]:
+        """Return the project's pins that are not met at the start, apart from those that --may-change names."""
+        in_guides = [entry.requirement for entry in self.in_instructions if entry.name not in start]
+        pins = [pin for pin in (*self.pins.listed, *in_guides) if pin.specifier and not start.meets(pin)]
+        return [pin for pin in pins if pin.key not in self.pins.released]
 
     def project_names(self, package: Installed) -> bool:
         """Return whether the project lists the package anywhere, or has a line of code that may import it."""
