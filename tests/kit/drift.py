@@ -64,6 +64,14 @@ class History:
             self._mark_torch(installer)
             yield
 
+    def use_keyring(self):
+        """Give both installers a keyring that has the login me:secret."""
+        script = """case "$*" in *json*) echo '{"username": "me", "password": "secret"}';; *) echo secret;; esac"""
+        tools = self.env.folder("keyring-bin", {"keyring": f"#!/bin/sh\n{script}\n"})
+        (tools / "keyring").chmod(0o755)
+        self.env.variables |= {"PIP_KEYRING_PROVIDER": "subprocess", "UV_KEYRING_PROVIDER": "subprocess"}
+        self.env.variables["PATH"] = f"{tools}:{self.env.environ['PATH']}"
+
     def versions(self):
         stems = (folder.stem.partition("-") for folder in self.env.site.glob("*.dist-info"))
         return {name: version for name, _, version in stems if name not in ("pip", "torch")}

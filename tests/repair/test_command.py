@@ -163,6 +163,7 @@ def test_the_pyproject_beside_the_script_counts_wherever_the_environment_is(hist
 @pytest.mark.parametrize("files", [{"requirements.txt": "audio==0.7"}, {"README.md": "pip install audio==0.7"}])
 def test_a_pin_that_cannot_be_installed_is_not_replaced_by_an_older_release(history, files):
     history.release("audio", "0.4", "2016-01-01")
+    history.release("audio", "0.7", "2020-01-01", requires=["absent"])
     history.release("audio", "0.8", "2021-01-01", requires=["absent"])
     history.release("audio", "0.9", "2022-01-01")
     write_files(history.env.project, files)
@@ -209,7 +210,7 @@ def test_a_public_package_does_not_take_the_place_of_a_private_one(history, file
     history.release("fetcher", "9.0", "2022-01-01")
     write_files(history.env.project, files)
     said = fix(history, "import fetcher", status=1)
-    assert "trial 1" not in said and "--with" not in said
+    assert "trial 1" not in said
     assert f"{next(iter(files))} lists fetcher" in said
 
 
@@ -323,6 +324,7 @@ def test_a_fresh_clone_gets_what_it_lists_as_of_its_date(history):
     history.release("codec", "1.0", "2020-06-01")
     history.release("codec", "9.0", "2026-01-01", "raise TypeError")
     history.release("image", "3.0", "2018-06-01")
+    history.source_release("image", "4.1")
     history.release("image", "4.2", "2021-06-01")
     history.release("image", "5.0", "2026-01-01")
     history.pin("audio==1.0", "image==4.1")

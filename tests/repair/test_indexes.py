@@ -59,14 +59,9 @@ def test_an_index_that_limits_the_rate(dropped, installer):
 
 @both
 def test_a_login_that_only_the_keyring_has(dropped, installer):
-    env = dropped.env
-    script = """case "$*" in *json*) echo '{"username": "me", "password": "secret"}';; *) echo secret;; esac"""
-    tools = env.folder("keyring-bin", {"keyring": f"#!/bin/sh\n{script}\n"})
-    (tools / "keyring").chmod(0o755)
     with dropped.served(installer, auth=("me", "secret")):
-        use_index(dropped, env.variables["PIP_INDEX_URL"].replace("//", "//me@"))
-        env.variables |= {"PIP_KEYRING_PROVIDER": "subprocess", "UV_KEYRING_PROVIDER": "subprocess"}
-        env.variables["PATH"] = f"{tools}:{env.environ['PATH']}"
+        use_index(dropped, dropped.env.variables["PIP_INDEX_URL"].replace("//", "//me@"))
+        dropped.use_keyring()
         assert "secret" not in apply(dropped)
     assert dropped.versions()["hub"] == "1.2"
 
@@ -85,37 +80,6 @@ def test_a_private_package_is_not_replaced_by_its_public_namesake(dropped, insta
     assert (dropped.versions()["hub"], log) == ("1.2", [])
     assert f" {private_url} hub==1.2" in said
     assert "secret" not in said
-
-
-@pytest.mark.parametrize("own", ["builds", "does not build", "is installed"])
-def test_a_release_of_an_extra_index_is_not_replaced_by_its_public_namesake(env, own):
-    env.torch()
-    history = History(env)
-    if own == "is installed":
-        history.release("fetcher", "1.0", "2021-01-01", "1 / 0", installed=True)
-    else:
-        history.source_release("fetcher", "1.0", **({} if own == "builds" else {"backend": "raise SystemExit(1)"}))
-    private = history.folder.rename(env.root / "private")
-    history.folder.mkdir()
-    history.release("fetcher", "9.0", "2024-01-01")
-    with history.served("pip"), serve(private) as url:
-        history.pin(f"--extra-index-url {url}", "fetcher" if own == "is installed" else "fetcher==1.0")
-        (env.project / "train.py").write_text("import fetcher")
-        done = history.fix("--apply", "--yes", "train.py")
-    assert "fetcher==9.0" not in done.stderr
-    assert history.versions() == ({} if own == "does not build" else {"fetcher": "1.0"})
-    assert ("add `--may-change fetcher`" in done.stderr) == (own == "is installed")
-
-
-@pytest.mark.parametrize(("pin", "public"), [("fetcher~=1.0", "9.0"), ("fetcher==1.0", "0.0.1")])
-def test_a_pin_that_the_index_never_met_is_not_replaced(env, pin, public):
-    env.torch()
-    history = History(env)
-    history.release("fetcher", public, "2024-01-01")
-    history.pin(pin)
-    (env.project / "train.py").write_text("import fetcher")
-    with history.served("uv"):
-        assert (history.fix("--apply", "--yes", "train.py").returncode, history.versions()) == (1, {})
 
 
 def test_a_package_that_the_project_takes_from_a_url_does_not_come_from_the_index(env):

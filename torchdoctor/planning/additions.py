@@ -26,6 +26,7 @@ from torchdoctor.planning.operations import (
     Uninstall,
     at_least,
     names_of,
+    unused_in,
 )
 
 _CONDA_TORCHES = ("pytorch", "pytorch-gpu", "pytorch-cpu", "pytorch-cuda", "cpuonly")  # each selects a build
@@ -93,7 +94,7 @@ def notes_on(project: Project, operations: Sequence[Operation], additions: Seque
 def _removed_packages(operations: Sequence[Operation]) -> list[str]:
     removals = [operation for operation in operations if isinstance(operation, (Uninstall, CondaRemove))]
     installed = [name for operation in operations if operation not in removals for name in names_of(operation)]
-    unused = [removal.name for removal in removals if isinstance(removal, Uninstall) and removal.is_unused]
+    unused = unused_in(removals)
     return distinct(name for removal in removals for name in names_of(removal) if name not in (*installed, *unused))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Union
 
@@ -118,6 +119,11 @@ def names_of(operation: Operation) -> list[str]:
     if isinstance(operation, (Uninstall, CondaRemove)):
         return [canonical(operation.name)]
     return []
+
+
+def unused_in(operations: Iterable[Operation]) -> list[str]:
+    """Return the packages that are removed only because nothing will require them."""
+    return [operation.name for operation in operations if isinstance(operation, Uninstall) and operation.is_unused]
 
 
 def in_order(operations: list[Operation]) -> list[Operation]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -13,9 +13,10 @@ from packaging.version import InvalidVersion, Version
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.machine import Host, Interpreter
-from torchdoctor.model.names import canonical, is_name, numbers
+from torchdoctor.model.names import canonical, is_name, public
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable, LoginNeeded
 from torchdoctor.repair.index.memo import Memo
+from torchdoctor.repair.index.origin import Listing, namesakes_among
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 from torchdoctor.repair.index.releases import Release, any_wheel, best_wheel, by_version, is_small_source, release_date
@@ -29,10 +30,19 @@ _PREFETCH_THREADS = 8
 
 
 @dataclass(frozen=True)
+class _Pages:
+    listings: list[Listing] = field(default_factory=list)
+    failures: dict[Source, IndexUnreadable] = field(default_factory=dict)
+
+    @property
+    def needs_login(self) -> bool:
+        return any(isinstance(failure, LoginNeeded) for failure in self.failures.values())
+
+
+@dataclass(frozen=True)
 class _Project:
-    files: dict[Version, list[Link]] = field(default_factory=dict)  # newest first
-    failures: list[IndexUnreadable] = field(default_factory=list)
-    public: frozenset[Link] = frozenset()  # the files on PyPI and on the default index, which may be its mirror
+    files: dict[Version, list[Link]]  # newest first, and none of a namesake
+    failures: list[IndexUnreadable]
 
     def meeting(self, specifier: str) -> list[Link]:
         return [link for version, links in self.files.items() if satisfies(str(version), specifier) for link in links]
@@ -46,18 +56,27 @@ class Index:
     """Hints for the search. It is safe to use from several threads, and nothing is fetched twice.
 
     Where the index cannot be read, a question has an empty answer and `limits` says why. `budget` is the number of
-    bytes to spend on whole wheels, where a server has no range requests.
+    bytes to spend on whole wheels, where a server has no range requests. `in_use` gives the specifiers by which a
+    package is told from its namesakes, whose releases no answer includes.
     """
 
-    def __init__(self, settings: Settings, interpreter: Interpreter, host: Host, budget: int = 250 << 20) -> None:
-        self.settings = settings
+    def __init__(
+        self,
+        settings: Settings,
+        interpreter: Interpreter,
+        host: Host,
+        budget: int = 250 << 20,
+        in_use: Callable[[str], Sequence[str]] = lambda name: (),
+    ) -> None:
+        self.settings, self._in_use = settings, in_use
         self._python_version = interpreter.version
         self._ranks = tag_ranks(interpreter, host)
         self._session = Session(settings, interpreter.site)
         self._downloader = Downloader(self._session, budget)
         self._sources = [Source(url, self._session, is_flat=True) for url in settings.find_links]
         self._sources += [Source(url, self._session, is_flat=False) for url in settings.indexes]
-        self._projects = Memo(self._read_project)
+        self._pages = Memo(self._read_pages)
+        self._projects = Memo(self._own_files)
         self._releases = Memo(self._installable)
         self._asked: dict[str, _Project] = {}  # a page that was only prefetched limits nothing
         self._wheels: dict[str, RemoteWheel] = {}
@@ -68,6 +87,11 @@ class Index:
     def downloaded(self) -> int:
         """The bytes received so far."""
         return self._session.received
+
+    @property
+    def asked_for(self) -> list[str]:
+        """The names in the questions so far."""
+        return list(self._asked)
 
     def prefetch(self, names: Iterable[str]) -> None:
         """Start to fetch the pages of these projects in the background, and return at once."""
@@ -97,22 +121,21 @@ class Index:
                 releases[version] = Release(canonical(name), version, release_date(version, files), wheel)
         return [releases[version] for version in files if version in releases]
 
-    def is_private(self, name: str, specifier: str) -> bool:
-        """Whether only another source has these releases, while the public index has others under the same name."""
-        project = self._project(name)
-        meeting = project.meeting(specifier)
-        return bool(meeting and project.public) and project.public.isdisjoint(meeting)
+    def namesakes(self, name: str, in_use: Sequence[str] = ()) -> list[Listing]:
+        """What the indexes list under this name that may be another project's."""
+        pages, in_use = self._pages[canonical(name)], in_use or self._in_use(canonical(name))
+        if pages.needs_login and any(in_use):  # the release in use is likely to be there
+            in_use = list(filter(None, in_use))
+        return namesakes_among(pages.listings, in_use) if in_use else []
 
-    def may_be_namesake(self, name: str, specifier: str) -> bool:
-        """Whether the releases that do not meet a project's specifier may be those of a stranger's package."""
-        project = self._project(name)
-        if project.meeting(specifier):
-            return self.is_private(name, specifier)
-        if project.failures:
-            return len(self._sources) > 1
-        # A release that was deleted has others before and after it.
-        pinned = numbers(specifier.lstrip("=<>~!").partition(",")[0])
-        return bool(project.files) and not min(project.files).release < pinned < max(project.files).release
+    def may_hide_namesake(self, name: str, version: str) -> bool:
+        """Whether this release may come from the public index, which cannot be read, and the package from elsewhere."""
+        pages = self._pages[canonical(name)]
+        unread = [source for source, failure in pages.failures.items() if not isinstance(failure, LoginNeeded)]
+        is_unread = any(source.is_pypi or source is self._sources[-1] for source in unread)
+        has_other_source = bool(pages.listings) or len(pages.failures) > 1
+        is_listed = any(listing.meets(f"=={public(version)}") for listing in pages.listings)
+        return is_unread and has_other_source and not is_listed and not self.settings.first_index_only
 
     def yanked(self, name: str) -> list[Version]:
         """Newest first: the releases whose files are all yanked."""
@@ -187,34 +210,35 @@ class Index:
             except IndexError:
                 self._free_threads.release()
                 return
-            self._projects[name]
+            self._pages[name]
 
     def _project(self, name: str) -> _Project:
         return self._asked.setdefault(canonical(name), self._projects[canonical(name)])
 
-    def _read_project(self, name: str) -> _Project:
-        if not is_name(name):
-            return _Project()
-        links: list[Link] = []
-        public: list[Link] = []
-        failures: list[IndexUnreadable] = []
-        for source in self._sources:
+    def _read_pages(self, name: str) -> _Pages:
+        pages = _Pages()
+        for source in self._sources if is_name(name) else ():
             is_decisive = self.settings.first_index_only and not source.is_flat
             try:
-                found = source.links(name)
+                files = by_version(name, source.links(name))
             except IndexUnreadable as error:
-                failures.append(error)
-                # pip passes over a source that fails. Where the installer would not, or has a login for it,
-                # the other sources may list a stranger's package of the same name.
-                if isinstance(error, LoginNeeded) or (is_decisive and not self.settings.offline):
-                    return _Project(failures=failures)
+                pages.failures[source] = error
+                if is_decisive and not self.settings.offline:  # uv stops there too, while pip goes on
+                    break
                 continue
-            links += found
-            if not source.is_flat and (source is self._sources[-1] or source.is_pypi):
-                public += found
-            if found and is_decisive:
-                break
-        return _Project(by_version(name, links), failures, frozenset(public))
+            if files:
+                pages.listings.append(Listing(source, files))
+                if is_decisive:
+                    break
+        return pages
+
+    def _own_files(self, name: str) -> _Project:
+        pages, namesakes = self._pages[name], self.namesakes(name)
+        # Where only the installer can read a source, any other may list a namesake.
+        own = [] if pages.needs_login else [listing for listing in pages.listings if listing not in namesakes]
+        versions = sorted({version for listing in own for version in listing.files}, reverse=True)
+        files = {version: [link for listing in own for link in listing.files.get(version, ())] for version in versions}
+        return _Project(files, list(pages.failures.values()))
 
     def _installable(self, name: str) -> list[Release]:
         files = self._projects[name].files

@@ -26,6 +26,7 @@ class Link(NamedTuple):
     requires_python: str = ""
     yanked: bool = False
     has_metadata: bool = False  # at the same URL with .metadata added (PEP 658)
+    sha256: str = ""
 
     @property
     def date(self) -> datetime | None:
@@ -68,6 +69,7 @@ def _json_link(file: Mapping[str, Any], base: str) -> Link:
         requires_python=str(file.get("requires-python") or ""),
         yanked=bool(file.get("yanked")),
         has_metadata=file.get("core-metadata", file.get("dist-info-metadata")) not in (None, False),
+        sha256=str((file.get("hashes") or {}).get("sha256", "")).lower(),
     )
 
 
@@ -80,6 +82,7 @@ def _html_link(anchor: Mapping[str, str], base: str) -> Link:
         requires_python=anchor.get("data-requires-python", ""),
         yanked="data-yanked" in anchor,
         has_metadata=anchor.get("data-core-metadata", anchor.get("data-dist-info-metadata", "false")) != "false",
+        sha256=anchor["href"].partition("#sha256=")[2][:64].lower(),
     )
 
 

@@ -24,9 +24,10 @@ class Source:
     def __init__(self, url: str, session: Session, is_flat: bool) -> None:
         self.is_flat = is_flat  # one page lists the files of every project
         self.is_pypi = "//pypi.org/" in url
+        self.has_own_builds = shown(url) in _S3_HOSTS  # of packages that are on PyPI too
         self._session = session
         self._pages = Memo(self._read)
-        self._place = shown(url)
+        self.place = shown(url)
         try:
             self._url = session.without_login(url)
         except ValueError:
@@ -35,7 +36,7 @@ class Source:
     def links(self, name: str) -> list[Link]:
         """The files on the page for a canonical name. Raises IndexUnreadable. No page is fetched twice."""
         if not self._url:
-            raise IndexUnreadable(f"the configured address of {self._place or 'an index'} is not valid")
+            raise IndexUnreadable(f"the configured address of {self.place or 'an index'} is not valid")
         page = self._pages[self._url if self.is_flat else f"{self._url.rstrip('/')}/{name}/"]
         if isinstance(page, IndexUnreadable):
             raise page
@@ -47,9 +48,9 @@ class Source:
         except IndexUnreadable as error:
             return error
         except ValueError:
-            return IndexUnreadable(f"{self._place} sent a page that is not a list of packages")
+            return IndexUnreadable(f"{self.place} sent a page that is not a list of packages")
         except OSError as error:
-            return IndexUnreadable(f"cannot read {self._place}: {error.strerror}")
+            return IndexUnreadable(f"cannot read {self.place}: {error.strerror}")
 
     def _usable(self, links: list[Link]) -> list[Link]:
         usable = []
@@ -80,7 +81,7 @@ class Source:
         links = html_links(text, response.url)
         has_packages = any(link.filename.endswith(ARCHIVE_SUFFIXES) for link in links)
         if not has_packages and "pypi:repository-version" not in text:
-            raise IndexUnreadable(f"{self._place} sent a web page that lists no packages, which may be a sign-in page")
+            raise IndexUnreadable(f"{self.place} sent a web page that lists no packages, which may be a sign-in page")
         return links
 
     def _from_disk(self, url: str) -> list[Link]:

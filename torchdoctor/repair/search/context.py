@@ -6,15 +6,17 @@ import functools
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 from torchdoctor.collect.fs import read_text
+from torchdoctor.knowledge.companions import is_known_distribution
+from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.changes import Change
 from torchdoctor.model.markers import marker_values
-from torchdoctor.model.names import is_program, public
+from torchdoctor.model.names import is_program, numbers, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.model.request import Policy
@@ -24,6 +26,7 @@ from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import names_mentioned_in, packages_in_instructions
+from torchdoctor.repair.index import Index
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
@@ -39,11 +42,16 @@ class SearchContext:
     snapshot: Snapshot  # of the real environment
     copy: Copy
     installer: InstallerOnCopy
-    hints: Hints
     pins: Pins
     options: Options
     policy: Policy
     check_reproduced: Callable[[], None]  # waits for the target's first run on the copy
+
+    @functools.cached_property
+    def hints(self) -> Hints:
+        interpreter = self.snapshot.interpreter
+        index = Index(self.installer.settings, interpreter, self.snapshot.host, in_use=self._releases_in_use)
+        return Hints(index, interpreter.version)
 
     def plan(self, state: State, changes: Iterable[Change]) -> Plan:
         snapshot = self.for_planning(state)
@@ -64,21 +72,37 @@ class SearchContext:
         pins = self.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         # The candidate that installs what the project lists relaxes those pins itself.
         pins = [pin for pin in pins if not (candidate.is_optional and pin.key in {new.key for new in candidate.bounds})]
-        pins += self._against_namesakes(state.path[0].packages, candidate)
         return pins if candidate.may_break_pins else [*pins, *self._lowest_versions(state)]
 
-    def is_private(self, package: Installed) -> bool:
-        """Return whether it must stay, since another release of it could be a stranger's."""
-        is_allowed = package.name in self.pins.released
-        return not is_allowed and self.hints.index.is_private(package.name, f"=={package.version}")
+    def _releases_in_use(self, name: str) -> list[str]:
+        """Return the specifiers that tell which source a package comes from, the surest first. Any source meets ""."""
+        if is_known_distribution(name):
+            return [""]
+        entries = [entry for entry in self.pins.dependencies if entry.name == name and not entry.conda]
+        entries = entries or [entry for entry in self.in_instructions if entry.name == name]
+        in_use = [re.sub(r"\+[\w.]+", "", entry.specifier) for entry in entries if entry.specifier]  # any build of it
+        if installed := self.pins.start.get(name):
+            in_use = [pin for pin in in_use if pin.startswith("==")] + _same_release(installed.version)
+        is_trusted = name in (*self.pins.released, *(wanted.key for wanted in self.options.with_packages))
+        return [*in_use, ""] if is_trusted or not in_use else in_use
 
-    def _against_namesakes(self, start: Packages, candidate: Candidate) -> list[Requirement]:
-        """Return the constraints that keep a stranger's package out. Only --may-change lifts one."""
-        moved = [start[bound.key] for bound in candidate.bounds if bound.key in start]
-        held = [Requirement(package.name, f"=={package.version}") for package in moved if self.is_private(package)]
-        absent = [pin for pin in self._unmet_pins(start) if pin.key not in start]
-        self.hints.index.prefetch(pin.key for pin in absent)
-        return [*held, *(pin for pin in absent if self.hints.index.may_be_namesake(pin.key, pin.specifier))]
+    def namesakes(self, name: str, state: State) -> list[str]:
+        """Return the versions that the indexes list under this name, and that may be another project's."""
+        installed = state.packages.get(name)
+        is_added = installed is not None and name not in self.pins.start and not is_known_distribution(name)
+        listings = self.hints.index.namesakes(name, _same_release(installed.version) if installed and is_added else ())
+        versions = [str(version) for listing in listings for version in listing.files]
+        return [version for version in versions if not (installed and satisfies(installed.version, f"=={version}"))]
+
+    def namesakes_in(self, versions: Mapping[str, str], state: State) -> dict[str, str]:
+        """Return those of the versions that may be another project's."""
+        self.hints.index.prefetch(versions)
+        return {
+            name: version
+            for name, version in versions.items()
+            if any(satisfies(version, f"=={other}") for other in self.namesakes(name, state))
+            or (not is_known_distribution(name) and self.hints.index.may_hide_namesake(name, version))
+        }
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
@@ -136,6 +160,11 @@ class SearchContext:
         newest = max(filter(None, dates), default=None)
         folder, name = os.path.split(self.pins.as_read.requirements_file)
         return newest or _last_commit(folder, name) or _last_commit(self.snapshot.cwd, ".")
+
+
+def _same_release(version: str) -> list[str]:
+    """Return the specifiers of any build of this release, and of the release that a development build leads to."""
+    return [f"=={public(version)}", f"=={'.'.join(map(str, numbers(version)))}"]
 
 
 def _last_commit(folder: str, path: str) -> datetime | None:

@@ -37,8 +37,6 @@ def nearest_installable(wanted: Requirement, hints: Hints) -> Requirement | None
     versions = hints.versions(wanted.key)
     if not versions:
         return wanted if hints.index.has_project(wanted.key) is None else None
-    if hints.index.may_be_namesake(wanted.key, wanted.specifier):
-        return wanted if hints.versions(wanted.key, wanted.specifier) else None
     pinned = wanted.specifier.lstrip("=<~").partition(",")[0].removesuffix(".*")
     with_wheels = [release.version for release in hints.index.releases(wanted.key)]
     later = [version for version in last_of_each_series(versions) if is_older(pinned, version)]

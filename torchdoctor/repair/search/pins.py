@@ -29,7 +29,7 @@ class Pins:
     """A pin that is met at the start must stay met. Any other may be replaced, and the plan then says so."""
 
     def __init__(self, snapshot: Snapshot, start: Packages, options: Options) -> None:
-        self._start = start
+        self.start = start
         project, self.index_options, urls = examine_project(snapshot, options.programs)
         self.as_read = project
         self.from_urls = [*options.with_urls, *urls]
@@ -54,18 +54,18 @@ class Pins:
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
         """Return the constraints for the next install."""
         pins = [pin for pin in self._pins if pin.specifier and not may_break]
-        pins = [pin for pin in pins if pin.key not in packages or (self._start.meets(pin) and packages.meets(pin))]
+        pins = [pin for pin in pins if pin.key not in packages or (self.start.meets(pin) and packages.meets(pin))]
         return [*self.kept, *pins]
 
     def broken_in(self, packages: Packages) -> list[Requirement]:
         """Return those that were met at the start, and no longer are."""
-        return [pin for pin in (*self.kept, *self._pins) if self._start.meets(pin) and not packages.meets(pin)]
+        return [pin for pin in (*self.kept, *self._pins) if self.start.meets(pin) and not packages.meets(pin)]
 
     def replaced_in(self, packages: Packages) -> list[Requirement]:
         """Return those that were not met at the start, and whose package now has yet another version."""
-        changed = [name for name in packages.changed_since(self._start) if name in packages]
+        changed = [name for name in packages.changed_since(self.start) if name in packages]
         return [
-            pin for pin in self._pins if pin.key in changed and not self._start.meets(pin) and not packages.meets(pin)
+            pin for pin in self._pins if pin.key in changed and not self.start.meets(pin) and not packages.meets(pin)
         ]
 
     def comes_from_elsewhere(self, name: str) -> bool:

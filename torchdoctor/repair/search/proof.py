@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from torchdoctor.collect.machine import open_site
@@ -17,14 +17,12 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import overlay
 from torchdoctor.planning.goal import Goal
 from torchdoctor.planning.plan import Plan, plan, plan_for
-from torchdoctor.repair.index import Index
 from torchdoctor.repair.installed import Packages, read_packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search import summary
 from torchdoctor.repair.search.context import SearchContext
-from torchdoctor.repair.search.hints import Hints
 from torchdoctor.repair.search.pins import Options, Pins
 from torchdoctor.repair.search.results import TargetResult
 from torchdoctor.repair.search.search import Search
@@ -88,11 +86,8 @@ def prove(
             searched.first = start.result
             if start.result.errors and not start.result.stopped:
                 installer = InstallerOnCopy(snapshot, copy, start.environ, pins.index_options)
-                index = stack.enter_context(closing(Index(installer.settings, real.interpreter, real.host)))
-                hints = Hints(index, real.interpreter.version)
-                context = SearchContext(
-                    snapshot, copy, installer, hints, pins, options, target.policy, check_reproduced
-                )
+                context = SearchContext(snapshot, copy, installer, pins, options, target.policy, check_reproduced)
+                stack.callback(context.hints.index.close)
                 _search(searched, start, target, context, real, dialogue)
         except InputError as error:  # no copy can be made, or the disk has filled up
             searched.reasons.append(str(error))

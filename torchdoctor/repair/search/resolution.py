@@ -51,6 +51,7 @@ class InstallerRequest:
     doubtful: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     from_source: list[str] = field(default_factory=list)
+    namesakes: list[tuple[str, str]] = field(default_factory=list)  # names and versions, which it has chosen before
 
 
 class Resolver:
@@ -75,7 +76,9 @@ class Resolver:
                 if refusal.output and self._ask_for_less(refusal.output):
                     continue
                 raise
-            if not self._learn_from(versions):
+            if namesakes := self._context.namesakes_in(versions, self._state):
+                request.namesakes += namesakes.items()
+            elif not self._learn_from(versions):
                 if not versions:
                     raise CommandFailed("the installer has nothing to change for it")
                 removed = [name for name in self._broken_by(versions) if name in request.removed]
@@ -92,12 +95,21 @@ class Resolver:
         ]
         constraints = [*held, *state.bounds, *self._context.pins_in_force(state, self._candidate)]
         constraints += itertools.starmap(Requirement, request.hinted.items())
+        constraints += self._against_namesakes()
         names = [Requirement(name) for name in request.dependents if name not in (*request.wanted, *request.removed)]
         installer, wanted = self._context.installer, request.wanted.values()
         doubtful = [name for name in names if name.key in request.doubtful]
         if doubtful and doubtful != names:
             installer.resolve([*wanted, *doubtful], constraints, request.from_source)
         return installer.resolve([*wanted, *names], constraints, request.from_source)
+
+    def _against_namesakes(self) -> list[Requirement]:
+        """Return the constraints that keep another project's releases out. Even a dry run builds a source archive."""
+        request, context = self._request, self._context
+        names = distinct([*request.wanted, *request.dependents, *request.from_source, *dict(request.namesakes)])
+        known = [(name, version) for name in names for version in context.namesakes(name, self._state)]
+        by_name = grouped(distinct([*known, *request.namesakes]), lambda release: release[0])
+        return [Requirement(name, ",".join(f"!={version}" for _, version in same)) for name, same in by_name.items()]
 
     def _broken_by(self, versions: dict[str, str]) -> list[str]:
         """Return the packages that stay, and whose requirements these versions would no longer meet."""

@@ -85,17 +85,26 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         for suspect in suspects.involved_in(error, state.packages):
             if suspect.kept_because:
                 yield f"Other versions of {suspect.name} were not tried: {suspect.kept_because}."
-            elif suspect.can_move and context.is_private(suspect):
-                yield (
-                    f"Other versions of {suspect.name} were not tried: the default index has a package of that name "
-                    f"without this release, which may be a stranger's. To try them, add `--may-change {suspect.name}`."
-                )
             elif suspect.can_move and (yanked := context.hints.index.yanked(suspect.name)):
                 yield f"Yanked releases of {suspect.name} were not tried: {', '.join(map(str, yanked[:5]))}."
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
             yield _on_missing_module(error.failure.top_module, state, context)
+    yield from _on_namesakes(context)
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
+
+
+def _on_namesakes(context: SearchContext) -> Iterator[str]:
+    index, pins = context.hints.index, context.pins
+    for name in index.asked_for:
+        if places := " and ".join(listing.source.place for listing in index.namesakes(name)):
+            left_out = f"The releases of {name} on {places} were not tried. They may be another project's"
+            if index.has_project(name) is False:
+                is_named = name in pins.start or any(entry.name == name for entry in pins.dependencies)
+                option = f"{'--may-change' if is_named else '--with'} {name}"
+                yield f"{left_out}, since yours is not among them. If you trust them, add `{option}`."
+            else:
+                yield f"{left_out}, since yours comes from another source."
 
 
 def _on_missing_module(module: str, state: State, context: SearchContext) -> str:

@@ -15,8 +15,7 @@ from torchdoctor.model.changes import Satisfy
 from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.additions import additions_for
 from torchdoctor.planning.managers import manager_for
-from torchdoctor.planning.operations import Compile, Install, Operation, Uninstall
-from torchdoctor.planning.plan import Plan
+from torchdoctor.planning.operations import Compile, Install, Operation, Uninstall, unused_in
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.sandbox.tree import Saved
 from torchdoctor.repair.search.acceptance import OtherPackages, harm_done
@@ -84,7 +83,7 @@ class Trials:
             self.budget.conflicts += 1
             return self._refused(state, candidate, label, failure)
         assert candidate.plan is not None
-        removed = [name for name in _unused_in(candidate.plan) if name in state.path[0].packages]
+        removed = [name for name in unused_in(candidate.plan.operations) if name in state.path[0].packages]
         if not all(self._may_remove(name, label) for name in removed):
             return TrialOutcome(objection="was not allowed")
         expected = _identity(state, versions) if versions is not None else (id(state), *candidate.plan.steps)
@@ -194,6 +193,11 @@ class Trials:
             return TrialOutcome(objection=f"changes {kept[0].name}, against --keep")
         if broken and not state.candidate.may_break_pins:
             return TrialOutcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
+        before, after = state.parent.packages, state.packages
+        changed = [after[name] for name in after.changed_since(before) if name in after]
+        from_index = {new.name: new.version for new in changed if not (new.is_direct or new.installed_by_conda)}
+        for name, version in context.namesakes_in(from_index, state.parent).items():  # a complete plan is not resolved
+            return TrialOutcome(objection=f"installs {name} {version}, which may be another project of that name")
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
         other_packages = functools.partial(self.others.examine, state)
         # Imports that are likely to pass run beside that check. A command has the copy to itself.
@@ -219,10 +223,6 @@ class Trials:
         pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         words = set(re.findall(r"[\w.-]+", failure.output.lower().replace("_", "-")))
         return TrialOutcome(objection="cannot be installed", pins_in_the_way=[pin for pin in pins if pin.key in words])
-
-
-def _unused_in(plan: Plan) -> list[str]:
-    return [step.name for step in plan.operations if isinstance(step, Uninstall) and step.is_unused]
 
 
 def _ruling_out(candidate: Candidate, limits: Sequence[Requirement]) -> list[Requirement]:
