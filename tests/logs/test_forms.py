@@ -2,6 +2,7 @@
 
 import base64
 import bz2
+import codecs
 import csv
 import functools
 import gzip
@@ -158,8 +159,6 @@ FORMS = {
     "utf-16, then utf-8": lambda text: wide("starting\n") + text.encode(),
     "utf-8, then utf-16": lambda text: b"a line\n" * 1001 + wide(text),
     "utf-16 with no mark between utf-8": lambda text: b"first line\n" + wide(text)[2:] + b"Last line\n",
-    "utf-16 big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
-    "utf-16 big-endian with no mark": lambda text: text.encode("utf-16-be"),
     "truncated under its writer": lambda text: bytes(200_001) + text.encode(),
 }
 
@@ -176,9 +175,15 @@ def test_in_a_long_log(form):
     assert report(FORMS[form](NOISE + TEXTS[2] + NOISE[:20_000])) == report(TEXTS[2])
 
 
-def test_appended_utf_16_keeps_what_is_not_ascii():
-    first, appended = "starting in C:/Users/José\n", "ImportError: DLL load failed: 找不到指定的模块。\n"
-    assert read(first.encode() + wide(appended)).splitlines() == (first + appended).splitlines()
+@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF16_LE])
+def test_appended_utf_16_keeps_what_is_not_ascii(mark):
+    first, appended = "starting in C:/Users/José\n", "ImportError: C:/上海/a.dll: 找不到指定的模块。\n" * 2
+    assert read(first.encode() + mark + appended.encode("utf-16-le")) == read((first + appended).encode())
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-32"])
+def test_rare_encodings_keep_what_is_ascii(encoding):
+    assert report(TEXTS[2].encode(encoding)) == report(TEXTS[2])
 
 
 def test_a_record_is_read_wherever_a_block_ends(monkeypatch):

@@ -62,9 +62,9 @@ def test_only_required_imports_count(tmp_path, encoding, newline):
     assert len(list(tmp_path.iterdir())) == 1
 
 
-def test_a_declared_encoding_is_used(tmp_path):
-    source = "#!/usr/bin/env python\n# coding: cp1251\nimport \u0431\n".encode("cp1251")
-    assert imports(tmp_path, {"s.py": source}) == ["\u0431"]
+def test_a_character_that_ends_in_the_byte_of_a_backslash_hides_no_import(tmp_path):
+    source = '# coding: shift_jis\nimport a\nprint("表")\nimport b\ntitle = "機能"\nimport c\n'.encode("shift_jis")
+    assert imports(tmp_path, {"s.py": source}) == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import string
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -34,14 +35,13 @@ def decoded(file: IO[bytes], name: str, limit: int = archives.MAX_BYTES) -> Iter
     """Yield the text that was logged, out of whatever it is kept in. Binary files in an archive are passed over."""
     has_text = False
     for chunks in archives.files_in(file, name, limit):
-        try:
-            pieces = decoding.decode(chunks)
-        except decoding.NotText:
+        start = next((chunk for chunk in chunks if chunk.strip(b"\0")), b"")
+        if not decoding.is_text(start):
             continue
         if has_text:
             yield "\n"
         has_text = True
-        yield from records.messages(pieces, name)
+        yield from records.messages(map(decoding.decode, itertools.chain([start], chunks)), name)
     if not has_text:
         raise InputError(f"{name} is not text; for a library or a wheel, use `torchdoctor libs`")
 

@@ -142,7 +142,8 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, with its continuations joined, and the number of its first line."""
     pieces: list[str] = []
     for number, line in enumerate([*text.split("\n"), ""], start=1):
-        if line.rstrip().endswith("\\") and not line.lstrip().startswith("#"):
+        # A comment continues nothing: in Shift-JIS, its last character can end in the byte of a backslash.
+        if line.rstrip().endswith("\\") and not _COMMENT.search(line):
             pieces.append(line.rstrip()[:-1])
             continue
         pieces.append(_COMMENT.sub("", line))
