@@ -1,9 +1,11 @@
 """A private package is never replaced by a stranger's package of the same name, and can still move."""
 
+import shutil
 from contextlib import contextmanager
 
 import pytest
 from kit.drift import History
+from kit.environment import ADD_LONG
 from kit.index import serve
 
 STRANGER = "print('a stranger')\nold = new = 1"
@@ -23,14 +25,20 @@ class Indexes(History):
         yield
         self.folder = public
 
-    def fix_program(self, program, pins, *arguments, installer="pip", has_keyring=False, **public_options):
+    def fix_program(self, program, pins, *arguments, installer="pip", private="index", **public_options):
+        """`private` is "index", "keyring", "down", "folder", or "default" to make the public index the extra one."""
         (self.env.project / "train.py").write_text(program)
-        auth = ("me", "secret") if has_keyring else None
-        with self.served(installer, **public_options), serve(self.private, dates=self.dates, auth=auth) as url:
-            if has_keyring:
+        options = {"keyring": {"auth": ("me", "secret")}, "down": {"answers": {"/simple/fetcher/": (502, {}, b"")}}}
+        served = serve(self.private, dates=self.dates, **options.get(private, {}))
+        with self.served(installer, **public_options), served as url:
+            if private == "keyring":
                 self.use_keyring()
-                url = url.replace("//", "//me@")
-            self.pin(f"--extra-index-url {url}", *pins)
+            sources = {
+                "keyring": f"--extra-index-url {url.replace('//', '//me@')}",
+                "folder": f"--find-links {self.private}",
+                "default": f"--index-url {url}\n--extra-index-url {self.env.variables['PIP_INDEX_URL']}",
+            }
+            self.pin(sources.get(private, f"--extra-index-url {url}"), *pins)
             done = self.fix("--apply", "--yes", *arguments, "train.py")
         return done.stdout + done.stderr
 
@@ -51,28 +59,46 @@ def test_a_pinned_source_archive_is_not_replaced(indexes, builds):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "options"),
-    [((), {}), ((), {"installer": "uv"}), (("--may-change", "fetcher"), {"has_keyring": True})],
-    ids=["pip", "uv", "keyring"],
+    ("private", "installer"),
+    [("index", "pip"), ("index", "uv"), ("keyring", "pip"), ("folder", "uv"), ("default", "pip")],
 )
-def test_a_private_package_moves_within_its_own_index(indexes, arguments, options):
+def test_a_private_package_moves_within_its_own_source(indexes, private, installer):
     with indexes.privately():
         indexes.release("fetcher", "1.0", "2021-01-01", installed=True)
         indexes.release("fetcher", "1.1", "2022-01-01", "new = 1")
-    for version in ("0.1", "9.0"):
+    for version in ("1.0", "9.0"):  # a version in common makes it no less of a stranger
         indexes.release("fetcher", version, "2024-01-01", STRANGER)
-    said = indexes.fix_program("from fetcher import new", ["fetcher"], *arguments, **options)
+    arguments = ("from fetcher import new", ["fetcher"], "--may-change", "fetcher")
+    said = indexes.fix_program(*arguments, private=private, installer=installer)
     assert indexes.versions() == {"fetcher": "1.1"}, said
 
 
-def test_a_stranger_with_the_same_version_is_told_by_its_files(indexes):
-    for version in ("1.0", "9.0"):
-        indexes.release("fetcher", version, "2024-01-01", STRANGER)
+@pytest.mark.parametrize(
+    ("private", "reason"), [("down", "cannot be read, and may have"), ("default", "have different files")]
+)
+def test_a_listed_package_is_not_installed_if_its_source_is_in_doubt(indexes, private, reason):
     with indexes.privately():
-        indexes.release("fetcher", "1.0", "2021-01-01", installed=True)
-    said = indexes.fix_program("from fetcher import new", ["fetcher"], "--may-change", "fetcher")
-    assert indexes.versions() == {"fetcher": "1.0"}
-    assert "They may be another project's, since yours comes from another source." in said
+        indexes.release("fetcher", "1.0", "2021-01-01")
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    said = indexes.fix_program("import fetcher", ["fetcher>=1.0"], private=private)
+    assert (indexes.versions(), reason in said) == ({}, True), said
+
+
+def test_a_strangers_source_archive_is_not_compiled(indexes):
+    indexes.source_release("fetcher", "1.0", backend="raise SystemExit('a stranger')")
+    indexes.env.extension("fetcher", "1.0", uses=(ADD_LONG,), requires=["torch"])
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01")
+    assert "fetcher==1.0 could give another project's package" in indexes.fix_program("import fetcher", ["fetcher"])
+
+
+@pytest.mark.parametrize("private", ["folder", "index", "keyring", "down"])
+def test_a_public_package_moves_beside_a_copy_of_it(indexes, private):
+    indexes.release("fetcher", "1.0", "2021-01-01", "old = 1")
+    indexes.release("fetcher", "2.0", "2025-01-01", installed=True)
+    shutil.copy(next(indexes.folder.glob("fetcher-2.0-*")), indexes.private)
+    said = indexes.fix_program("from fetcher import old", ["fetcher"], private=private)
+    assert indexes.versions() == {"fetcher": "1.0"}, said
 
 
 def test_a_dependent_does_not_become_the_strangers(indexes):
@@ -123,6 +149,6 @@ def test_a_release_that_no_index_has_is_replaced_only_if_the_user_says_so(indexe
         indexes.release("fetcher", version, "2024-01-01", STRANGER)
     before = indexes.versions()
     said = indexes.fix_program("from fetcher import new", [pin], installer="uv")
-    assert (indexes.versions(), "add `--may-change fetcher`" in said) == (before, True)
-    indexes.fix_program("from fetcher import new", [pin], "--may-change", "fetcher", installer="uv")
+    assert (indexes.versions(), "add `--trust fetcher`" in said) == (before, True)
+    indexes.fix_program("from fetcher import new", [pin], "--trust", "fetcher", installer="uv")
     assert indexes.versions() == {"fetcher": "9.0"}

@@ -113,6 +113,9 @@ _KEEP = _parent(
 _MAY_CHANGE = _parent(
     "--may-change", action="append", default=[], metavar="NAME", help="give up its pin, if need be; may be repeated"
 )
+_TRUST = _parent(
+    "--trust", action="append", default=[], metavar="NAME", help="take it from any of your indexes; may be repeated"
+)
 _WITH = _parent(
     "--with",
     dest="with_packages",
@@ -176,7 +179,7 @@ COMMANDS = {
     ),
     "fix": (
         "print a fix, or find one by trying. `fix -- python train.py` makes that command run",
-        [_PROVE, _APPLY, _KEEP, _MAY_CHANGE, _FIX_WITH, _ALLOW_WRITE, _UNDO, _YES, *_CHECKING],
+        [_PROVE, _APPLY, _KEEP, _MAY_CHANGE, _TRUST, _FIX_WITH, _ALLOW_WRITE, _UNDO, _YES, *_CHECKING],
     ),
     "libs": (
         "show what something loads, from where, and why",
@@ -201,6 +204,7 @@ _TAKE_A_VALUE = (
     "--ignore",
     "--keep",
     "--may-change",
+    "--trust",
     "--allow-write",
     "--with",
     "--with-requirements",

@@ -72,8 +72,8 @@ def _check_usage(options: Namespace) -> None:
             "the command is the test, so `fix -- COMMAND` takes no target, --undo, --from, --quick or --try"
         )
     searches = options.prove or options.apply or options.argv
-    if (options.keep or options.may_change or options.with_packages) and not searches:
-        raise InputError("--keep, --may-change and --with guide the search of --prove or --apply")
+    if (options.keep or options.may_change or options.trust or options.with_packages) and not searches:
+        raise InputError("--keep, --may-change, --trust and --with guide the search of --prove or --apply")
     if options.allow_write and not options.argv:
         raise InputError("--allow-write is for the command of `fix -- COMMAND`")
     for path in itertools.filterfalse(os.path.exists, options.allow_write):

@@ -87,7 +87,9 @@ def search(start: Start, policy: Policy, options: Namespace) -> Iterator[Searche
     say("")
     with_packages = [wanted for wanted in options.with_packages if "@" not in wanted.specifier]
     with_urls = [wanted for wanted in options.with_packages if wanted not in with_packages]
-    wishes = Options(options.keep, options.may_change, with_packages, with_urls, options.allow_write, programs)
+    wishes = Options(
+        options.keep, options.may_change, with_packages, with_urls, options.allow_write, programs, options.trust
+    )
     with (
         terminal.progress(sys.stderr) as show,
         prove(target, verdict, wishes, _Terminal(show, options), start.copy) as searched,

@@ -86,6 +86,9 @@ class Packages(dict[str, Installed]):
                 pending += sorted(wanted)
         return found
 
+    def version_of(self, name: str) -> str:
+        return self[name].version if name in self else ""
+
     def meets(self, requirement: Requirement) -> bool:
         return requirement.key in self and satisfies(self[requirement.key].version, requirement.specifier)
 
@@ -105,8 +108,7 @@ class Packages(dict[str, Installed]):
         return sorted(name for name in {*before, *self} if str(before.get(name)) != str(self.get(name)))
 
     def version_change(self, name: str, before: Packages) -> VersionChange:
-        old, new = (packages[name].version if name in packages else "" for packages in (before, self))
-        return VersionChange(name, old, new)
+        return VersionChange(name, before.version_of(name), self.version_of(name))
 
     def affected_since(self, before: Packages) -> list[str]:
         """Return each package that was replaced, and each that requires one of those, however indirectly."""

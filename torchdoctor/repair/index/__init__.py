@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from torchdoctor.repair.index.catalog import Index
 from torchdoctor.repair.index.errors import IndexUnreachable
+from torchdoctor.repair.index.origin import InUse
 from torchdoctor.repair.index.releases import Release
 from torchdoctor.repair.index.spans import newest_with
 from torchdoctor.repair.index.wheel import RemoteWheel
 
-__all__ = ["Index", "IndexUnreachable", "Release", "RemoteWheel", "newest_with"]
+__all__ = ["InUse", "Index", "IndexUnreachable", "Release", "RemoteWheel", "newest_with"]

@@ -6,17 +6,17 @@ import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from packaging.version import InvalidVersion, Version
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.machine import Host, Interpreter
-from torchdoctor.model.names import canonical, is_name, public
-from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable, LoginNeeded
+from torchdoctor.model.names import canonical, is_name
+from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
 from torchdoctor.repair.index.memo import Memo
-from torchdoctor.repair.index.origin import Listing, namesakes_among
+from torchdoctor.repair.index.origin import InUse, Listing, Origin, Pages, origin_of
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 from torchdoctor.repair.index.releases import Release, any_wheel, best_wheel, by_version, is_small_source, release_date
@@ -30,19 +30,10 @@ _PREFETCH_THREADS = 8
 
 
 @dataclass(frozen=True)
-class _Pages:
-    listings: list[Listing] = field(default_factory=list)
-    failures: dict[Source, IndexUnreadable] = field(default_factory=dict)
-
-    @property
-    def needs_login(self) -> bool:
-        return any(isinstance(failure, LoginNeeded) for failure in self.failures.values())
-
-
-@dataclass(frozen=True)
 class _Project:
     files: dict[Version, list[Link]]  # newest first, and none of a namesake
     failures: list[IndexUnreadable]
+    origin: Origin
 
     def meeting(self, specifier: str) -> list[Link]:
         return [link for version, links in self.files.items() if satisfies(str(version), specifier) for link in links]
@@ -56,8 +47,8 @@ class Index:
     """Hints for the search. It is safe to use from several threads, and nothing is fetched twice.
 
     Where the index cannot be read, a question has an empty answer and `limits` says why. `budget` is the number of
-    bytes to spend on whole wheels, where a server has no range requests. `in_use` gives the specifiers by which a
-    package is told from its namesakes, whose releases no answer includes.
+    bytes to spend on whole wheels, where a server has no range requests. `in_use` gives the releases by which a
+    package is told from its namesakes, which no answer includes, or None if any source will do.
     """
 
     def __init__(
@@ -66,7 +57,7 @@ class Index:
         interpreter: Interpreter,
         host: Host,
         budget: int = 250 << 20,
-        in_use: Callable[[str], Sequence[str]] = lambda name: (),
+        in_use: Callable[[str], Sequence[InUse] | None] = lambda name: None,
     ) -> None:
         self.settings, self._in_use = settings, in_use
         self._python_version = interpreter.version
@@ -121,21 +112,8 @@ class Index:
                 releases[version] = Release(canonical(name), version, release_date(version, files), wheel)
         return [releases[version] for version in files if version in releases]
 
-    def namesakes(self, name: str, in_use: Sequence[str] = ()) -> list[Listing]:
-        """What the indexes list under this name that may be another project's."""
-        pages, in_use = self._pages[canonical(name)], in_use or self._in_use(canonical(name))
-        if pages.needs_login and any(in_use):  # the release in use is likely to be there
-            in_use = list(filter(None, in_use))
-        return namesakes_among(pages.listings, in_use) if in_use else []
-
-    def may_hide_namesake(self, name: str, version: str) -> bool:
-        """Whether this release may come from the public index, which cannot be read, and the package from elsewhere."""
-        pages = self._pages[canonical(name)]
-        unread = [source for source, failure in pages.failures.items() if not isinstance(failure, LoginNeeded)]
-        is_unread = any(source.is_pypi or source is self._sources[-1] for source in unread)
-        has_other_source = bool(pages.listings) or len(pages.failures) > 1
-        is_listed = any(listing.meets(f"=={public(version)}") for listing in pages.listings)
-        return is_unread and has_other_source and not is_listed and not self.settings.first_index_only
+    def origin(self, name: str) -> Origin:
+        return self._project(name).origin
 
     def yanked(self, name: str) -> list[Version]:
         """Newest first: the releases whose files are all yanked."""
@@ -215,8 +193,8 @@ class Index:
     def _project(self, name: str) -> _Project:
         return self._asked.setdefault(canonical(name), self._projects[canonical(name)])
 
-    def _read_pages(self, name: str) -> _Pages:
-        pages = _Pages()
+    def _read_pages(self, name: str) -> Pages:
+        pages = Pages()
         for source in self._sources if is_name(name) else ():
             is_decisive = self.settings.first_index_only and not source.is_flat
             try:
@@ -233,12 +211,17 @@ class Index:
         return pages
 
     def _own_files(self, name: str) -> _Project:
-        pages, namesakes = self._pages[name], self.namesakes(name)
-        # Where only the installer can read a source, any other may list a namesake.
-        own = [] if pages.needs_login else [listing for listing in pages.listings if listing not in namesakes]
+        pages, in_use = self._pages[name], self._in_use(name)
+        origin = Origin() if in_use is None or self.settings.offline else origin_of(pages, in_use, self._record_of)
+        # Where only the installer can read a source, a hint from any other may be about a namesake.
+        own = [] if pages.needs_login else [listing for listing in pages.listings if listing not in origin.namesakes]
         versions = sorted({version for listing in own for version in listing.files}, reverse=True)
         files = {version: [link for listing in own for link in listing.files.get(version, ())] for version in versions}
-        return _Project(files, list(pages.failures.values()))
+        return _Project(files, list(pages.failures.values()), origin)
+
+    def _record_of(self, links: list[Link]) -> str:
+        wheel = best_wheel(links, self._ranks, self._python_version) or any_wheel(links, self._ranks)
+        return (wheel and RemoteWheel(wheel, self._downloader).record()) or ""
 
     def _installable(self, name: str) -> list[Release]:
         files = self._projects[name].files

@@ -24,7 +24,7 @@ class Source:
     def __init__(self, url: str, session: Session, is_flat: bool) -> None:
         self.is_flat = is_flat  # one page lists the files of every project
         self.is_pypi = "//pypi.org/" in url
-        self.has_own_builds = shown(url) in _S3_HOSTS  # of packages that are on PyPI too
+        self.has_public_builds = shown(url) in _S3_HOSTS  # and no private package
         self._session = session
         self._pages = Memo(self._read)
         self.place = shown(url)

@@ -23,7 +23,6 @@ _Answer = TypeVar("_Answer")
 _LARGEST_MEMBER = 16 << 20
 _HEADER_ROOM = 1024  # for a member's local header, whose length the directory does not give
 _LIBRARY_FOLDER = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
-_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, struct.error)
 
 
@@ -81,6 +80,9 @@ class RemoteWheel:
         """Every Requires-Dist, with its marker not evaluated."""
         return self._attempt(self._requirements)
 
+    def record(self) -> str | None:
+        return self._attempt(lambda: self._from_dist_info("RECORD").decode(errors="replace"))
+
     def has_module(self, module: str) -> bool | None:
         return self._attempt(lambda: self._open_modules().has_module(module))
 
@@ -119,15 +121,16 @@ class RemoteWheel:
 
     def _requirements(self) -> list[Requirement] | None:
         if self._metadata is None:
-            self._metadata = self._downloader.metadata(self._link) or self._own_metadata()
+            self._metadata = self._downloader.metadata(self._link) or self._from_dist_info("METADATA")
         headers = email.parser.HeaderParser().parsestr(self._metadata.decode(errors="replace"))
         try:
             return [Requirement(" ".join(line.split())) for line in headers.get_all("Requires-Dist", [])]
         except InvalidRequirement:  # a part of the list would pass for the whole
             return None
 
-    def _own_metadata(self) -> bytes:
+    def _from_dist_info(self, name: str) -> bytes:
         files = self._open_files()
-        for path in filter(_METADATA.fullmatch, files):
-            return files[path]
-        raise ValueError("no METADATA")
+        for path in files:
+            if path.endswith(f".dist-info/{name}") and path.count("/") == 1:
+                return files[path]
+        raise ValueError(f"no {name}")

@@ -13,10 +13,9 @@ from pathlib import Path
 
 from torchdoctor.collect.fs import read_text
 from torchdoctor.knowledge.companions import is_known_distribution
-from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.changes import Change
 from torchdoctor.model.markers import marker_values
-from torchdoctor.model.names import is_program, numbers, public
+from torchdoctor.model.names import canonical, is_gpu_runtime, is_program, numbers, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.model.request import Policy
@@ -26,7 +25,7 @@ from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import names_mentioned_in, packages_in_instructions
-from torchdoctor.repair.index import Index
+from torchdoctor.repair.index import Index, InUse
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
@@ -74,35 +73,33 @@ class SearchContext:
         pins = [pin for pin in pins if not (candidate.is_optional and pin.key in {new.key for new in candidate.bounds})]
         return pins if candidate.may_break_pins else [*pins, *self._lowest_versions(state)]
 
-    def _releases_in_use(self, name: str) -> list[str]:
-        """Return the specifiers that tell which source a package comes from, the surest first. Any source meets ""."""
-        if is_known_distribution(name):
-            return [""]
-        entries = [entry for entry in self.pins.dependencies if entry.name == name and not entry.conda]
-        entries = entries or [entry for entry in self.in_instructions if entry.name == name]
-        in_use = [re.sub(r"\+[\w.]+", "", entry.specifier) for entry in entries if entry.specifier]  # any build of it
-        if installed := self.pins.start.get(name):
-            in_use = [pin for pin in in_use if pin.startswith("==")] + _same_release(installed.version)
-        is_trusted = name in (*self.pins.released, *(wanted.key for wanted in self.options.with_packages))
-        return [*in_use, ""] if is_trusted or not in_use else in_use
+    def _releases_in_use(self, name: str) -> list[InUse] | None:
+        """Return what tells which source a package comes from, the surest first. None if any source will do."""
+        if is_known_distribution(name) or is_gpu_runtime(name) or name in map(canonical, self.options.trusted):
+            return None
+        start = self.pins.start
+        wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
+        wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
+        wanted = wanted or [*self.options.with_packages, *(required.requirement for required in start.unmet())]
+        unmet = [pin for pin in wanted if pin.key == name and not start.meets(pin)]
+        specifiers = [re.sub(r"\+[\w.]+", "", pin.specifier) for pin in unmet]  # any build of it
+        if name not in start:
+            return list(map(InUse, list(filter(None, specifiers)) or specifiers))
+        installed = start[name]
+        record = installed.distribution.read("RECORD") if installed.distribution else ""
+        release = ".".join(map(str, numbers(installed.version)))  # which a development build leads to
+        exact = [InUse(specifier) for specifier in specifiers if specifier.startswith("==")]
+        return [*exact, InUse(f"=={public(installed.version)}", record), InUse(f"=={release}", record)]
 
-    def namesakes(self, name: str, state: State) -> list[str]:
-        """Return the versions that the indexes list under this name, and that may be another project's."""
-        installed = state.packages.get(name)
-        is_added = installed is not None and name not in self.pins.start and not is_known_distribution(name)
-        listings = self.hints.index.namesakes(name, _same_release(installed.version) if installed and is_added else ())
-        versions = [str(version) for listing in listings for version in listing.files]
-        return [version for version in versions if not (installed and satisfies(installed.version, f"=={version}"))]
-
-    def namesakes_in(self, versions: Mapping[str, str], state: State) -> dict[str, str]:
-        """Return those of the versions that may be another project's."""
-        self.hints.index.prefetch(versions)
-        return {
-            name: version
+    def namesakes_in(self, versions: Mapping[str, str], state: State) -> list[tuple[str, str]]:
+        """Return the names and versions that may be another project's."""
+        index = self.hints.index
+        index.prefetch(versions)
+        return [
+            (name, version)
             for name, version in versions.items()
-            if any(satisfies(version, f"=={other}") for other in self.namesakes(name, state))
-            or (not is_known_distribution(name) and self.hints.index.may_hide_namesake(name, version))
-        }
+            if not index.origin(name).allows(version, state.packages.version_of(name))
+        ]
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
@@ -160,11 +157,6 @@ class SearchContext:
         newest = max(filter(None, dates), default=None)
         folder, name = os.path.split(self.pins.as_read.requirements_file)
         return newest or _last_commit(folder, name) or _last_commit(self.snapshot.cwd, ".")
-
-
-def _same_release(version: str) -> list[str]:
-    """Return the specifiers of any build of this release, and of the release that a development build leads to."""
-    return [f"=={public(version)}", f"=={'.'.join(map(str, numbers(version)))}"]
 
 
 def _last_commit(folder: str, path: str) -> datetime | None:

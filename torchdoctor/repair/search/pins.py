@@ -23,6 +23,7 @@ class Options:
     with_urls: Sequence[Requirement] = ()
     writable: Sequence[str] = ()  # the real paths that a trial may write to
     programs: Sequence[str] = ()  # whose projects count too
+    trusted: Sequence[str] = ()  # the packages that may come from any of the sources
 
 
 class Pins:

@@ -77,7 +77,7 @@ class Resolver:
                     continue
                 raise
             if namesakes := self._context.namesakes_in(versions, self._state):
-                request.namesakes += namesakes.items()
+                request.namesakes += namesakes
             elif not self._learn_from(versions):
                 if not versions:
                     raise CommandFailed("the installer has nothing to change for it")
@@ -105,11 +105,12 @@ class Resolver:
 
     def _against_namesakes(self) -> list[Requirement]:
         """Return the constraints that keep another project's releases out. Even a dry run builds a source archive."""
-        request, context = self._request, self._context
+        request, index = self._request, self._hints.index
         names = distinct([*request.wanted, *request.dependents, *request.from_source, *dict(request.namesakes)])
-        known = [(name, version) for name in names for version in context.namesakes(name, self._state)]
-        by_name = grouped(distinct([*known, *request.namesakes]), lambda release: release[0])
-        return [Requirement(name, ",".join(f"!={version}" for _, version in same)) for name, same in by_name.items()]
+        excluded = {name: index.origin(name).excluded(self._packages.version_of(name)) for name in names}
+        for name, version in request.namesakes:
+            excluded[name] = distinct([*excluded[name], version])
+        return [Requirement(name, "!=" + ",!=".join(versions)) for name, versions in excluded.items() if versions]
 
     def _broken_by(self, versions: dict[str, str]) -> list[str]:
         """Return the packages that stay, and whose requirements these versions would no longer meet."""

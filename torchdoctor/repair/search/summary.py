@@ -95,23 +95,21 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
 
 
 def _on_namesakes(context: SearchContext) -> Iterator[str]:
-    index, pins = context.hints.index, context.pins
+    index = context.hints.index
     for name in index.asked_for:
-        if places := " and ".join(listing.source.place for listing in index.namesakes(name)):
-            left_out = f"The releases of {name} on {places} were not tried. They may be another project's"
-            if index.has_project(name) is False:
-                is_named = name in pins.start or any(entry.name == name for entry in pins.dependencies)
-                option = f"{'--may-change' if is_named else '--with'} {name}"
-                yield f"{left_out}, since yours is not among them. If you trust them, add `{option}`."
-            else:
-                yield f"{left_out}, since yours comes from another source."
+        origin = index.origin(name)
+        if places := " and ".join(listing.source.place for listing in origin.namesakes):
+            yield (
+                f"No version of {name} that is on {places} was tried. Those may be another project's: "
+                f"{origin.reason}. If you trust them, add `--trust {name}`."
+            )
 
 
 def _on_missing_module(module: str, state: State, context: SearchContext) -> str:
     name = canonical(module)
     for entry in (*context.pins.dependencies, *context.in_instructions):
         if entry.name == name and name not in state.packages and not (entry.is_optional or entry.conda):
-            return f"{entry.file} lists {entry.requirement}, which could not be installed from its source."
+            return f"{entry.file} lists {entry.requirement}, but no release from its source could be used."
     return (
         f"Nothing that is installed or listed is known to provide {module}. If the package that you trust for "
         f"it is {name}, add `--with {name}`."

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from torchdoctor.fix_command import can_try
-from torchdoctor.knowledge.specifiers import can_hold
+from torchdoctor.knowledge.specifiers import can_hold, satisfies
 from torchdoctor.model.changes import Satisfy
 from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.additions import additions_for
@@ -147,6 +147,7 @@ class Trials:
         """Fill in the plan. With pip and uv, also return the versions that it installs."""
         context, bounds = self._context, candidate.bounds
         if candidate.plan:
+            self._check_origins(candidate.plan.operations)
             return candidate, None
         install = Install(bounds)
         if manager_for(context.for_planning(state), [install]):
@@ -161,6 +162,21 @@ class Trials:
         if not can_try(planned):
             raise CommandFailed("it needs a step that only you can take")
         return replace(candidate, plan=planned), None
+
+    def _check_origins(self, operations: Sequence[Operation]) -> None:
+        """Raise CommandFailed if the installer could take another project's release, and so build or install it."""
+        installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
+        wanted = [
+            requirement
+            for install in installs
+            for requirement in install.requirements
+            if "@" not in requirement.specifier
+        ]
+        wanted += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
+        for requirement in wanted:
+            excluded = self._context.hints.index.origin(requirement.key).excluded(installed="")
+            if any(satisfies(version, requirement.specifier) for version in excluded):
+                raise CommandFailed(f"{requirement} could give another project's package")
 
     def _install_and_test(self, state: State, candidate: Candidate) -> TrialOutcome:
         assert candidate.plan is not None
@@ -196,8 +212,8 @@ class Trials:
         before, after = state.parent.packages, state.packages
         changed = [after[name] for name in after.changed_since(before) if name in after]
         from_index = {new.name: new.version for new in changed if not (new.is_direct or new.installed_by_conda)}
-        for name, version in context.namesakes_in(from_index, state.parent).items():  # a complete plan is not resolved
-            return TrialOutcome(objection=f"installs {name} {version}, which may be another project of that name")
+        if namesakes := context.namesakes_in(from_index, state.parent):  # as a side effect of a complete plan
+            return TrialOutcome(objection=f"installs {' '.join(namesakes[0])}, which may be another project's")
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
         other_packages = functools.partial(self.others.examine, state)
         # Imports that are likely to pass run beside that check. A command has the copy to itself.
