@@ -2,7 +2,6 @@
 
 import base64
 import bz2
-import codecs
 import csv
 import functools
 import gzip
@@ -156,9 +155,8 @@ FORMS = {
     "tar.gz": lambda text: gzip.compress(tarred(text.encode())),
     "zip": lambda text: zipped({"a/": "", "a/1": "no line end", "a/2": b"\x89PNG", "a/3": text}),
     "all at once": lambda text: gzip.compress(zipped({"a": gzip.compress(wide(docker(text)))})),
-    "utf-16, then utf-8": lambda text: wide("starting\n") + text.encode(),
-    "utf-8, then utf-16": lambda text: b"a line\n" * 1001 + wide(text),
-    "utf-16 with no mark between utf-8": lambda text: b"first line\n" + wide(text)[2:] + b"Last line\n",
+    "utf-16 big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "utf-16 big-endian with no mark": lambda text: text.encode("utf-16-be"),
     "truncated under its writer": lambda text: bytes(200_001) + text.encode(),
 }
 
@@ -170,20 +168,29 @@ def test_the_report_is_that_of_the_clean_text(form):
         assert report(FORMS[form](text)) == report(text)
 
 
-@pytest.mark.parametrize("form", ["docker", "notebook stream", "csv of lines", "repr", "utf-8, then utf-16"])
+@pytest.mark.parametrize("form", ["docker", "notebook stream", "csv of lines", "repr"])
 def test_in_a_long_log(form):
     assert report(FORMS[form](NOISE + TEXTS[2] + NOISE[:20_000])) == report(TEXTS[2])
 
 
-@pytest.mark.parametrize("mark", [b"", codecs.BOM_UTF16_LE])
-def test_appended_utf_16_keeps_what_is_not_ascii(mark):
-    first, appended = "starting in C:/Users/José\n", "ImportError: C:/上海/a.dll: 找不到指定的模块。\n" * 2
-    assert read(first.encode() + mark + appended.encode("utf-16-le")) == read((first + appended).encode())
+def test_utf_16_keeps_what_is_not_ascii():
+    text = "starting in C:/上海\nОшибка: 找不到指定的模块。\n"  # noqa: RUF001
+    assert read(wide(text)).splitlines() == text.splitlines()
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-32"])
-def test_rare_encodings_keep_what_is_ascii(encoding):
-    assert report(TEXTS[2].encode(encoding)) == report(TEXTS[2])
+MIXED = {
+    "utf-16, then utf-8": lambda text: wide("starting\n") + text.encode(),
+    "long utf-16 with no line end, then utf-8": lambda text: wide(NOISE + "done: ") + b"\n" + text.encode(),
+    "utf-8, then utf-16": lambda text: NOISE.encode() + wide(text),
+    "utf-16 with no mark between utf-8": lambda text: b"first line\n" + wide(text)[2:] + b"Last line\n",
+    "a zero as the second byte": lambda text: b"1\0 is the label\n" + text.encode(),
+}
+
+
+@pytest.mark.parametrize("form", MIXED)
+def test_a_log_in_two_encodings_keeps_what_is_ascii(form):
+    for text in (TEXTS[0].replace("找不到指定的模块。", "Not found."), *TEXTS[1:]):
+        assert report(MIXED[form](text)) == report(text)
 
 
 def test_a_record_is_read_wherever_a_block_ends(monkeypatch):

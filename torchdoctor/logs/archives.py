@@ -105,7 +105,7 @@ class _Unpacker:
 
     def _chunks(self, file: IO[bytes], depth: int) -> Iterator[bytes]:
         with self._unpacking() if depth else contextlib.nullcontext():
-            while chunk := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES):  # so as not to cut a character in two
+            while chunk := file.read(_CHUNK_BYTES):
                 self._sizes[depth] += len(chunk)
                 self.check_size(self._sizes[depth], depth)
                 yield chunk

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import codecs
+import itertools
 import json
 import re
+from collections.abc import Iterator
 
 _SAMPLE_BYTES = 4096
 _BINARY = re.compile(rb"\x7fELF|\x89PNG|\xff\xd8\xff|%PDF|MZ\x90")
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 _UTF_16_WORDS = re.compile(rb"(?:[ -~]\0){8}")
-_AROUND_UTF_16_LINE = re.compile(rb"\n(?:\0|\Z|(?=\xff\xfe|[ -~]\0))")
+_HOLE = re.compile(rb"\A\0{4,}")
+_UTF_8_WORDS = re.compile(rb"[ -~]{30}")  # in UTF-16, a zero byte follows each of these
 
 
 def is_text(start: bytes) -> bool:
@@ -22,11 +25,14 @@ def is_text(start: bytes) -> bool:
     return len(_CONTROL.findall(sample)) <= max(len(sample) // 20, 4)
 
 
-def decode(lines: bytes) -> str:
-    """Decode each line of UTF-16 by itself, since PowerShell's `>>` appends it to a file of any encoding.
+def decode(start: bytes, chunks: Iterator[bytes]) -> Iterator[str]:
+    """Yield the text of a log, without zero bytes.
 
-    Zero bytes are dropped. They are also left where a log was truncated under a running program.
+    PowerShell's `>>` appends UTF-16 to a file of any encoding. Read as UTF-8 without its zeros, such a mix keeps all of
+    its ASCII text. Zeros are also left where a log was truncated under a running program.
     """
-    pieces = (piece.lstrip(b"\0") for piece in _AROUND_UTF_16_LINE.split(lines))
-    text = "\n".join(piece.decode(json.detect_encoding(piece), "replace") for piece in pieces)
-    return text.replace("\0", "").replace("\ufeff", "")
+    start = _HOLE.sub(b"", start)
+    utf_8, detected = (codecs.getincrementaldecoder(name)("replace") for name in ("utf-8", json.detect_encoding(start)))
+    for chunk in itertools.chain([start], chunks):
+        text = (utf_8 if _UTF_8_WORDS.search(chunk) else detected).decode(chunk)
+        yield text.replace("\0", "").replace("\ufeff", "")

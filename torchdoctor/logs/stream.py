@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import string
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -41,7 +40,7 @@ def decoded(file: IO[bytes], name: str, limit: int = archives.MAX_BYTES) -> Iter
         if has_text:
             yield "\n"
         has_text = True
-        yield from records.messages(map(decoding.decode, itertools.chain([start], chunks)), name)
+        yield from records.messages(decoding.decode(start, chunks), name)
     if not has_text:
         raise InputError(f"{name} is not text; for a library or a wheel, use `torchdoctor libs`")
 
