@@ -50,3 +50,8 @@ def test_a_package_that_keeps_only_importable_bytecode_is_healthy(env, arguments
     (env.site / "lion" / "__init__.py").unlink()
     assert env.run("-c", "from lion import RATE").returncode == 0
     assert env.check(*arguments).findings == []
+
+
+def test_a_user_without_torch_is_told_how_to_fix_another_program(env):
+    assert "If your program does not use torch" in env.doctor("check").stdout
+    assert "If your program does not use torch" not in env.doctor("check", "torch").stdout

@@ -224,6 +224,7 @@ def test_a_guess_that_went_back_too_far_takes_its_later_steps_with_it(history):
     history.pin("anchor==1.0")
     said = fix(history, "import fit\nfit.run()", "--apply")
     assert "trial 1: install fit==1.0" in said
+    assert "looking for a newer fit that passes too" in said
     assert "fit 2.0 -> 1.5: with fit 2.0: RuntimeError: no tags (that release is much newer than the project)" in said
     assert history.versions()["base"] == "2.0"
 

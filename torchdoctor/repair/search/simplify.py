@@ -32,6 +32,8 @@ def _with_newest_version(state: State, trials: Trials) -> State:
     parent, guess = guessed.parent, guessed.candidate
     assert parent is not None and guess is not None
     later = guess.later
+    if later:
+        trials.dialogue.say(f"looking for a newer {guess.bounds[0].name} that passes too")
     for _ in range(_MOST_BISECTIONS):
         if not later:
             break

@@ -51,7 +51,7 @@ class TrialOutcome:
 
 class Trials:
     def __init__(self, start: State, target: Target, context: SearchContext, dialogue: Dialogue) -> None:
-        self._target, self._context, self._dialogue = target, context, dialogue
+        self._target, self._context, self.dialogue = target, context, dialogue
         self._installed: Saved | None = start.saved  # the state whose packages the copy holds
         self._has_run = True  # whether a program may have changed the copy since
         self._tried: dict[object, TrialOutcome] = {_identity(start): TrialOutcome(objection="changes nothing")}
@@ -61,7 +61,7 @@ class Trials:
         self.count = 0
 
     def run(self, state: State, candidate: Candidate) -> TrialOutcome:
-        if candidate.question and not self._dialogue.agrees(candidate.question):
+        if candidate.question and not self.dialogue.agrees(candidate.question):
             return TrialOutcome(objection="was not allowed")
         asked = (id(state), candidate.bounds, candidate.may_break_pins)
         if candidate.bounds and asked in self._tried:
@@ -75,7 +75,7 @@ class Trials:
         if limits := _ruling_out(candidate, [*pins, *state.bounds]):  # the user is not told of each such guess
             self.budget.conflicts += 1
             return TrialOutcome(objection="cannot be installed", pins_in_the_way=[pin for pin in limits if pin in pins])
-        self._dialogue.show_progress(f"resolving {label}")
+        self.dialogue.show_progress(f"resolving {label}")
         self.switch_to(state)
         try:
             candidate, versions = self._planned(state, candidate)
@@ -95,7 +95,7 @@ class Trials:
     def _may_remove(self, name: str, label: str) -> bool:
         """Ask once. Neither pip nor uv has a reliable record of what the user has installed by name."""
         if name not in self.may_remove:
-            self.may_remove[name] = self._dialogue.agrees(
+            self.may_remove[name] = self.dialogue.agrees(
                 f"No release of {name} fits {label}. Nothing would require {name} any more, and your project neither "
                 "lists nor imports it, but you may use it elsewhere. May the plan remove it?"
             )
@@ -182,10 +182,10 @@ class Trials:
         assert candidate.plan is not None
         title = candidate.plan.title
         if any(isinstance(operation, Compile) for operation in candidate.plan.operations):
-            self._dialogue.say(f"To {title} can take from minutes to hours.")
+            self.dialogue.say(f"To {title} can take from minutes to hours.")
         for name in candidate.built:
-            self._dialogue.say(f"{name} has no wheel, so it is built from its source.")
-        self._dialogue.show_progress(f"trying to {title}")
+            self.dialogue.say(f"{name} has no wheel, so it is built from its source.")
+        self.dialogue.show_progress(f"trying to {title}")
         self.budget.trials_without_progress += 1
         try:
             after = self.install(state, candidate)
@@ -198,7 +198,7 @@ class Trials:
         seen = result.stopped or (
             f"{heading}: {result.errors[0].summary}" if result.errors else result.claim or "passes"
         )
-        self._dialogue.say(f"trial {self.count}: {title}: {outcome.objection or seen}")
+        self.dialogue.say(f"trial {self.count}: {title}: {outcome.objection or seen}")
         return outcome
 
     def _judge(self, state: State) -> TrialOutcome:
@@ -223,7 +223,7 @@ class Trials:
         if harm := harm_done(state):
             return TrialOutcome(state, harm)
         if state.result.passes and not are_others_the_target:
-            self._dialogue.show_progress("checking the other packages")
+            self.dialogue.show_progress("checking the other packages")
             verdict = started.result() if started else other_packages()
             errors = self.others.errors_in(verdict, state)
             result = replace(state.result, verdict=verdict, errors=errors) if errors else state.result
@@ -235,7 +235,7 @@ class Trials:
     def _refused(self, state: State, candidate: Candidate, label: str, failure: CommandFailed) -> TrialOutcome:
         explanation = explanation_in(failure.output) or [str(failure)]
         separator = " " if len(explanation) == 1 else "\n    "
-        self._dialogue.say(separator.join([f"cannot {'' if candidate.plan else 'install '}{label}:", *explanation]))
+        self.dialogue.say(separator.join([f"cannot {'' if candidate.plan else 'install '}{label}:", *explanation]))
         pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
         words = set(re.findall(r"[\w.-]+", failure.output.lower().replace("_", "-")))
         return TrialOutcome(objection="cannot be installed", pins_in_the_way=[pin for pin in pins if pin.key in words])

@@ -19,6 +19,7 @@ from torchdoctor.rules.diagnosis import Diagnosis
 from torchdoctor.rules.phrases import quote
 from torchdoctor.rules.queries import UnmetRequirement, is_absent, is_built_on_first_use, unmet_requirements
 
+_WITHOUT_TORCH = "If your program does not use torch, give its command to `torchdoctor fix -- COMMAND` instead."
 _RELATIONS = {
     "kernel": "this notebook's kernel",
     "project": "the project's environment",
@@ -77,6 +78,7 @@ def _absent(snapshot: Snapshot, module: str, failures: list[MissingModule]) -> D
         summary, install = f"Python does not find {module}, which seems to be a part of the project", advice
     others = [other for other in _other_environments(snapshot) if module in other.modules]
     evidence += [_has_module(other, module) for other in others[:2]]
+    may_be_unused = module == "torch" and not (declared or others) and _asks_only_about_torch(snapshot)
     return Diagnosis(
         summary,
         explains=failures,
@@ -84,6 +86,7 @@ def _absent(snapshot: Snapshot, module: str, failures: list[MissingModule]) -> D
         culprits=[blame.package(name)],
         evidence=[*evidence, quote(*failures)],
         fixes=_fixes(snapshot, module, [install], is_declared=declared is not None),
+        notes=[_WITHOUT_TORCH] if may_be_unused and snapshot.collected.files else [],
     )
 
 
