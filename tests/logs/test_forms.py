@@ -174,7 +174,7 @@ def test_in_a_long_log(form):
 
 
 def test_utf_16_keeps_what_is_not_ascii():
-    text = "starting in C:/上海\nОшибка: 找不到指定的模块。\n"  # noqa: RUF001
+    text = "starting in C:/上海\nОшибка: 找不到指定的模块。\n" + "═" * 40  # noqa: RUF001
     assert read(wide(text)).splitlines() == text.splitlines()
 
 

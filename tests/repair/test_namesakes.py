@@ -141,10 +141,22 @@ def test_a_public_index_that_only_pip_can_read_gives_no_private_package(indexes)
     assert indexes.versions() == {"fetcher": "1.1"}
 
 
-@pytest.mark.parametrize(("pin", "is_installed"), [("fetcher~=1.0", False), ("fetcher==1.0", False), ("fetcher", True)])
-def test_a_release_that_no_index_has_is_replaced_only_if_the_user_says_so(indexes, pin, is_installed):
-    if is_installed:
-        indexes.env.add("fetcher", "1.0", {"fetcher.py": ""})
+@pytest.mark.parametrize("installed", ["2.1", "2.1.dev3+gabc"])
+def test_a_build_that_no_index_has_is_known_by_its_files(indexes, installed):
+    shared = {"fetcher/core.py": "# the same in each release\n" * 10}
+    indexes.env.add("fetcher", installed, {"fetcher/__init__.py": "", **shared})
+    indexes.release("fetcher", "2.0", "2024-01-01", files={"fetcher/__init__.py": "old = 1", **shared})
+    indexes.fix_program("from fetcher import old", ["fetcher"], installer="uv")
+    assert indexes.versions() == {"fetcher": "2.0"}
+
+
+@pytest.mark.parametrize(
+    ("pin", "installed"),
+    [("fetcher~=1.0", ""), ("fetcher==1.0", ""), ("fetcher", "1.0"), ("fetcher", "0.1"), ("fetcher", "0.1.dev3+gabc")],
+)
+def test_a_release_that_no_index_has_is_replaced_only_if_the_user_says_so(indexes, pin, installed):
+    if installed:
+        indexes.env.add("fetcher", installed, {"fetcher/__init__.py": ""})
     for version in ("0.1", "9.0"):
         indexes.release("fetcher", version, "2024-01-01", STRANGER)
     before = indexes.versions()

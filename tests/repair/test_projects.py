@@ -7,6 +7,7 @@ import sysconfig
 import pytest
 from kit.drift import with_dropped_name
 from kit.environment import wheel_files, write_files
+from kit.index import serve
 from kit.projects import COMMENT, ManagedProject
 from kit.scenes import as_conda_environment, run, state_of
 
@@ -44,6 +45,29 @@ def test_under_uv(project):
     with project.installed({"pyproject.toml": PYPROJECT}, "uv", "sync"):
         project.check_fix_lasts("pyproject.toml", "uv.lock", "uv", "sync", "--locked")
     assert "index" not in project.texts("pyproject.toml")[0]  # which UV_DEFAULT_INDEX names
+
+
+@pytest.mark.parametrize(
+    ("settings", "hub"),
+    [
+        ('explicit = true\n[tool.uv.sources]\nhub = { index = "own" }', "1.2"),
+        ('[tool.uv]\nindex-strategy = "unsafe-best-match"', "2.0"),
+    ],
+    ids=["explicit source", "best match"],
+)
+def test_uv_does_not_take_a_public_namesake(project, settings, hub):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    for wheel in list(history.folder.glob("hub-*")):
+        shutil.move(wheel, private)
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "hub"]\n[[tool.uv.index]]\n'
+    with serve(private, dates=history.dates) as url:
+        files = {"pyproject.toml": f'{manifest}name = "own"\nurl = "{url}"\n{settings}'}
+        with project.installed(files, "uv", "sync"):
+            for version in ("1.2", "1.5"):
+                history.release("hub", version, "2022-12-15", "def download(): 'a stranger'")
+            done = history.fix("model", "--apply", "--yes")
+    assert history.versions()["hub"] == hub
+    assert ("--trust hub" in done.stdout + done.stderr) == (hub == "2.0")
 
 
 def test_a_manifest_keeps_its_line_endings_and_its_edit_is_shown(project):

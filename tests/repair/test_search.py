@@ -123,7 +123,7 @@ def test_uv_is_used_where_it_is_at_hand_and_has_pips_index(dropped):
 def test_an_extension_moves_unless_it_has_a_build_for_each_torch(history, version, moves):
     history.release("model", "1.0", "2023-01-01", "from quant import old", ["quant", "torch"], installed=True)
     history.release("quant", "1.0", "2022-12-01", "old = 1")
-    history.release("quant", "2.0", "2025-01-01")
+    history.release("quant", "2.0", "2025-01-01", files=extension_files("quant"))
     history.env.extension("quant", version)
     with history.served():
         done = history.fix("--apply", "--yes")
@@ -136,7 +136,7 @@ def test_an_extensions_gpu_build_does_not_give_way_to_a_cpu_build(env):
     history = History(env)
     history.release("model", "1.0", "2023-01-01", "from quant import old", ["quant", "torch"], installed=True)
     write_wheel(history.folder, "quant", "1.0", extension_files("quant", init=f"{LOADS}\nold = 1"))
-    history.release("quant", "2.0", "2025-01-01")
+    history.release("quant", "2.0", "2025-01-01", files=extension_files("quant"))
     env.extension("quant", "2.0", needs=("libc10_cuda.so",))
     assert "replaces quant 2.0 by a CPU build" in refused(history, "model")
 

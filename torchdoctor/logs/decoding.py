@@ -13,7 +13,7 @@ _BINARY = re.compile(rb"\x7fELF|\x89PNG|\xff\xd8\xff|%PDF|MZ\x90")
 _CONTROL = re.compile(rb"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
 _UTF_16_WORDS = re.compile(rb"(?:[ -~]\0){8}")
 _HOLE = re.compile(rb"\A\0{4,}")
-_UTF_8_WORDS = re.compile(rb"[ -~]{30}")  # in UTF-16, a zero byte follows each of these
+_UTF_8_WORDS = re.compile(rb"[a-z] [a-z][ -~\r\n]{20}")  # in UTF-16, a zero byte follows each of these
 
 
 def is_text(start: bytes) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,7 +13,7 @@ from packaging.version import InvalidVersion, Version
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.machine import Host, Interpreter
-from torchdoctor.model.names import canonical, is_name
+from torchdoctor.model.names import canonical, is_name, public
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
 from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.origin import InUse, Listing, Origin, Pages, origin_of
@@ -33,7 +33,6 @@ _PREFETCH_THREADS = 8
 class _Project:
     files: dict[Version, list[Link]]  # newest first, and none of a namesake
     failures: list[IndexUnreadable]
-    origin: Origin
 
     def meeting(self, specifier: str) -> list[Link]:
         return [link for version, links in self.files.items() if satisfies(str(version), specifier) for link in links]
@@ -47,8 +46,8 @@ class Index:
     """Hints for the search. It is safe to use from several threads, and nothing is fetched twice.
 
     Where the index cannot be read, a question has an empty answer and `limits` says why. `budget` is the number of
-    bytes to spend on whole wheels, where a server has no range requests. `in_use` gives the releases by which a
-    package is told from its namesakes, which no answer includes, or None if any source will do.
+    bytes to spend on whole wheels, where a server has no range requests. `in_use` gives what tells a package from
+    its namesakes, which the hints leave out, or None if any source will do.
     """
 
     def __init__(
@@ -57,7 +56,7 @@ class Index:
         interpreter: Interpreter,
         host: Host,
         budget: int = 250 << 20,
-        in_use: Callable[[str], Sequence[InUse] | None] = lambda name: None,
+        in_use: Callable[[str], InUse | None] = lambda name: None,
     ) -> None:
         self.settings, self._in_use = settings, in_use
         self._python_version = interpreter.version
@@ -67,6 +66,7 @@ class Index:
         self._sources = [Source(url, self._session, is_flat=True) for url in settings.find_links]
         self._sources += [Source(url, self._session, is_flat=False) for url in settings.indexes]
         self._pages = Memo(self._read_pages)
+        self._origins = Memo(self._find_origin)
         self._projects = Memo(self._own_files)
         self._releases = Memo(self._installable)
         self._asked: dict[str, _Project] = {}  # a page that was only prefetched limits nothing
@@ -78,11 +78,6 @@ class Index:
     def downloaded(self) -> int:
         """The bytes received so far."""
         return self._session.received
-
-    @property
-    def asked_for(self) -> list[str]:
-        """The names in the questions so far."""
-        return list(self._asked)
 
     def prefetch(self, names: Iterable[str]) -> None:
         """Start to fetch the pages of these projects in the background, and return at once."""
@@ -113,7 +108,11 @@ class Index:
         return [releases[version] for version in files if version in releases]
 
     def origin(self, name: str) -> Origin:
-        return self._project(name).origin
+        return self._origins[canonical(name)]
+
+    def doubts(self) -> dict[str, str]:
+        """Which releases have been left out so far and why, by name."""
+        return {name: origin.doubt() for name, origin in self._origins.known().items() if origin.doubt()}
 
     def yanked(self, name: str) -> list[Version]:
         """Newest first: the releases whose files are all yanked."""
@@ -210,14 +209,21 @@ class Index:
                     break
         return pages
 
+    def _find_origin(self, name: str) -> Origin:
+        in_use = None if self.settings.offline else self._in_use(name)
+        return origin_of(self._pages[name], in_use, self._record_of) if in_use else Origin()
+
     def _own_files(self, name: str) -> _Project:
         pages, in_use = self._pages[name], self._in_use(name)
-        origin = Origin() if in_use is None or self.settings.offline else origin_of(pages, in_use, self._record_of)
+        version = public(in_use.installed) if in_use else ""
+        # A hint does not wait for a wheel to be compared where the only listing has the installed version.
+        is_plain = version and len(pages.listings) == 1 and pages.listings[0].meeting(f"=={version}")
+        namesakes = () if is_plain else self.origin(name).namesakes
         # Where only the installer can read a source, a hint from any other may be about a namesake.
-        own = [] if pages.needs_login else [listing for listing in pages.listings if listing not in origin.namesakes]
+        own = [] if pages.needs_login else [listing for listing in pages.listings if listing not in namesakes]
         versions = sorted({version for listing in own for version in listing.files}, reverse=True)
         files = {version: [link for listing in own for link in listing.files.get(version, ())] for version in versions}
-        return _Project(files, list(pages.failures.values()), origin)
+        return _Project(files, list(pages.failures.values()))
 
     def _record_of(self, links: list[Link]) -> str:
         wheel = best_wheel(links, self._ranks, self._python_version) or any_wheel(links, self._ranks)

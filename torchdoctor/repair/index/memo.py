@@ -17,6 +17,9 @@ class Memo(Generic[_Value]):
         self._values: dict[str, _Value] = {}
         self._locks: dict[str, threading.Lock] = {}
 
+    def known(self) -> dict[str, _Value]:
+        return dict(self._values)
+
     def __getitem__(self, key: str) -> _Value:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._values:

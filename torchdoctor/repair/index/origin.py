@@ -1,7 +1,7 @@
 """Tell a package from another project of the same name, such as a stranger's package on PyPI.
 
-pip takes the highest version from any index, and nothing records where an installed package came from. So a package is
-taken to come from the source that has the release in use, and from each source that is shown to have the same project.
+pip takes the highest version from any index, and nothing records where an installed package came from. So an installed
+package is looked for by its files, and any other by the version that is asked for.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.utils import canonicalize_version
 from packaging.version import Version
 
 from torchdoctor.knowledge.specifiers import satisfies
@@ -21,15 +22,17 @@ from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.sources import Source
 from torchdoctor.repair.index.urls import is_local, local_path
 
-_MODULE_IN_RECORD = re.compile(r"^[\w/]{1,500}\.py,sha256=[\w-]{43}", re.MULTILINE)
+_MODULE_IN_RECORD = re.compile(r"^([\w/]{1,500}\.py,sha256=[\w-]{43}),(\d{1,12})", re.MULTILINE)
+_TRIVIAL_BYTES = 200  # two projects can have such a module in common, as one that only sets __version__
 
 
 @dataclass(frozen=True)
 class InUse:
-    """A release that is installed, or the releases that something asks for."""
+    """What tells where a package comes from."""
 
-    specifier: str
-    record: str = field(default="", repr=False)  # the text of the installed RECORD
+    installed: str = ""  # the version
+    record: str = field(default="", repr=False)  # the text of its RECORD
+    wanted: str | None = None  # the specifier of a requirement that is not met
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +45,25 @@ class Listing:
     def meeting(self, specifier: str) -> list[Link]:
         return [link for version, links in self.files.items() if satisfies(str(version), specifier) for link in links]
 
+    def nearest_wheels(self, version: str) -> list[Link]:
+        """Return the wheels of this release, or else of the last one before it, or else of the first one after it."""
+        earlier = [other for other in self.files if satisfies(str(other), f"<={version}")]
+        later = [other for other in reversed(self.files) if not satisfies(str(other), f"<={version}")]
+        for links in (self.meeting(f"=={version}"), *(self.files[other] for other in (*earlier, *later))):
+            if wheels := [link for link in links if link.filename.endswith(".whl")]:
+                return wheels
+        return []
+
     def is_same_project_as(self, other: Listing) -> bool:
-        """Return whether they share a file, or one has the other's release in its own build, such as 2.1+cpu."""
+        """Return whether they share a file, or the newest release of one is a build of the other's, as 2.1+cpu is."""
         if self is other or self.source.has_public_builds or other.source.has_public_builds:
             return True
-        if any(
-            version.local and Version(version.public) in theirs.files
-            for ours, theirs in ((self, other), (other, self))
-            for version in ours.files
-        ):
-            return True
+        for ours, theirs in ((self, other), (other, self)):
+            if (newest := max(ours.files)).local and Version(newest.public) in theirs.files:
+                return True
         by_name = {link.filename: link for link in other.meeting("")}
-        pairs = [(link, by_name[link.filename]) for link in self.meeting("") if link.filename in by_name]
-        return any(_sha256(theirs) == (_sha256(ours) or None) for ours, theirs in pairs)
+        shared = [link for link in self.meeting("") if link.filename in by_name]
+        return any(_sha256(link) == _sha256(by_name[link.filename]) != "" for link in shared)
 
 
 @dataclass(frozen=True)
@@ -83,54 +92,93 @@ class Origin:
     namesakes: Sequence[Listing] = ()
     reason: str = ""  # why those may be another project's
 
+    @property
+    def is_partly_unknown(self) -> bool:
+        """Whether an index that we cannot read, and the installer may, is one of several that can have the name."""
+        return bool(self.pages.down) and len(self.pages.down) + len(self.pages.listings) > 1
+
     def excluded(self, installed: str) -> list[str]:
         """Return the versions that must not take the place of the installed one, which may be empty."""
         listings = self.namesakes
         if installed and self.pages.needs_login and not self._is_listed(installed):  # so it came from behind the login
             listings = [listing for listing in self.pages.listings if not listing.source.is_flat]
         versions = [str(version) for listing in listings for version in listing.files]
-        return [version for version in versions if not (installed and satisfies(installed, f"=={version}"))]
+        return [version for version in versions if not _is_build_of(installed, version)]
 
     def allows(self, version: str, installed: str) -> bool:
-        down = self.pages.down
-        if down and len(down) + len(self.pages.listings) > 1 and not self._is_listed(version):
-            return False  # the installer can read an index that we cannot
-        return not any(satisfies(version, f"=={other}") for other in self.excluded(installed))
+        if self.is_partly_unknown and not self._is_listed(version):
+            return False
+        return not any(_is_build_of(version, other) for other in self.excluded(installed))
+
+    def doubt(self) -> str:
+        """Return which releases are left out and why, in words that can follow the name. Empty if none is."""
+        if self.namesakes:
+            return f"on {_places(listing.source for listing in self.namesakes)} may be another project's: {self.reason}"
+        if self.is_partly_unknown:
+            return f"on {_places(self.pages.down)} may be another project's: they cannot be read to compare them"
+        return ""
 
     def _is_listed(self, version: str) -> bool:
         return any(listing.meeting(f"=={public(version)}") for listing in self.pages.listings)
 
 
-def origin_of(pages: Pages, in_use: Sequence[InUse], read_record: Callable[[list[Link]], str]) -> Origin:
-    """The first of `in_use` that any source meets counts. It is empty for a new requirement of a new release."""
-    own, reason = _own_listings(pages, in_use, read_record)
+def origin_of(pages: Pages, in_use: InUse, read_record: Callable[[list[Link]], str]) -> Origin:
+    """`read_record` gives the RECORD of one of the wheels, or nothing."""
+    wanted = in_use.wanted or ""
+    is_pinned = wanted.startswith("==") and any(listing.meeting(wanted) for listing in pages.listings)
+    if in_use.installed and not is_pinned:
+        own = _with_installed_files(pages, in_use, read_record)
+        reason = f"no wheel there was found to have the files of your {in_use.installed}"
+    else:
+        own, reason = _with_wanted_release(pages, in_use.wanted)
     indexes = [listing for listing in pages.listings if not listing.source.is_flat]  # the user chose the others' files
     return Origin(pages, [listing for listing in indexes if not any(map(listing.is_same_project_as, own))], reason)
 
 
-def _own_listings(
-    pages: Pages, in_use: Sequence[InUse], read_record: Callable[[list[Link]], str]
-) -> tuple[list[Listing], str]:
-    """Return the listings that have the user's package, and the reason to doubt any other."""
-    for release in in_use or [InUse("")]:
-        if own := [listing for listing in pages.listings if listing.meeting(release.specifier)]:
-            break
-    else:
-        return [], f"none of them meets {in_use[0].specifier}" if in_use else ""
-    is_one_project = all(map(own[0].is_same_project_as, own))
-    if release.record and (pages.needs_login or pages.down or not is_one_project):
-        modules = set(_MODULE_IN_RECORD.findall(release.record))
-        records = {listing: read_record(listing.meeting(release.specifier)) for listing in own}
-        own = [listing for listing in own if modules and set(_MODULE_IN_RECORD.findall(records[listing])) == modules]
-        return own, "the installed files were not found there"
-    if pages.down and in_use and not release.specifier.startswith("=="):
+def _with_installed_files(pages: Pages, in_use: InUse, read_record: Callable[[list[Link]], str]) -> list[Listing]:
+    """Return the listings whose nearest release shares a module with the installed package.
+
+    Where there is no wheel to compare, the version is enough, unless another source may have that too.
+    """
+    version = public(in_use.installed)
+    with_version = [listing for listing in pages.listings if listing.meeting(f"=={version}")]
+    is_only_source = not (pages.needs_login or pages.down) and _are_one_project(with_version)
+    ours = dict(_MODULE_IN_RECORD.findall(in_use.record))
+    own = []
+    for listing in pages.listings:
+        wheels = listing.nearest_wheels(version)
+        theirs = dict(_MODULE_IN_RECORD.findall(read_record(wheels)))
+        if ours and theirs and wheels[0] in listing.meeting(f"=={version}"):
+            is_same = ours == theirs
+        else:
+            is_same = is_only_source and listing in with_version
+        if is_same or any(int(ours[module]) > _TRIVIAL_BYTES for module in ours.keys() & theirs):
+            own.append(listing)
+    return own
+
+
+def _with_wanted_release(pages: Pages, wanted: str | None) -> tuple[list[Listing], str]:
+    """Return the listings that have the release, and the reason to doubt any other."""
+    own = [listing for listing in pages.listings if listing.meeting(wanted or "")]
+    if not own:
+        return [], f"none of them meets {wanted}"
+    if pages.down and wanted is not None and not wanted.startswith("=="):
         return [], f"{_places(pages.down)} cannot be read, and may have the one that you use"
-    if not is_one_project:
-        reason = f"{_places(listing.source for listing in own)} have different files under that name"
-        private = [listing for listing in own if listing.source.is_flat]
-        private = private or [listing for listing in own if not listing.source.is_pypi]
-        return private if all(listing.is_same_project_as(private[0]) for listing in private) else [], reason
-    return own, f"they share no file with those on {own[0].source.place}"
+    if _are_one_project(own):
+        return own, f"they share no file with those on {own[0].source.place}"
+    private = [listing for listing in own if listing.source.is_flat]
+    private = private or [listing for listing in own if not listing.source.is_pypi]
+    reason = f"{_places(listing.source for listing in own)} have different files under that name"
+    return private if _are_one_project(private) else [], reason
+
+
+def _are_one_project(listings: Sequence[Listing]) -> bool:
+    return all(listing.is_same_project_as(listings[0]) for listing in listings)
+
+
+def _is_build_of(version: str, release: str) -> bool:
+    """Return whether `!=release` excludes the version, as it does 2.1+cpu for 2.1."""
+    return canonicalize_version(release) in (canonicalize_version(version), canonicalize_version(public(version)))
 
 
 def _places(sources: Iterable[Source]) -> str:

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -15,7 +15,7 @@ from torchdoctor.collect.fs import read_text
 from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.model.changes import Change
 from torchdoctor.model.markers import marker_values
-from torchdoctor.model.names import canonical, is_gpu_runtime, is_program, numbers, public
+from torchdoctor.model.names import canonical, is_gpu_runtime, is_program, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.model.request import Policy
@@ -49,7 +49,7 @@ class SearchContext:
     @functools.cached_property
     def hints(self) -> Hints:
         interpreter = self.snapshot.interpreter
-        index = Index(self.installer.settings, interpreter, self.snapshot.host, in_use=self._releases_in_use)
+        index = Index(self.installer.settings, interpreter, self.snapshot.host, in_use=self._in_use)
         return Hints(index, interpreter.version)
 
     def plan(self, state: State, changes: Iterable[Change]) -> Plan:
@@ -73,33 +73,21 @@ class SearchContext:
         pins = [pin for pin in pins if not (candidate.is_optional and pin.key in {new.key for new in candidate.bounds})]
         return pins if candidate.may_break_pins else [*pins, *self._lowest_versions(state)]
 
-    def _releases_in_use(self, name: str) -> list[InUse] | None:
-        """Return what tells which source a package comes from, the surest first. None if any source will do."""
-        if is_known_distribution(name) or is_gpu_runtime(name) or name in map(canonical, self.options.trusted):
+    def _in_use(self, name: str) -> InUse | None:
+        """Return what tells which source a package comes from. None if that needs no check."""
+        is_public = is_known_distribution(name) or is_gpu_runtime(name)
+        has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
+        if is_public or has_one_source or name in map(canonical, self.options.trusted):
             return None
         start = self.pins.start
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [*self.options.with_packages, *(required.requirement for required in start.unmet())]
-        unmet = [pin for pin in wanted if pin.key == name and not start.meets(pin)]
-        specifiers = [re.sub(r"\+[\w.]+", "", pin.specifier) for pin in unmet]  # any build of it
-        if name not in start:
-            return list(map(InUse, list(filter(None, specifiers)) or specifiers))
-        installed = start[name]
-        record = installed.distribution.read("RECORD") if installed.distribution else ""
-        release = ".".join(map(str, numbers(installed.version)))  # which a development build leads to
-        exact = [InUse(specifier) for specifier in specifiers if specifier.startswith("==")]
-        return [*exact, InUse(f"=={public(installed.version)}", record), InUse(f"=={release}", record)]
-
-    def namesakes_in(self, versions: Mapping[str, str], state: State) -> list[tuple[str, str]]:
-        """Return the names and versions that may be another project's."""
-        index = self.hints.index
-        index.prefetch(versions)
-        return [
-            (name, version)
-            for name, version in versions.items()
-            if not index.origin(name).allows(version, state.packages.version_of(name))
-        ]
+        unmet = [pin.specifier for pin in wanted if pin.key == name and not start.meets(pin)]
+        strictest = max(unmet, key=lambda specifier: (specifier.startswith("=="), len(specifier)), default=None)
+        distribution = start[name].distribution if name in start else None
+        record = distribution.read("RECORD") if distribution else ""
+        return InUse(start.version_of(name), record, strictest and re.sub(r"\+[\w.]+", "", strictest))  # in any build
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""

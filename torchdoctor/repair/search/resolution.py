@@ -17,6 +17,7 @@ from torchdoctor.repair.index.threads import map_in_threads
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.hints import is_older
+from torchdoctor.repair.search.namesakes import namesakes_in
 from torchdoctor.repair.search.state import Candidate, State
 
 _MOST_ROUNDS = 12
@@ -76,7 +77,7 @@ class Resolver:
                 if refusal.output and self._ask_for_less(refusal.output):
                     continue
                 raise
-            if namesakes := self._context.namesakes_in(versions, self._state):
+            if namesakes := namesakes_in(versions, self._state, self._context):
                 request.namesakes += namesakes
             elif not self._learn_from(versions):
                 if not versions:

@@ -20,6 +20,7 @@ from torchdoctor.repair.installed import Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
 from torchdoctor.repair.search.context import SearchContext
+from torchdoctor.repair.search.namesakes import notes_on_namesakes
 from torchdoctor.repair.search.search import Search
 from torchdoctor.repair.search.state import State
 from torchdoctor.repair.search.trials import Trials
@@ -36,6 +37,8 @@ def whole_plan(end: State, context: SearchContext) -> Plan:
         notes.append(
             f"To run these commands yourself, write the index's URL as {context.pins.as_read.requirements_file} has it."
         )
+    if context.pins.broken_in(end.packages):  # which a release that was left out might have kept
+        notes += notes_on_namesakes(context)
     replaced = context.pins.replaced_in(end.packages)
     if replaced:
         pins = ", ".join(map(str, replaced))
@@ -89,20 +92,9 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
                 yield f"Yanked releases of {suspect.name} were not tried: {', '.join(map(str, yanked[:5]))}."
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
             yield _on_missing_module(error.failure.top_module, state, context)
-    yield from _on_namesakes(context)
+    yield from notes_on_namesakes(context)
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
-
-
-def _on_namesakes(context: SearchContext) -> Iterator[str]:
-    index = context.hints.index
-    for name in index.asked_for:
-        origin = index.origin(name)
-        if places := " and ".join(listing.source.place for listing in origin.namesakes):
-            yield (
-                f"No version of {name} that is on {places} was tried. Those may be another project's: "
-                f"{origin.reason}. If you trust them, add `--trust {name}`."
-            )
 
 
 def _on_missing_module(module: str, state: State, context: SearchContext) -> str:

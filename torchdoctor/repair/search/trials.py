@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from torchdoctor.fix_command import can_try
-from torchdoctor.knowledge.specifiers import can_hold, satisfies
+from torchdoctor.knowledge.specifiers import can_hold
 from torchdoctor.model.changes import Satisfy
 from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.additions import additions_for
@@ -21,6 +21,7 @@ from torchdoctor.repair.sandbox.tree import Saved
 from torchdoctor.repair.search.acceptance import OtherPackages, harm_done
 from torchdoctor.repair.search.budget import Budget
 from torchdoctor.repair.search.context import SearchContext
+from torchdoctor.repair.search.namesakes import newly_installed_namesakes, refuse_namesakes
 from torchdoctor.repair.search.resolution import Resolution, Resolver, explanation_in
 from torchdoctor.repair.search.state import Candidate, State
 from torchdoctor.repair.search.targets import Imports, Target
@@ -147,10 +148,11 @@ class Trials:
         """Fill in the plan. With pip and uv, also return the versions that it installs."""
         context, bounds = self._context, candidate.bounds
         if candidate.plan:
-            self._check_origins(candidate.plan.operations)
+            refuse_namesakes(candidate.plan.operations, state, context)
             return candidate, None
         install = Install(bounds)
         if manager_for(context.for_planning(state), [install]):
+            refuse_namesakes([install], state, context)
             planned = context.plan_for(state, f"install {_in_short(bounds)}", [install])
         elif any(state.packages[bound.key].installed_by_conda for bound in bounds if bound.key in state.packages):
             planned = context.plan(state, map(Satisfy, bounds))
@@ -162,21 +164,6 @@ class Trials:
         if not can_try(planned):
             raise CommandFailed("it needs a step that only you can take")
         return replace(candidate, plan=planned), None
-
-    def _check_origins(self, operations: Sequence[Operation]) -> None:
-        """Raise CommandFailed if the installer could take another project's release, and so build or install it."""
-        installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
-        wanted = [
-            requirement
-            for install in installs
-            for requirement in install.requirements
-            if "@" not in requirement.specifier
-        ]
-        wanted += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
-        for requirement in wanted:
-            excluded = self._context.hints.index.origin(requirement.key).excluded(installed="")
-            if any(satisfies(version, requirement.specifier) for version in excluded):
-                raise CommandFailed(f"{requirement} could give another project's package")
 
     def _install_and_test(self, state: State, candidate: Candidate) -> TrialOutcome:
         assert candidate.plan is not None
@@ -209,10 +196,7 @@ class Trials:
             return TrialOutcome(objection=f"changes {kept[0].name}, against --keep")
         if broken and not state.candidate.may_break_pins:
             return TrialOutcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
-        before, after = state.parent.packages, state.packages
-        changed = [after[name] for name in after.changed_since(before) if name in after]
-        from_index = {new.name: new.version for new in changed if not (new.is_direct or new.installed_by_conda)}
-        if namesakes := context.namesakes_in(from_index, state.parent):  # as a side effect of a complete plan
+        if namesakes := newly_installed_namesakes(state, context):
             return TrialOutcome(objection=f"installs {' '.join(namesakes[0])}, which may be another project's")
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
         other_packages = functools.partial(self.others.examine, state)

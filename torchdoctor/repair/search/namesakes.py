@@ -1,0 +1,61 @@
+"""Keep another project's package of the same name out of the trials. `index/origin.py` tells which those are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.planning.managers import manager_for
+from torchdoctor.planning.operations import Compile, Install, Operation
+from torchdoctor.repair.sandbox.commands import CommandFailed
+from torchdoctor.repair.search.context import SearchContext
+from torchdoctor.repair.search.state import State
+
+
+def namesakes_in(versions: Mapping[str, str], state: State, context: SearchContext) -> list[tuple[str, str]]:
+    """Return the names and versions that may be another project's."""
+    index = context.hints.index
+    index.prefetch(versions)
+    return [
+        (name, version)
+        for name, version in versions.items()
+        if not index.origin(name).allows(version, state.packages.version_of(name))
+    ]
+
+
+def refuse_namesakes(operations: Sequence[Operation], state: State, context: SearchContext) -> None:
+    """Raise CommandFailed if a plan that is not resolved first could build or install one by name."""
+    if _has_own_sources(operations, state, context):
+        return
+    installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
+    named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
+    named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
+    for wanted in named:
+        excluded = context.hints.index.origin(wanted.key).excluded(installed="")
+        if any(satisfies(version, wanted.specifier) for version in excluded):
+            raise CommandFailed(f"{wanted} could give another project's package")
+
+
+def newly_installed_namesakes(state: State, context: SearchContext) -> list[tuple[str, str]]:
+    """Return those that the last plan has installed as a side effect."""
+    assert state.parent is not None
+    if _has_own_sources(state.plans[-1].operations, state.parent, context):
+        return []
+    after = state.packages
+    changed = [after[name] for name in after.changed_since(state.parent.packages) if name in after]
+    from_index = {new.name: new.version for new in changed if not (new.is_direct or new.installed_by_conda)}
+    return namesakes_in(from_index, state.parent, context)
+
+
+def notes_on_namesakes(context: SearchContext) -> Iterator[str]:
+    for name, doubt in context.hints.index.doubts().items():
+        yield (
+            f"The releases of {name} {doubt}. The search excluded those versions. If you trust them, add "
+            f"`--trust {name}`."
+        )
+
+
+def _has_own_sources(operations: Sequence[Operation], state: State, context: SearchContext) -> bool:
+    """Return whether Poetry or pixi installs them, from sources that we do not read."""
+    snapshot = context.for_planning(state)
+    return snapshot.tools.project_manager != "uv" and manager_for(snapshot, operations) is not None
