@@ -74,7 +74,7 @@ def test_a_private_package_moves_within_its_own_source(indexes, private, install
 
 
 @pytest.mark.parametrize(
-    ("private", "reason"), [("down", "cannot be read, and may have"), ("default", "have different files")]
+    ("private", "reason"), [("down", "no == pin says which"), ("default", "not found to share files")]
 )
 def test_a_listed_package_is_not_installed_if_its_source_is_in_doubt(indexes, private, reason):
     with indexes.privately():
@@ -99,6 +99,25 @@ def test_a_public_package_moves_beside_a_copy_of_it(indexes, private):
     shutil.copy(next(indexes.folder.glob("fetcher-2.0-*")), indexes.private)
     said = indexes.fix_program("from fetcher import old", ["fetcher"], private=private)
     assert indexes.versions() == {"fetcher": "1.0"}, said
+
+
+def test_a_wheel_that_was_built_from_a_public_source_archive_is_no_namesake(indexes):
+    files = {"fetcher.py": "# the same in the wheel and in the archive\n" * 10}
+    shutil.make_archive(str(indexes.folder / "fetcher-1.0"), "gztar", indexes.env.folder("source", files))
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01", files=files)
+    said = indexes.fix_program("import fetcher", ["fetcher==1.0"], private="folder", installer="uv")
+    assert indexes.versions() == {"fetcher": "1.0"}, said
+
+
+def test_a_pin_does_not_give_way_because_its_requirement_is_in_doubt(indexes):
+    indexes.release("app", "1.0", "2020-01-01")
+    indexes.release("app", "2.0", "2021-01-01", requires=["fetcher"])
+    indexes.release("fetcher", "1.0", "2024-01-01", STRANGER)
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01")
+    said = indexes.fix_program("import app", ["app==2.0"])
+    assert (indexes.versions(), "--trust fetcher" in said) == ({}, True), said
 
 
 def test_a_dependent_does_not_become_the_strangers(indexes):

@@ -208,7 +208,7 @@ def test_the_constraints_that_pip_is_set_up_with_never_give(dropped):
         assert "hub==1.1" in dropped.fix("--prove").stdout
         constraints.write_text("hub>=2")
         done = dropped.fix("--prove", "--may-change", "hub")
-    assert "The user requested (constraint) hub>=2" in done.stderr
+    assert "The search asked for (constraint) hub>=2" in done.stderr
     assert "No plan passed" in done.stdout
 
 

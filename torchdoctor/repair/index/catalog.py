@@ -14,6 +14,7 @@ from packaging.version import InvalidVersion, Version
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.model.names import canonical, is_name, public
+from torchdoctor.repair.index.checksums import Checksums, in_file
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
 from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.origin import InUse, Listing, Origin, Pages, origin_of
@@ -71,6 +72,7 @@ class Index:
         self._releases = Memo(self._installable)
         self._asked: dict[str, _Project] = {}  # a page that was only prefetched limits nothing
         self._wheels: dict[str, RemoteWheel] = {}
+        self._checksums: dict[Link, Checksums] = {}
         self._to_prefetch: deque[str] = deque()
         self._free_threads = threading.Semaphore(_PREFETCH_THREADS)
 
@@ -204,14 +206,14 @@ class Index:
                     break
                 continue
             if files:
-                pages.listings.append(Listing(source, files))
+                pages.listings.append(Listing(source, files, self._checksums_of))
                 if is_decisive:
                     break
         return pages
 
     def _find_origin(self, name: str) -> Origin:
         in_use = None if self.settings.offline else self._in_use(name)
-        return origin_of(self._pages[name], in_use, self._record_of) if in_use else Origin()
+        return origin_of(self._pages[name], in_use) if in_use else Origin()
 
     def _own_files(self, name: str) -> _Project:
         pages, in_use = self._pages[name], self._in_use(name)
@@ -225,9 +227,11 @@ class Index:
         files = {version: [link for listing in own for link in listing.files.get(version, ())] for version in versions}
         return _Project(files, list(pages.failures.values()))
 
-    def _record_of(self, links: list[Link]) -> str:
-        wheel = best_wheel(links, self._ranks, self._python_version) or any_wheel(links, self._ranks)
-        return (wheel and RemoteWheel(wheel, self._downloader).record()) or ""
+    def _checksums_of(self, links: list[Link]) -> Checksums:
+        link = best_wheel(links, self._ranks, self._python_version) or any_wheel(links, self._ranks) or links[0]
+        if link not in self._checksums:
+            self._checksums[link] = in_file(link, self._downloader)
+        return self._checksums[link]
 
     def _installable(self, name: str) -> list[Release]:
         files = self._projects[name].files

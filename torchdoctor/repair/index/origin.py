@@ -6,24 +6,18 @@ package is looked for by its files, and any other by the version that is asked f
 
 from __future__ import annotations
 
-import hashlib
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from packaging.utils import canonicalize_version
 from packaging.version import Version
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.names import public
+from torchdoctor.repair.index.checksums import Checksums, in_record, share_module
 from torchdoctor.repair.index.errors import IndexUnreadable, LoginNeeded
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.sources import Source
-from torchdoctor.repair.index.urls import is_local, local_path
-
-_MODULE_IN_RECORD = re.compile(r"^([\w/]{1,500}\.py,sha256=[\w-]{43}),(\d{1,12})", re.MULTILINE)
-_TRIVIAL_BYTES = 200  # two projects can have such a module in common, as one that only sets __version__
 
 
 @dataclass(frozen=True)
@@ -41,29 +35,26 @@ class Listing:
 
     source: Source
     files: dict[Version, list[Link]]
+    read_checksums: Callable[[list[Link]], Checksums]  # of one of these files
 
     def meeting(self, specifier: str) -> list[Link]:
         return [link for version, links in self.files.items() if satisfies(str(version), specifier) for link in links]
 
-    def nearest_wheels(self, version: str) -> list[Link]:
-        """Return the wheels of this release, or else of the last one before it, or else of the first one after it."""
-        earlier = [other for other in self.files if satisfies(str(other), f"<={version}")]
-        later = [other for other in reversed(self.files) if not satisfies(str(other), f"<={version}")]
-        for links in (self.meeting(f"=={version}"), *(self.files[other] for other in (*earlier, *later))):
-            if wheels := [link for link in links if link.filename.endswith(".whl")]:
-                return wheels
-        return []
+    def checksums_near(self, version: str) -> Checksums:
+        """Return those of this release, or else of the last one before it, or else of the oldest."""
+        earlier = (other for other in self.files if satisfies(str(other), f"<={version}"))
+        return self.read_checksums(self.meeting(f"=={version}") or self.files[next(earlier, min(self.files))])
 
     def is_same_project_as(self, other: Listing) -> bool:
-        """Return whether they share a file, or the newest release of one is a build of the other's, as 2.1+cpu is."""
+        """Return whether they share a file, or else a module of their newest common release."""
         if self is other or self.source.has_public_builds or other.source.has_public_builds:
             return True
-        for ours, theirs in ((self, other), (other, self)):
-            if (newest := max(ours.files)).local and Version(newest.public) in theirs.files:
-                return True
-        by_name = {link.filename: link for link in other.meeting("")}
-        shared = [link for link in self.meeting("") if link.filename in by_name]
-        return any(_sha256(link) == _sha256(by_name[link.filename]) != "" for link in shared)
+        if {link.sha256 for link in self.meeting("")} & {link.sha256 for link in other.meeting("")} - {""}:
+            return True
+        common = {version.public for version in self.files} & {version.public for version in other.files}
+        version = max(common, key=Version, default=min(max(self.files), max(other.files)).public)
+        ours, theirs = self.checksums_near(version), other.checksums_near(version)
+        return share_module(ours, theirs) or bool(common and ours and ours == theirs)
 
 
 @dataclass(frozen=True)
@@ -122,37 +113,31 @@ class Origin:
         return any(listing.meeting(f"=={public(version)}") for listing in self.pages.listings)
 
 
-def origin_of(pages: Pages, in_use: InUse, read_record: Callable[[list[Link]], str]) -> Origin:
-    """`read_record` gives the RECORD of one of the wheels, or nothing."""
+def origin_of(pages: Pages, in_use: InUse) -> Origin:
     wanted = in_use.wanted or ""
     is_pinned = wanted.startswith("==") and any(listing.meeting(wanted) for listing in pages.listings)
     if in_use.installed and not is_pinned:
-        own = _with_installed_files(pages, in_use, read_record)
-        reason = f"no wheel there was found to have the files of your {in_use.installed}"
+        own = _with_installed_files(pages, in_use)
+        reason = f"none was found to share files with your {in_use.installed}"
     else:
         own, reason = _with_wanted_release(pages, in_use.wanted)
     indexes = [listing for listing in pages.listings if not listing.source.is_flat]  # the user chose the others' files
     return Origin(pages, [listing for listing in indexes if not any(map(listing.is_same_project_as, own))], reason)
 
 
-def _with_installed_files(pages: Pages, in_use: InUse, read_record: Callable[[list[Link]], str]) -> list[Listing]:
+def _with_installed_files(pages: Pages, in_use: InUse) -> list[Listing]:
     """Return the listings whose nearest release shares a module with the installed package.
 
-    Where there is no wheel to compare, the version is enough, unless another source may have that too.
+    Where there is nothing to compare, the version is enough, unless another source may have that too.
     """
     version = public(in_use.installed)
     with_version = [listing for listing in pages.listings if listing.meeting(f"=={version}")]
     is_only_source = not (pages.needs_login or pages.down) and _are_one_project(with_version)
-    ours = dict(_MODULE_IN_RECORD.findall(in_use.record))
-    own = []
+    ours, own = in_record(in_use.record), []
     for listing in pages.listings:
-        wheels = listing.nearest_wheels(version)
-        theirs = dict(_MODULE_IN_RECORD.findall(read_record(wheels)))
-        if ours and theirs and wheels[0] in listing.meeting(f"=={version}"):
-            is_same = ours == theirs
-        else:
-            is_same = is_only_source and listing in with_version
-        if is_same or any(int(ours[module]) > _TRIVIAL_BYTES for module in ours.keys() & theirs):
+        theirs = listing.checksums_near(version)
+        is_same_release = ours.keys() <= theirs.keys() if ours and theirs else is_only_source
+        if share_module(ours, theirs) or (listing in with_version and is_same_release):
             own.append(listing)
     return own
 
@@ -163,12 +148,12 @@ def _with_wanted_release(pages: Pages, wanted: str | None) -> tuple[list[Listing
     if not own:
         return [], f"none of them meets {wanted}"
     if pages.down and wanted is not None and not wanted.startswith("=="):
-        return [], f"{_places(pages.down)} cannot be read, and may have the one that you use"
+        return [], f"{_places(pages.down)} cannot be read, and no == pin says which is yours"
     if _are_one_project(own):
-        return own, f"they share no file with those on {own[0].source.place}"
+        return own, f"they were not found to share files with those on {own[0].source.place}"
     private = [listing for listing in own if listing.source.is_flat]
     private = private or [listing for listing in own if not listing.source.is_pypi]
-    reason = f"{_places(listing.source for listing in own)} have different files under that name"
+    reason = f"{_places(listing.source for listing in own)} were not found to share files under that name"
     return private if _are_one_project(private) else [], reason
 
 
@@ -183,12 +168,3 @@ def _is_build_of(version: str, release: str) -> bool:
 
 def _places(sources: Iterable[Source]) -> str:
     return " and ".join(source.place for source in sources)
-
-
-def _sha256(link: Link) -> str:
-    if link.sha256 or not is_local(link.url):
-        return link.sha256
-    try:
-        return hashlib.sha256(Path(local_path(link.url)).read_bytes()).hexdigest()
-    except OSError:
-        return ""

@@ -80,7 +80,7 @@ class Source:
             return json_links(text, response.url)
         links = html_links(text, response.url)
         has_packages = any(link.filename.endswith(ARCHIVE_SUFFIXES) for link in links)
-        if not has_packages and "pypi:repository-version" not in text:
+        if not has_packages and "pypi:repository-version" not in text and "Links for " not in text:
             raise IndexUnreadable(f"{self.place} sent a web page that lists no packages, which may be a sign-in page")
         return links
 

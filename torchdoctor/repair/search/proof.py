@@ -135,7 +135,7 @@ def _search(
     search = Search(start, trials, context)
     end = search.run()
     if end is None or not end.result.passes:
-        searched.reasons += summary.reasons_for_failure(end or start, search, trials, context)
+        searched.reasons += distinct(summary.reasons_for_failure(end or start, search, trials, context))
     if end is None:
         return
     end = simplified(end, trials)

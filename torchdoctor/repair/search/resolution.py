@@ -267,7 +267,7 @@ def _conclusion(output: str) -> str:
 def explanation_in(output: str) -> list[str]:
     """Return the lines in which an installer says why it has failed, without its general advice."""
     text = _conclusion(output).partition("To fix this you could try to")[0].partition("Additionally, some")[0]
-    text = re.sub(r" \(from versions: \d.*", "", text)
+    text = re.sub(r" \(from versions: \d.*", "", text).replace("The user requested", "The search asked for")
     lines = [shorten(line.strip(), 300) for line in text.splitlines() if line.strip()]
     lines = [line for line in lines if not line.startswith(("Using Python", "[notice]", "The conflict is caused by"))]
     return lines[:_LINES_SHOWN] if "ERROR:" in output else lines[-_LINES_SHOWN:]

@@ -37,9 +37,9 @@ def whole_plan(end: State, context: SearchContext) -> Plan:
         notes.append(
             f"To run these commands yourself, write the index's URL as {context.pins.as_read.requirements_file} has it."
         )
-    if context.pins.broken_in(end.packages):  # which a release that was left out might have kept
-        notes += notes_on_namesakes(context)
     replaced = context.pins.replaced_in(end.packages)
+    if replaced or context.pins.broken_in(end.packages):  # a release that was left out might have kept the pin
+        notes += notes_on_namesakes(context)
     if replaced:
         pins = ", ".join(map(str, replaced))
         notes.append(f"This replaces the project's {pins}: no wheel for this Python, or no working one.")

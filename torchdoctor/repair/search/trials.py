@@ -221,8 +221,14 @@ class Trials:
         separator = " " if len(explanation) == 1 else "\n    "
         self.dialogue.say(separator.join([f"cannot {'' if candidate.plan else 'install '}{label}:", *explanation]))
         pins = self._context.pins.in_force(state.packages, may_break=candidate.may_break_pins)
-        words = set(re.findall(r"[\w.-]+", failure.output.lower().replace("_", "-")))
+        if not _words_in(" ".join(explanation)).isdisjoint(self._context.hints.index.doubts()):
+            pins = []  # they are not at fault, and must not give way
+        words = _words_in(failure.output)
         return TrialOutcome(objection="cannot be installed", pins_in_the_way=[pin for pin in pins if pin.key in words])
+
+
+def _words_in(text: str) -> set[str]:
+    return set(re.findall(r"[\w.-]+", text.lower().replace("_", "-")))
 
 
 def _ruling_out(candidate: Candidate, limits: Sequence[Requirement]) -> list[Requirement]:
