@@ -103,11 +103,21 @@ def test_a_public_package_moves_beside_a_copy_of_it(indexes, private):
 
 def test_a_wheel_that_was_built_from_a_public_source_archive_is_no_namesake(indexes):
     files = {"fetcher.py": "# the same in the wheel and in the archive\n" * 10}
-    shutil.make_archive(str(indexes.folder / "fetcher-1.0"), "gztar", indexes.env.folder("source", files))
+    shutil.make_archive(str(indexes.folder / "fetcher-1.0"), "gztar", indexes.env.folder("all/src", files).parent)
     with indexes.privately():
         indexes.release("fetcher", "1.0", "2021-01-01", files=files)
     said = indexes.fix_program("import fetcher", ["fetcher==1.0"], private="folder", installer="uv")
     assert indexes.versions() == {"fetcher": "1.0"}, said
+
+
+def test_a_copied_module_or_an_empty_one_does_not_make_one_project(indexes):
+    six = "# a library that many packages copy\n" * 10
+    indexes.env.add("fetcher", "1.0", {"fetcher/__init__.py": "", "fetcher/_vendor/six.py": six})
+    theirs = {"fetcher/__init__.py": "", "fetcher/compat/six.py": six, "fetcher/new.py": ""}
+    for version in ("1.0", "9.0"):
+        indexes.release("fetcher", version, "2024-01-01", files=theirs)
+    assert "--trust fetcher" in indexes.fix_program("import fetcher.new", ["fetcher"], installer="uv")
+    assert indexes.versions() == {"fetcher": "1.0"}
 
 
 def test_a_pin_does_not_give_way_because_its_requirement_is_in_doubt(indexes):

@@ -8,16 +8,14 @@ import io
 import posixpath
 import re
 import tarfile
-import zlib
 
-from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 from torchdoctor.repair.index.wheel import RemoteWheel
 
-Checksums = dict[tuple[str, str], int]  # the size of each module, by its file name and hash
+Checksums = dict[tuple[str, str], int]  # the size of each module, by its installed path and its hash
 
-_MODULE_IN_RECORD = re.compile(r"^(?:\w[\w/]{0,500}/)?(\w{1,200}\.py),sha256=([\w-]{43}),(\d{1,12})", re.MULTILINE)
+_MODULE_IN_RECORD = re.compile(r"^([\w/]{1,500}\.py),sha256=([\w-]{43}),(\d{1,12})", re.MULTILINE)
 _TRIVIAL_BYTES = 200  # two projects can have such a module in common, as one that only sets __version__
 _LARGEST_ARCHIVE = 4 << 20
 _MOST_UNPACKED = 32 << 20
@@ -39,17 +37,19 @@ def in_file(link: Link, downloader: Downloader) -> Checksums:
         file = RangedFile(link, downloader)
         size = file.seek(0, io.SEEK_END)
         return _in_archive(file.fetch(0, size)) if size <= _LARGEST_ARCHIVE else {}
-    except (IndexUnreadable, tarfile.TarError, zlib.error, EOFError, OSError):
+    except Exception:  # for a damaged archive, tarfile lets all kinds of error through
         return {}
 
 
 def _in_archive(data: bytes) -> Checksums:
-    checksums = {}
+    checksums: Checksums = {}
     with tarfile.open(fileobj=io.BytesIO(data), mode="r|*") as archive:
         for member in archive:
             if member.offset_data + member.size > _MOST_UNPACKED:
                 return {}
             if member.isfile() and member.name.endswith(".py") and (content := archive.extractfile(member)):
                 digest = base64.urlsafe_b64encode(hashlib.sha256(content.read()).digest()).decode().rstrip("=")
-                checksums[posixpath.basename(member.name), digest] = member.size
+                parts = posixpath.normpath(member.name).split("/")
+                # The package is in the archive's top folder, or in a folder such as src below that.
+                checksums |= {("/".join(parts[depth:]), digest): member.size for depth in (1, 2) if parts[depth:]}
     return checksums

@@ -136,7 +136,7 @@ def _with_installed_files(pages: Pages, in_use: InUse) -> list[Listing]:
     ours, own = in_record(in_use.record), []
     for listing in pages.listings:
         theirs = listing.checksums_near(version)
-        is_same_release = ours.keys() <= theirs.keys() if ours and theirs else is_only_source
+        is_same_release = ours == theirs if ours and theirs else is_only_source
         if share_module(ours, theirs) or (listing in with_version and is_same_release):
             own.append(listing)
     return own
