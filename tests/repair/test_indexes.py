@@ -111,6 +111,20 @@ def test_a_yanked_release_is_named(env):
         assert "Yanked releases of hub were not tried: 1.0" in history.fix("--prove").stdout
 
 
+@both
+def test_a_release_that_must_be_compiled_is_named_and_is_built_on_request(env, installer):
+    env.torch()
+    history = History(env)
+    history.release("model", "1.0", "2023-01-01", "import hub", ["hub"], installed=True)
+    history.release("hub", "2.0", "2025-01-01", "1 / 0", installed=True)
+    history.source_release("hub", "1.0")
+    write_wheel(history.folder, "hub", "1.0", {"hub.py": ""}, tag="cp27-cp27m-win32")
+    with history.served(installer):
+        assert "no wheel for this Python were not tried, such as 1.0" in history.fix("model", "--prove").stdout
+        apply(history, "model", "--with", "hub==1.0")
+    assert history.versions()["hub"] == "1.0"
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_if_the_installer_can_install_a_version_that_passes_then_a_plan_is_found(env, seed):
     """The error names nothing, one release of `core` passes, and two other packages limit `core` and each other."""

@@ -117,8 +117,11 @@ class Index:
         return {name: origin.doubt() for name, origin in self._origins.known().items() if origin.doubt()}
 
     def yanked(self, name: str) -> list[Version]:
-        """Newest first: the releases whose files are all yanked."""
-        return [version for version, links in self._project(name).files.items() if all(link.yanked for link in links)]
+        """Newest first: the final releases whose files are all yanked."""
+        files = self._project(name).files
+        return [
+            version for version in files if not version.is_prerelease and all(link.yanked for link in files[version])
+        ]
 
     def is_pure_python(self, name: str) -> bool | None:
         """Whether no file of any release is a platform wheel. None if no file is known."""

@@ -238,6 +238,8 @@ class Resolver:
     def _may_build(self, name: str) -> bool:
         if name in self._request.from_source or not self._context.installer.allows_source:
             return False
+        if any(wanted.key == name for wanted in self._context.options.with_packages):
+            return True
         is_known = self._hints.index.has_project(name) is not None
         return self._hints.may_build(name) and (bool(self._hints.index.small_sources(name)) or not is_known)
 

@@ -16,10 +16,11 @@ from torchdoctor.planning.additions import merged
 from torchdoctor.planning.operations import names_of
 from torchdoctor.planning.plan import Plan, in_sequence
 from torchdoctor.project.requirements import with_variables, without_login
-from torchdoctor.repair.installed import Packages
+from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
 from torchdoctor.repair.search.context import SearchContext
+from torchdoctor.repair.search.hints import Hints, is_older, last_of_each_series
 from torchdoctor.repair.search.namesakes import notes_on_namesakes
 from torchdoctor.repair.search.search import Search
 from torchdoctor.repair.search.state import State
@@ -88,13 +89,27 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         for suspect in suspects.involved_in(error, state.packages):
             if suspect.kept_because:
                 yield f"Other versions of {suspect.name} were not tried: {suspect.kept_because}."
-            elif suspect.can_move and (yanked := context.hints.index.yanked(suspect.name)):
-                yield f"Yanked releases of {suspect.name} were not tried: {', '.join(map(str, yanked[:5]))}."
+            elif suspect.can_move:
+                yield from _on_releases_left_out(suspect, context.hints)
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
             yield _on_missing_module(error.failure.top_module, state, context)
     yield from notes_on_namesakes(context)
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
+
+
+def _on_releases_left_out(suspect: Installed, hints: Hints) -> Iterator[str]:
+    name = suspect.name
+    if yanked := hints.index.yanked(name):
+        yield f"Yanked releases of {name} were not tried: {', '.join(map(str, yanked[:5]))}."
+    usable = set(hints.versions(name))
+    others = [release.version for release in hints.index.releases(name, any_python=True)]
+    older = [other for other in last_of_each_series(others) if other not in usable and is_older(other, suspect.version)]
+    if examples := ", ".join(map(str, older[:3])):
+        yield (
+            f"Releases of {name} with no wheel for this Python were not tried, such as {examples}. "
+            f"To compile one, add `--with {name}==VERSION`."
+        )
 
 
 def _on_missing_module(module: str, state: State, context: SearchContext) -> str:
