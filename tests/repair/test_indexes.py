@@ -119,8 +119,12 @@ def test_a_release_that_must_be_compiled_is_named_and_is_built_on_request(env, i
     history.release("hub", "2.0", "2025-01-01", "1 / 0", installed=True)
     history.source_release("hub", "1.0")
     write_wheel(history.folder, "hub", "1.0", {"hub.py": ""}, tag="cp27-cp27m-win32")
+    history.source_release("hub", "1.5", backend="raise SystemExit('no compiler')")
+    write_wheel(history.folder, "hub", "1.7", {"hub.py": ""}, tag="cp27-cp27m-win32")
     with history.served(installer):
-        assert "no wheel for this Python were not tried, such as 1.0" in history.fix("model", "--prove").stdout
+        done = history.fix("model", "--prove", "--with", "hub==1.5")
+        assert "no compiler" in done.stderr
+        assert "no wheel for this Python were not tried, such as 1.0." in done.stdout
         apply(history, "model", "--with", "hub==1.0")
     assert history.versions()["hub"] == "1.0"
 

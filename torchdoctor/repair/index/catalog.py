@@ -136,6 +136,15 @@ class Index:
         finals = [version for version in files if not version.is_prerelease]
         return [version for version in finals if is_small_source(files[version], self._python_version)]
 
+    def with_source(self, name: str) -> list[Version]:
+        """Newest first: the final releases that have a source archive of any size."""
+        files = self._project(name).files
+        return [
+            version
+            for version, links in files.items()
+            if not version.is_prerelease and any(not (link.yanked or link.filename.endswith(".whl")) for link in links)
+        ]
+
     def newest_python(self, name: str, specifier: str) -> int | None:
         """The N of the newest CPython 3.N that these releases have a wheel for. None if no wheel is for one alone."""
         names = [link.filename for link in self._project(name).meeting(specifier)]

@@ -268,6 +268,9 @@ def _conclusion(output: str) -> str:
 
 def explanation_in(output: str) -> list[str]:
     """Return the lines in which an installer says why it has failed, without its general advice."""
+    before, end_of_build, _ = output.partition("[end of output]")  # where pip has quoted a build's own words
+    if end_of_build:
+        return ["a build failed:", *(shorten(line.strip(), 300) for line in before.strip().splitlines()[-2:])]
     text = _conclusion(output).partition("To fix this you could try to")[0].partition("Additionally, some")[0]
     text = re.sub(r" \(from versions: \d.*", "", text).replace("The user requested", "The search asked for")
     lines = [shorten(line.strip(), 300) for line in text.splitlines() if line.strip()]

@@ -20,7 +20,7 @@ from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
 from torchdoctor.repair.search.context import SearchContext
-from torchdoctor.repair.search.hints import Hints, is_older, last_of_each_series
+from torchdoctor.repair.search.hints import is_older, last_of_each_series
 from torchdoctor.repair.search.namesakes import notes_on_namesakes
 from torchdoctor.repair.search.search import Search
 from torchdoctor.repair.search.state import State
@@ -90,7 +90,7 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
             if suspect.kept_because:
                 yield f"Other versions of {suspect.name} were not tried: {suspect.kept_because}."
             elif suspect.can_move:
-                yield from _on_releases_left_out(suspect, context.hints)
+                yield from _on_releases_left_out(suspect, context)
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
             yield _on_missing_module(error.failure.top_module, state, context)
     yield from notes_on_namesakes(context)
@@ -98,13 +98,17 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         yield f"note: {context.installer.without_secrets(limit)}"
 
 
-def _on_releases_left_out(suspect: Installed, hints: Hints) -> Iterator[str]:
-    name = suspect.name
+def _on_releases_left_out(suspect: Installed, context: SearchContext) -> Iterator[str]:
+    name, hints = suspect.name, context.hints
     if yanked := hints.index.yanked(name):
         yield f"Yanked releases of {name} were not tried: {', '.join(map(str, yanked[:5]))}."
     usable = set(hints.versions(name))
-    others = [release.version for release in hints.index.releases(name, any_python=True)]
-    older = [other for other in last_of_each_series(others) if other not in usable and is_older(other, suspect.version)]
+    asked_for = [wanted.specifier for wanted in context.options.with_packages if wanted.key == name]
+    older = [
+        version
+        for version in last_of_each_series(hints.index.with_source(name))
+        if version not in usable and is_older(version, suspect.version) and f"=={version}" not in asked_for
+    ]
     if examples := ", ".join(map(str, older[:3])):
         yield (
             f"Releases of {name} with no wheel for this Python were not tried, such as {examples}. "
