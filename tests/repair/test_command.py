@@ -345,6 +345,17 @@ def test_an_import_that_moved_is_edited_and_the_edit_is_undone(history):
     assert "torch.tensor_ops" in (env.project / "train.py").read_text()
 
 
+def test_two_fixes_are_undone_one_after_the_other(history):
+    history.release("mel", "1.5", "2023-01-01", "newer = 1")
+    history.release("mel", "0.5", "2019-01-01", "older = 1")
+    for name in ("newer", "older"):
+        fix(history, f"from mel import {name}", "--apply")
+    assert "An earlier fix is still in place" in history.fix("--undo", "--yes").stderr
+    assert history.versions() == {"mel": "1.5"}
+    assert "An earlier fix" not in history.fix("--undo", "--yes").stderr
+    assert history.versions() == {"mel": "2.0"}
+
+
 def test_a_command_that_passes_needs_no_fix(history):
     assert "There is nothing to fix" in fix(history, "import mel")
 

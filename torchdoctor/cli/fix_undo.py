@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from dataclasses import replace
 
 from torchdoctor.cli import inputs
 from torchdoctor.cli.dialogue import agrees, can_ask, say
 from torchdoctor.cli.program import BAD_INPUT
+from torchdoctor.collect.state_folder import undo_folder
 from torchdoctor.fix_command import own_command
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Interpreter
@@ -42,6 +44,8 @@ def undo_last_fix(interpreter: Interpreter, options: Namespace, *, has_recovered
         say("\n".join([f"torchdoctor: {clash}", *_other_way(clash, options)]))
         return BAD_INPUT
     say("It is undone.")
+    if os.path.exists(undo_folder(interpreter)):
+        say("An earlier fix is still in place. To undo that too, run this command again.")
     return 0
 
 

@@ -131,14 +131,11 @@ def recovered(scene):
 
 def test_killed_at_each_step_of_applying_and_keeping(scene):
     outcomes = set()
-    record = scene.prefix / ".torchdoctor/undo"
-    earlier = shutil.copytree(record, scene.project.with_name("record"))
     for _ in at_each_step(lambda: scene.begin().keep(), kill):
         outcomes.add(outcome := recovered(scene))
         if outcome[0] == "new":
             undo(scene.interpreter)
-            assert scene.state() == scene.old
-            shutil.copytree(earlier, record)
+            assert scene.outcome() == ("old", "earlier")
     assert outcomes == {("old", "earlier"), ("new", "upgrade")}
 
 
@@ -163,12 +160,10 @@ def test_killed_at_each_step_of_undoing(scene):
     scene.begin().keep()
     for _ in at_each_step(lambda: undo(scene.interpreter), kill):
         recover(scene.interpreter)
-        change = last_change(scene.interpreter)
-        assert scene.state() == (scene.new if change else scene.old)
-        outcomes.add(bool(change))
-        if not change:
+        outcomes.add(outcome := scene.outcome())
+        if outcome[0] == "old":
             scene.begin().keep()
-    assert outcomes == {True, False}
+    assert outcomes == {("new", "upgrade"), ("old", "earlier")}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -4,8 +4,8 @@ A transaction has one folder under `pending`. Its name is the phase, and one ren
 
     staging    the environment is untouched                       -> applying, or discarded
     applying   the environment may be anywhere from old to new    -> kept, undone, or discarded once it is old again
-    kept       it is new; the folder becomes the undo record
-    undone     it is new, and the transaction was an undo; the undo record goes
+    kept       it is new; the folder becomes the undo record, and holds the one before it
+    undone     it is new, and the transaction was an undo; the undo record gives way to the one before it
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from torchdoctor.repair import files, signals
 from torchdoctor.repair.transaction import contents, swap
 from torchdoctor.repair.transaction.record import damaged, read_record
 from torchdoctor.repair.transaction.swap import Change
+
+_EARLIER = "earlier"
 
 
 class Journal:
@@ -51,11 +53,18 @@ class Journal:
     def finish(self) -> None:
         """All that follows the decision to keep or to roll back."""
         undo = undo_folder(self._interpreter)
-        if os.path.exists(undo) and (os.path.exists(self.kept) or os.path.exists(self.undone)):
-            os.rename(undo, os.path.join(self.pending, "superseded"))
+        spent = os.path.join(self.pending, "superseded")
         if os.path.exists(self.kept):
+            if os.path.exists(undo):
+                os.rename(undo, os.path.join(self.kept, _EARLIER))
             files.remove(os.path.join(self.kept, "new"))
             os.rename(self.kept, undo)
+        if os.path.exists(self.undone):
+            if os.path.exists(undo):
+                os.rename(undo, spent)
+            os.rename(self.undone, os.path.join(self.pending, "finished"))  # so that a rerun spares the next record
+        if os.path.exists(os.path.join(spent, _EARLIER)):
+            os.rename(os.path.join(spent, _EARLIER), undo)
         files.remove(self.pending)
 
     def recover(self) -> str:
