@@ -350,7 +350,7 @@ def test_two_fixes_are_undone_one_after_the_other(history):
     history.release("mel", "0.5", "2019-01-01", "older = 1")
     for name in ("newer", "older"):
         fix(history, f"from mel import {name}", "--apply")
-    assert "An earlier fix is still in place" in history.fix("--undo", "--yes").stderr
+    assert "An earlier fix is on record" in history.fix("--undo", "--yes").stderr
     assert history.versions() == {"mel": "1.5"}
     assert "An earlier fix" not in history.fix("--undo", "--yes").stderr
     assert history.versions() == {"mel": "2.0"}

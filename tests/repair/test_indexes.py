@@ -129,6 +129,19 @@ def test_a_release_that_must_be_compiled_is_named_and_is_built_on_request(env, i
     assert history.versions()["hub"] == "1.0"
 
 
+def test_a_plan_that_breaks_a_pin_names_the_releases_that_might_keep_it(dropped):
+    for wheel in dropped.folder.glob("hub-1.*"):
+        wheel.unlink()
+    dropped.source_release("hub", "1.2")
+    write_wheel(dropped.folder, "hub", "1.2", {"hub.py": ""}, tag="cp27-cp27m-win32")
+    dropped.release("model", "2.0", "2025-01-01", "from hub import fetch", ["hub", "torch"])
+    dropped.pin("model==1.0")
+    with dropped.served("uv"):
+        said = " ".join(dropped.fix("--prove").stdout.split())
+    assert "gives up the pin model==1.0" in said
+    assert "such as 1.2. To compile one, add `--with hub==VERSION`" in said
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_if_the_installer_can_install_a_version_that_passes_then_a_plan_is_found(env, seed):
     """The error names nothing, one release of `core` passes, and two other packages limit `core` and each other."""

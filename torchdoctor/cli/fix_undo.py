@@ -45,7 +45,7 @@ def undo_last_fix(interpreter: Interpreter, options: Namespace, *, has_recovered
         return BAD_INPUT
     say("It is undone.")
     if os.path.exists(undo_folder(interpreter)):
-        say("An earlier fix is still in place. To undo that too, run this command again.")
+        say("An earlier fix is on record. To undo that too, run this command again.")
     return 0
 
 

@@ -41,6 +41,7 @@ def whole_plan(end: State, context: SearchContext) -> Plan:
     replaced = context.pins.replaced_in(end.packages)
     if replaced or context.pins.broken_in(end.packages):  # a release that was left out might have kept the pin
         notes += notes_on_namesakes(context)
+    notes += _on_ways_to_keep_pins(end, context)
     if replaced:
         pins = ", ".join(map(str, replaced))
         notes.append(f"This replaces the project's {pins}: no wheel for this Python, or no working one.")
@@ -96,6 +97,17 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
     yield from notes_on_namesakes(context)
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
+
+
+def _on_ways_to_keep_pins(end: State, context: SearchContext) -> Iterator[str]:
+    """Name the releases that were left out where the search first gave up a pin."""
+    before = next((state.parent for state in end.path if context.pins.broken_in(state.packages)), None)
+    if before is None:
+        return
+    for error in before.result.errors:
+        for suspect in suspects.involved_in(error, before.packages):
+            if suspect.can_move and suspect.name not in context.pins.project:
+                yield from _on_releases_left_out(suspect, context)
 
 
 def _on_releases_left_out(suspect: Installed, context: SearchContext) -> Iterator[str]:
