@@ -135,9 +135,11 @@ def test_a_plan_that_breaks_a_pin_names_the_releases_that_might_keep_it(dropped)
     dropped.source_release("hub", "1.2")
     write_wheel(dropped.folder, "hub", "1.2", {"hub.py": ""}, tag="cp27-cp27m-win32")
     dropped.release("model", "2.0", "2025-01-01", "from hub import fetch", ["hub", "torch"])
-    dropped.pin("model==1.0")
+    dropped.pin("model==1.0", "hub>=1")
     with dropped.served("uv"):
         said = " ".join(dropped.fix("--prove").stdout.split())
+        for options in (("--keep", "hub"), ("--with", "hub<2")):
+            assert "no wheel for this Python" not in " ".join(dropped.fix("--prove", *options).stdout.split())
     assert "gives up the pin model==1.0" in said
     assert "such as 1.2. To compile one, add `--with hub==VERSION`" in said
 

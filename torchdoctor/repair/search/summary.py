@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from torchdoctor.collect.packages.integrity import edited_files
 from torchdoctor.collect.project import without_secrets
+from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.failure import MissingModule
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import canonical, numbers
@@ -106,7 +107,7 @@ def _on_ways_to_keep_pins(end: State, context: SearchContext) -> Iterator[str]:
         return
     for error in before.result.errors:
         for suspect in suspects.involved_in(error, before.packages):
-            if suspect.can_move and suspect.name not in context.pins.project:
+            if suspect.can_move:
                 yield from _on_releases_left_out(suspect, context)
 
 
@@ -116,11 +117,11 @@ def _on_releases_left_out(suspect: Installed, context: SearchContext) -> Iterato
         yield f"Yanked releases of {name} were not tried: {', '.join(map(str, yanked[:5]))}."
     usable = set(hints.versions(name))
     asked_for = [wanted.specifier for wanted in context.options.with_packages if wanted.key == name]
-    older = [
-        version
-        for version in last_of_each_series(hints.index.with_source(name))
-        if version not in usable and is_older(version, suspect.version) and f"=={version}" not in asked_for
-    ]
+    pins = [pin.specifier for pin in context.pins.in_force(context.pins.start, may_break=False) if pin.key == name]
+    allowed = [version for version in hints.index.with_source(name) if satisfies(str(version), ",".join(pins))]
+    untried = [version for version in last_of_each_series(allowed) if version not in usable]
+    untried = [version for version in untried if not any(satisfies(str(version), asked) for asked in asked_for)]
+    older = [version for version in untried if is_older(version, suspect.version)]
     if examples := ", ".join(map(str, older[:3])):
         yield (
             f"Releases of {name} with no wheel for this Python were not tried, such as {examples}. "
