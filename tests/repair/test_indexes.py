@@ -125,7 +125,8 @@ def test_a_release_that_must_be_compiled_is_named_and_is_built_on_request(env, i
         done = history.fix("model", "--prove", "--with", "hub==1.5")
         assert "no compiler" in done.stderr
         assert "no wheel for this Python were not tried, such as 1.0." in done.stdout
-        apply(history, "model", "--with", "hub==1.0")
+        history.pin("model", "hub>=1")
+        assert "cannot install" not in apply(history, "model", "--with", "hub==1.0")
     assert history.versions()["hub"] == "1.0"
 
 

@@ -64,7 +64,7 @@ class Resolver:
     def resolve(self) -> Resolution:
         """Raises CommandFailed with the installer's own explanation."""
         request = self._request
-        request.from_source = [name for name, bound in request.wanted.items() if self._hints.needs_build(bound)]
+        request.from_source = [name for name, bound in request.wanted.items() if self._is_only_source(bound)]
         expected = {name: self._hints.versions(name, bound.specifier) for name, bound in request.wanted.items()}
         self._learn_from({name: str(versions[0]) for name, versions in expected.items() if versions})
         self._date_new_requirements()
@@ -231,6 +231,15 @@ class Resolver:
         else:
             return False
         return True
+
+    def _is_only_source(self, bound: Requirement) -> bool:
+        """Return whether to build it from the start. Under a constraint, pip calls the lack of a wheel a conflict."""
+        if self._hints.needs_build(bound):
+            return True
+        if bound not in self._context.options.with_packages or self._hints.versions(bound.key, bound.specifier):
+            return False
+        sources = self._hints.index.with_source(bound.key)
+        return self._may_build(bound.key) and any(satisfies(str(version), bound.specifier) for version in sources)
 
     def _lacks_wheel(self, name: str) -> bool:
         return name not in self._packages and self._hints.needs_build(Requirement(name))

@@ -116,7 +116,8 @@ def _on_releases_left_out(suspect: Installed, context: SearchContext) -> Iterato
     if yanked := hints.index.yanked(name):
         yield f"Yanked releases of {name} were not tried: {', '.join(map(str, yanked[:5]))}."
     usable = set(hints.versions(name))
-    asked_for = [wanted.specifier for wanted in context.options.with_packages if wanted.key == name]
+    unmet = [wanted for wanted in context.options.with_packages if not context.pins.start.meets(wanted)]
+    asked_for = [wanted.specifier for wanted in unmet if wanted.key == name]
     pins = [pin.specifier for pin in context.pins.in_force(context.pins.start, may_break=False) if pin.key == name]
     allowed = [version for version in hints.index.with_source(name) if satisfies(str(version), ",".join(pins))]
     untried = [version for version in last_of_each_series(allowed) if version not in usable]
