@@ -26,10 +26,15 @@ class FileStatus(NamedTuple):
     size: int = 0
     modified: int = 0
     inode: int = 0
+    inode_changed: int = 0
 
 
-def status_at(path: str) -> FileStatus | None:
-    """None if nothing is there, or only something like a socket."""
+def status_at(path: str, *, is_ours: bool = False) -> FileStatus | None:
+    """None if nothing is there, or only something like a socket.
+
+    A new file can get the inode of a deleted one, and from a conda archive its size and time too. Only the inode's own
+    time tells them apart. That also changes with each new hard link, so it counts only for a file that `is_ours`.
+    """
     try:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -42,7 +47,8 @@ def status_at(path: str) -> FileStatus | None:
     if stat.S_ISDIR(status.st_mode):
         return FileStatus("folder", mode)
     if stat.S_ISREG(status.st_mode):
-        return FileStatus("file", mode, status.st_size, status.st_mtime_ns, status.st_ino)
+        inode_changed = status.st_ctime_ns if is_ours else 0
+        return FileStatus("file", mode, status.st_size, status.st_mtime_ns, status.st_ino, inode_changed)
     return None
 
 

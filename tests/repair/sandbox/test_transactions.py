@@ -129,6 +129,19 @@ def recovered(scene):
     return scene.outcome()
 
 
+def test_a_file_with_the_old_size_time_and_inode_is_applied(tmp_path):
+    scene = Scene(tmp_path)
+    with throwaway_copy(scene.interpreter) as copy:
+        file = Path(copy.translate(str(scene.site / "dep/__init__.py")))
+        before = file.stat()
+        file.write_text("V = 2")
+        while file.stat().st_ctime_ns == before.st_ctime_ns:  # the kernel's clock is coarse
+            file.write_text("V = 2")
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+        begin(copy, ["upgrade"]).keep()
+    assert (scene.site / "dep/__init__.py").read_text() == "V = 2"
+
+
 def test_killed_at_each_step_of_applying_and_keeping(scene):
     outcomes = set()
     for _ in at_each_step(lambda: scene.begin().keep(), kill):

@@ -116,7 +116,7 @@ class Tree:
             for place in files.children(pending.pop()):
                 path = self.mirror.outside(place)
                 is_listed = not place.endswith(files.BYTECODE) and path not in self.original.layout.left_out
-                if is_listed and (status := files.status_at(place)):
+                if is_listed and (status := files.status_at(place, is_ours=True)):
                     statuses[path] = status
                     if status.kind == "folder":
                         pending.append(place)
@@ -193,7 +193,7 @@ class Tree:
                 self._copy(path, place, status)
             elif self._rewriter.copy(path, place):
                 rewritten.append(place)
-            if not files.is_bytecode(path) and (made := files.status_at(place)):
+            if not files.is_bytecode(path) and (made := files.status_at(place, is_ours=True)):
                 self.untouched[path] = made
         for stale in (stale for place in rewritten for stale in files.bytecode_of(place)):
             os.unlink(stale)
@@ -206,7 +206,7 @@ class Tree:
             os.symlink(saved.sources[path], place)
         else:
             self._copy(saved.sources[path], place, status)
-        saved.changed[path] = files.status_at(place) or status
+        saved.changed[path] = files.status_at(place, is_ours=True) or status
         self._kept[saved.changed[path]] = saved.sources.get(path, "")
 
     def _keep(self, place: str, kept: str, status: FileStatus) -> FileStatus:
@@ -214,7 +214,7 @@ class Tree:
         if os.stat(place).st_nlink > 1:
             self._copy(place, kept, status)
             os.replace(kept, place)
-            status = files.status_at(place) or status
+            status = files.status_at(place, is_ours=True) or status
         self._copy(place, kept, status)
         self._kept[status] = kept
         return status
