@@ -210,7 +210,7 @@ def test_a_public_package_does_not_take_the_place_of_a_private_one(history, file
     history.release("fetcher", "9.0", "2022-01-01")
     write_files(history.env.project, files)
     said = fix(history, "import fetcher", status=1)
-    assert "trial 1" not in said
+    assert "trial 1" not in said and "--with" not in said
     assert f"{next(iter(files))} lists fetcher" in said
 
 
