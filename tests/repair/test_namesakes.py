@@ -120,6 +120,17 @@ def test_a_copied_module_or_an_empty_one_does_not_make_one_project(indexes):
     assert indexes.versions() == {"fetcher": "1.0"}
 
 
+@pytest.mark.parametrize("version", ["2.0.post1", "2.0+acme"])
+def test_a_fork_is_not_replaced_by_its_upstream_project(indexes, version):
+    shared = {"hub/core.py": "# the same in the fork\n" * 10}
+    with indexes.privately():
+        indexes.release("hub", version, "2025-01-01", installed=True, files={"hub/__init__.py": "", **shared})
+    for public, code in (("1.0", "old = 1"), ("2.0", "")):
+        indexes.release("hub", public, "2021-01-01", files={"hub/__init__.py": code, **shared})
+    said = indexes.fix_program("from hub import old", ["hub"])
+    assert (indexes.versions(), "may be a fork" in said) == ({"hub": version}, True), said
+
+
 def test_a_pin_does_not_give_way_because_its_requirement_is_in_doubt(indexes):
     indexes.release("app", "1.0", "2020-01-01")
     indexes.release("app", "2.0", "2021-01-01", requires=["fetcher"])

@@ -207,7 +207,7 @@ class Index:
         return self._asked.setdefault(canonical(name), self._projects[canonical(name)])
 
     def _read_pages(self, name: str) -> Pages:
-        pages = Pages()
+        pages = Pages(default=self._sources[-1] if self._sources else None)
         for source in self._sources if is_name(name) else ():
             is_decisive = self.settings.first_index_only and not source.is_flat
             try:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from packaging.utils import canonicalize_version
 from packaging.version import Version
 
+from torchdoctor.knowledge.releases import parse_variant
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.names import public
 from torchdoctor.repair.index.checksums import Checksums, in_record, share_module
@@ -63,6 +64,7 @@ class Pages:
 
     listings: list[Listing] = field(default_factory=list)
     failures: dict[Source, IndexUnreadable] = field(default_factory=dict)
+    default: Source | None = None  # the last source, which may be a mirror of PyPI
 
     @property
     def needs_login(self) -> bool:
@@ -122,7 +124,24 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
     else:
         own, reason = _with_wanted_release(pages, in_use.wanted)
     indexes = [listing for listing in pages.listings if not listing.source.is_flat]  # the user chose the others' files
-    return Origin(pages, [listing for listing in indexes if not any(map(listing.is_same_project_as, own))], reason)
+    namesakes = [listing for listing in indexes if not any(map(listing.is_same_project_as, own))]
+    if not is_pinned and (
+        upstream := [listing for listing in _upstream(pages, own, in_use) if listing not in namesakes]
+    ):
+        namesakes += upstream
+        reason = f"your {in_use.installed} is only on another source, and may be a fork"
+    return Origin(pages, namesakes, reason)
+
+
+def _upstream(pages: Pages, own: Sequence[Listing], in_use: InUse) -> list[Listing]:
+    """Return the public indexes that lack the installed release, if another source has it. A fork shares files too."""
+    version, _, tag = in_use.installed.partition("+")
+    release = version if parse_variant(tag)[0] else in_use.installed  # 2.1+cpu is only a build of 2.1
+    with_release = [listing for listing in own if any(_is_build_of(str(other), release) for other in listing.files)]
+    indexes = [listing for listing in pages.listings if not (listing.source.is_flat or listing in with_release)]
+    return [
+        listing for listing in indexes if with_release and (listing.source.is_pypi or listing.source is pages.default)
+    ]
 
 
 def _with_installed_files(pages: Pages, in_use: InUse) -> list[Listing]:
