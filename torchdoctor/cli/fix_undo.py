@@ -50,12 +50,12 @@ def undo_last_fix(interpreter: Interpreter, options: Namespace, *, has_recovered
 
 
 def _other_way(clash: Clash, options: Namespace) -> list[str]:
-    """Return the lines that tell how to install the old versions."""
+    """Return the lines that tell what to do next."""
     operations: list[Operation] = [*map(Uninstall, clash.added)]
     if clash.old:
         operations.append(Install(tuple(Requirement(name, f"=={version}") for name, version in clash.old.items())))
     if not operations:
-        return []
+        return ["Keep a copy of that later change, take it back, and run this command again."]
     snapshot = inputs.examine(replace(inputs.request_of(options), quick=True))
     steps = plan_for(snapshot, Goal("", operations, [], [])).steps
     return ["To install the old versions instead:", *text.steps(steps, snapshot.host.shell)]
