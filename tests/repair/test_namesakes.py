@@ -1,7 +1,7 @@
 """A private package is never replaced by a stranger's package of the same name, and can still move."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 from kit.drift import History
@@ -74,14 +74,43 @@ def test_a_private_package_moves_within_its_own_source(indexes, private, install
 
 
 @pytest.mark.parametrize(
-    ("private", "reason"), [("down", "no == pin says which"), ("default", "not found to share files")]
+    ("private", "pin", "reason"),
+    [("down", "fetcher==1.0", "cannot be read"), ("default", "fetcher>=1.0", "different files")],
 )
-def test_a_listed_package_is_not_installed_if_its_source_is_in_doubt(indexes, private, reason):
+def test_a_listed_package_is_not_installed_if_its_source_is_in_doubt(indexes, private, pin, reason):
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01")
+    for version in ("1.0", "9.0"):
+        indexes.release("fetcher", version, "2024-01-01", STRANGER)
+    said = indexes.fix_program("import fetcher", [pin], private=private)
+    assert (indexes.versions(), reason in said) == ({}, True), said
+
+
+def test_a_listed_package_comes_from_behind_the_keyring(indexes):
     with indexes.privately():
         indexes.release("fetcher", "1.0", "2021-01-01")
     indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
-    said = indexes.fix_program("import fetcher", ["fetcher>=1.0"], private=private)
-    assert (indexes.versions(), reason in said) == ({}, True), said
+    said = indexes.fix_program("import fetcher", ["fetcher>=1.0"], private="keyring")
+    assert indexes.versions() == {"fetcher": "1.0"}, said
+
+
+@pytest.mark.parametrize(("private", "expected"), [("down", {}), ("keyring", {"app": "1.0", "fetcher": "1.0"})])
+def test_a_private_packages_requirement_is_not_the_strangers(indexes, private, expected):
+    with indexes.privately():
+        indexes.release("app", "1.0", "2021-01-01", requires=["fetcher"])
+        indexes.release("fetcher", "1.0", "2021-01-01")
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    said = indexes.fix_program("import app", ["app"], private=private)
+    assert indexes.versions() == expected, said
+
+
+@pytest.mark.parametrize("private", ["down", "keyring"])
+def test_a_public_packages_requirement_needs_no_other_index(indexes, private):
+    indexes.release("hub", "1.0", "2021-01-01", "old = 1", ["fetcher"])
+    indexes.release("hub", "2.0", "2025-01-01", installed=True)
+    indexes.release("fetcher", "1.0", "2021-01-01")
+    said = indexes.fix_program("from hub import old", ["hub"], private=private)
+    assert indexes.versions() == {"hub": "1.0", "fetcher": "1.0"}, said
 
 
 def test_a_strangers_source_archive_is_not_compiled(indexes):
@@ -120,15 +149,29 @@ def test_a_copied_module_or_an_empty_one_does_not_make_one_project(indexes):
     assert indexes.versions() == {"fetcher": "1.0"}
 
 
-@pytest.mark.parametrize("version", ["2.0.post1", "2.0+acme"])
-def test_a_fork_is_not_replaced_by_its_upstream_project(indexes, version):
-    shared = {"hub/core.py": "# the same in the fork\n" * 10}
-    with indexes.privately():
-        indexes.release("hub", version, "2025-01-01", installed=True, files={"hub/__init__.py": "", **shared})
+@pytest.mark.parametrize(
+    ("name", "version", "private"),
+    [
+        ("hub", "2.0.post1", "index"),
+        ("hub", "2.0", "index"),
+        ("hub", "2.0", "keyring"),
+        ("hub", "2.0", "nowhere"),
+        ("hub", "2.0+acme", "the same index"),
+        ("diffusers", "2.0.post1", "nowhere"),
+    ],
+)
+def test_a_fork_is_not_replaced_by_its_upstream_project(indexes, name, version, private):
+    shared = {f"{name}/core.py": "# the same in the fork\n"}
+    fork = {f"{name}/__init__.py": "patched = 1", **shared}
+    if private == "nowhere":
+        indexes.env.add(name, version, fork)
+    else:
+        with nullcontext() if private == "the same index" else indexes.privately():
+            indexes.release(name, version, "2025-01-01", installed=True, files=fork)
     for public, code in (("1.0", "old = 1"), ("2.0", "")):
-        indexes.release("hub", public, "2021-01-01", files={"hub/__init__.py": code, **shared})
-    said = indexes.fix_program("from hub import old", ["hub"])
-    assert (indexes.versions(), "may be a fork" in said) == ({"hub": version}, True), said
+        indexes.release(name, public, "2021-01-01", files={f"{name}/__init__.py": code, **shared})
+    said = indexes.fix_program(f"from {name} import old", [name], private=private)
+    assert (indexes.versions(), f"--trust {name}" in said) == ({name: version}, True), said
 
 
 def test_a_pin_does_not_give_way_because_its_requirement_is_in_doubt(indexes):
@@ -162,13 +205,14 @@ def test_a_requirement_moves_to_a_private_release(indexes):
     assert indexes.versions() == {"fetcher": "2.0", "hub": "2.0"}
 
 
-def test_builds_of_a_public_package_are_no_namesakes(indexes):
+def test_a_build_is_replaced_only_by_the_same_build(indexes):
     with indexes.privately():
-        indexes.release("vision", "2.0+cpu", "2025-01-01", installed=True)
-    indexes.release("vision", "1.0", "2021-01-01", "old = 1")
-    indexes.release("vision", "2.0", "2025-01-01")
-    indexes.fix_program("from vision import old", ["vision"])
-    assert indexes.versions() == {"vision": "1.0"}
+        indexes.release("vision", "2.0+cu121", "2025-01-01", installed=True)
+        indexes.release("vision", "1.0+cu121", "2021-01-01", "old = 1")
+    for version, code in (("1.0", "old = 1"), ("1.5", "old = 1"), ("2.0", "")):
+        indexes.release("vision", version, "2021-01-01", code)
+    said = indexes.fix_program("from vision import old", ["vision"])
+    assert indexes.versions() == {"vision": "1.0+cu121"}, said
 
 
 def test_a_public_index_that_only_pip_can_read_gives_no_private_package(indexes):
@@ -181,13 +225,13 @@ def test_a_public_index_that_only_pip_can_read_gives_no_private_package(indexes)
     assert indexes.versions() == {"fetcher": "1.1"}
 
 
-@pytest.mark.parametrize("installed", ["2.1", "2.1.dev3+gabc"])
-def test_a_build_that_no_index_has_is_known_by_its_files(indexes, installed):
-    shared = {"fetcher/core.py": "# the same in each release\n" * 10}
-    indexes.env.add("fetcher", installed, {"fetcher/__init__.py": "", **shared})
-    indexes.release("fetcher", "2.0", "2024-01-01", files={"fetcher/__init__.py": "old = 1", **shared})
-    indexes.fix_program("from fetcher import old", ["fetcher"], installer="uv")
-    assert indexes.versions() == {"fetcher": "2.0"}
+def test_a_package_that_was_built_here_is_known_by_its_source_archive(indexes):
+    files = {"fetcher/__init__.py": "new = 1", "fetcher/_version.py": "# from the archive", "tests/test_it.py": ""}
+    shutil.make_archive(str(indexes.folder / "fetcher-2.0"), "gztar", indexes.env.folder("all/top", files).parent)
+    indexes.env.add("fetcher", "2.0", {"fetcher/__init__.py": "new = 1", "fetcher/_version.py": "# from the build"})
+    indexes.release("fetcher", "1.0", "2021-01-01", "old = 1")
+    said = indexes.fix_program("from fetcher import old", ["fetcher"], private="down")
+    assert indexes.versions() == {"fetcher": "1.0"}, said
 
 
 @pytest.mark.parametrize(

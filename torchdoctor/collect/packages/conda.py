@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import re
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchdoctor.collect.fs import list_folder, read_text
-from torchdoctor.collect.packages.distribution import Distribution, Recorded
+from torchdoctor.collect.packages.distribution import Distribution, Recorded, as_in_record
 from torchdoctor.logs.credentials import remove_credentials
 from torchdoctor.model import paths
 from torchdoctor.model.names import canonical
@@ -58,7 +57,7 @@ def _hashes(record: dict[str, Any]) -> dict[str, str]:
     """Return the hash of each file by its name, in the encoding of RECORD."""
     try:
         return {
-            row["_path"]: base64.urlsafe_b64encode(bytes.fromhex(row["sha256_in_prefix"])).decode().rstrip("=")
+            row["_path"]: as_in_record(bytes.fromhex(row["sha256_in_prefix"]))
             for row in record["paths_data"]["paths"]
             if row.get("path_type") == "hardlink" and "sha256_in_prefix" in row
         }

@@ -5,6 +5,7 @@ The hook must not load this module in the user's process, since importing import
 
 from __future__ import annotations
 
+import base64
 import csv
 import json
 import os
@@ -25,6 +26,11 @@ from torchdoctor.model.packages import Requirement
 _MAX_METADATA = 32 << 20
 _LIBRARY_ROW = re.compile(r'\.(?:so(?:\.\d+)*|pyd|dll|dylib)"?,')
 _TOP = re.compile(r'\n"?([^/\\,\n]*)')
+
+
+def as_in_record(digest: bytes) -> str:
+    """Encode a hash as RECORD has it."""
+    return base64.urlsafe_b64encode(digest).decode().rstrip("=")
 
 
 class Recorded(NamedTuple):

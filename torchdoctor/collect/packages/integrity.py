@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 
-from torchdoctor.collect.packages.distribution import Distribution, Recorded
+from torchdoctor.collect.packages.distribution import Distribution, Recorded, as_in_record
 from torchdoctor.collect.packages.scope import Scope
 from torchdoctor.collect.packages.site import Site
 from torchdoctor.model import paths
@@ -152,7 +151,7 @@ def _sha256(path: str) -> str:
 
     try:
         with mapped(path) as data:
-            return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+            return as_in_record(hashlib.sha256(data).digest())
     except BadBinary:
         return ""
 

@@ -5,22 +5,29 @@ from __future__ import annotations
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from packaging.version import InvalidVersion, Version
 
-from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.machine import Host, Interpreter
-from torchdoctor.model.names import canonical, is_name, public
-from torchdoctor.repair.index.checksums import Checksums, in_file
+from torchdoctor.model.names import canonical, is_name
+from torchdoctor.repair.index.checksums import Checksums, in_archive, in_record
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
 from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.origin import InUse, Listing, Origin, Pages, origin_of
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
-from torchdoctor.repair.index.releases import Release, any_wheel, best_wheel, by_version, is_small_source, release_date
+from torchdoctor.repair.index.releases import (
+    Release,
+    any_wheel,
+    best_wheel,
+    by_version,
+    is_small_source,
+    meeting,
+    release_date,
+)
 from torchdoctor.repair.index.session import Session
 from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.sources import Source
@@ -34,9 +41,6 @@ _PREFETCH_THREADS = 8
 class _Project:
     files: dict[Version, list[Link]]  # newest first, and none of a namesake
     failures: list[IndexUnreadable]
-
-    def meeting(self, specifier: str) -> list[Link]:
-        return [link for version, links in self.files.items() if satisfies(str(version), specifier) for link in links]
 
     @property
     def has_dates(self) -> bool:
@@ -59,7 +63,7 @@ class Index:
         budget: int = 250 << 20,
         in_use: Callable[[str], InUse | None] = lambda name: None,
     ) -> None:
-        self.settings, self._in_use = settings, in_use
+        self.settings, self._in_use = settings, Memo(in_use)
         self._python_version = interpreter.version
         self._ranks = tag_ranks(interpreter, host)
         self._session = Session(settings, interpreter.site)
@@ -68,6 +72,7 @@ class Index:
         self._sources += [Source(url, self._session, is_flat=False) for url in settings.indexes]
         self._pages = Memo(self._read_pages)
         self._origins = Memo(self._find_origin)
+        self._indirect_origins = Memo(self._find_indirect_origin)
         self._projects = Memo(self._own_files)
         self._releases = Memo(self._installable)
         self._asked: dict[str, _Project] = {}  # a page that was only prefetched limits nothing
@@ -109,12 +114,21 @@ class Index:
                 releases[version] = Release(canonical(name), version, release_date(version, files), wheel)
         return [releases[version] for version in files if version in releases]
 
-    def origin(self, name: str) -> Origin:
-        return self._origins[canonical(name)]
+    def origin(self, name: str, is_indirect: bool = False) -> Origin:
+        """`is_indirect` says that only packages of a readable index require it, which know of no other index."""
+        return (self._indirect_origins if is_indirect else self._origins)[canonical(name)]
+
+    def has_on_one_index(self, versions: Mapping[str, str]) -> bool:
+        """Whether one index lists all of these releases."""
+        sources = {source for source in self._sources if not source.is_flat}
+        for name, version in versions.items():
+            sources &= {listing.source for listing in self._pages[name].listings if listing.links_of(version)}
+        return bool(sources)
 
     def doubts(self) -> dict[str, str]:
         """Which releases have been left out so far and why, by name."""
-        return {name: origin.doubt() for name, origin in self._origins.known().items() if origin.doubt()}
+        origins = [*self._indirect_origins.known().items(), *self._origins.known().items()]
+        return {name: origin.doubt for name, origin in origins if origin.doubt}
 
     def yanked(self, name: str) -> list[Version]:
         """Newest first: the final releases whose files are all yanked."""
@@ -147,7 +161,7 @@ class Index:
 
     def newest_python(self, name: str, specifier: str) -> int | None:
         """The N of the newest CPython 3.N that these releases have a wheel for. None if no wheel is for one alone."""
-        names = [link.filename for link in self._project(name).meeting(specifier)]
+        names = [link.filename for link in meeting(self._project(name).files, specifier)]
         return max(map(int, re.findall(r"-cp3(\d+)-cp3", " ".join(names))), default=None)
 
     def dates(self, name: str) -> list[datetime]:
@@ -165,7 +179,7 @@ class Index:
 
     def open(self, release: Release) -> RemoteWheel:
         """The release's wheel. Nothing is fetched until it is asked a question."""
-        return self._wheels.setdefault(release.wheel.url, RemoteWheel(release.wheel, self._downloader))
+        return self._open(release.wheel)
 
     def files(self, release: Release) -> WheelFiles:
         """The members of the release's wheel. Unlike `open`, this keeps nothing, and raises if it cannot read them."""
@@ -207,7 +221,7 @@ class Index:
         return self._asked.setdefault(canonical(name), self._projects[canonical(name)])
 
     def _read_pages(self, name: str) -> Pages:
-        pages = Pages(default=self._sources[-1] if self._sources else None)
+        pages = Pages()
         for source in self._sources if is_name(name) else ():
             is_decisive = self.settings.first_index_only and not source.is_flat
             try:
@@ -224,26 +238,43 @@ class Index:
         return pages
 
     def _find_origin(self, name: str) -> Origin:
-        in_use = None if self.settings.offline else self._in_use(name)
+        in_use = None if self.settings.offline else self._in_use[name]
         return origin_of(self._pages[name], in_use) if in_use else Origin()
 
+    def _find_indirect_origin(self, name: str) -> Origin:
+        pages = self._pages[name]
+        if pages.listings and pages.unread and self._in_use[name] == InUse():
+            return origin_of(replace(pages, failures={}), InUse())
+        return self._origins[name]
+
     def _own_files(self, name: str) -> _Project:
-        pages, in_use = self._pages[name], self._in_use(name)
-        version = public(in_use.installed) if in_use else ""
+        pages, in_use = self._pages[name], self._in_use[name]
         # A hint does not wait for a wheel to be compared where the only listing has the installed version.
-        is_plain = version and len(pages.listings) == 1 and pages.listings[0].meeting(f"=={version}")
-        namesakes = () if is_plain else self.origin(name).namesakes
+        is_plain = in_use and len(pages.listings) == 1 and pages.listings[0].links_of(in_use.installed)
+        refused = () if is_plain else self.origin(name, is_indirect=True).refused
         # Where only the installer can read a source, a hint from any other may be about a namesake.
-        own = [] if pages.needs_login else [listing for listing in pages.listings if listing not in namesakes]
-        versions = sorted({version for listing in own for version in listing.files}, reverse=True)
-        files = {version: [link for listing in own for link in listing.files.get(version, ())] for version in versions}
+        listings = [] if pages.needs_login else pages.listings
+        versions = sorted({version for listing in listings for version in listing.files}, reverse=True)
+        files = {
+            version: [link for listing in listings for link in listing.files.get(version, ())]
+            for version in versions
+            if version not in refused
+        }
         return _Project(files, list(pages.failures.values()))
 
     def _checksums_of(self, links: list[Link]) -> Checksums:
-        link = best_wheel(links, self._ranks, self._python_version) or any_wheel(links, self._ranks) or links[0]
+        """Those of the file that an installer would take, or else of any."""
+        archive = next((link for link in links if not link.filename.endswith(".whl")), None)
+        link = best_wheel(links, self._ranks, self._python_version) or archive or links[0]
         if link not in self._checksums:
-            self._checksums[link] = in_file(link, self._downloader)
+            if link is archive:
+                self._checksums[link] = in_archive(link, self._downloader)
+            else:
+                self._checksums[link] = in_record(self._open(link).record() or "")
         return self._checksums[link]
+
+    def _open(self, wheel: Link) -> RemoteWheel:
+        return self._wheels.setdefault(wheel.url, RemoteWheel(wheel, self._downloader))
 
     def _installable(self, name: str) -> list[Release]:
         files = self._projects[name].files

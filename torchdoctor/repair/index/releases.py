@@ -13,6 +13,7 @@ from packaging.tags import Tag, parse_tag
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.urls import is_local
 
@@ -50,6 +51,10 @@ def by_version(name: str, links: Iterable[Link]) -> dict[Version, list[Link]]:
         except ValueError:
             continue
     return {version: versions[version] for version in sorted(versions, reverse=True)}
+
+
+def meeting(versions: Mapping[Version, list[Link]], specifier: str) -> list[Link]:
+    return [link for version, links in versions.items() if satisfies(str(version), specifier) for link in links]
 
 
 def release_date(version: Version, versions: Mapping[Version, list[Link]]) -> datetime | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import os
 import re
@@ -11,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+from torchdoctor.collect.packages.distribution import as_in_record
 from torchdoctor.repair.files import copy_file
 from torchdoctor.repair.sandbox.mirror import Substitution
 
@@ -105,7 +105,7 @@ def _replace_in_c_strings(data: bytes, old: bytes, new: bytes) -> bytes:
 def _hashes_of(data: bytes) -> tuple[bytes, bytes]:
     """As a wheel's RECORD writes it, and as conda does."""
     digest = hashlib.sha256(data).digest()
-    return b"sha256=%s,%d" % (base64.urlsafe_b64encode(digest).rstrip(b"="), len(data)), digest.hex().encode()
+    return b"sha256=%s,%d" % (as_in_record(digest).encode(), len(data)), digest.hex().encode()
 
 
 def _decode(data: bytes) -> str:

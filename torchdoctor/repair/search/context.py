@@ -12,7 +12,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from torchdoctor.collect.fs import read_text
-from torchdoctor.knowledge.companions import is_known_distribution
+from torchdoctor.knowledge.companions import goes_with_one_torch, is_known_distribution, moves_with_torch
 from torchdoctor.model.changes import Change
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import canonical, is_gpu_runtime, is_program, public
@@ -75,11 +75,13 @@ class SearchContext:
 
     def _in_use(self, name: str) -> InUse | None:
         """Return what tells which source a package comes from. None if that needs no check."""
-        is_public = is_known_distribution(name) or is_gpu_runtime(name)
-        has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
-        if is_public or has_one_source or name in map(canonical, self.options.trusted):
-            return None
         start = self.pins.start
+        has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
+        # The tables say where torch and its extensions come from, and acceptance.py checks their builds.
+        has_known_source = moves_with_torch(name) or goes_with_one_torch(name) or is_gpu_runtime(name)
+        is_public = is_known_distribution(name) and (name not in start or start[name].installed_by_conda)
+        if has_one_source or has_known_source or is_public or name in map(canonical, self.options.trusted):
+            return None
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [*self.options.with_packages, *(required.requirement for required in start.unmet())]
@@ -87,7 +89,7 @@ class SearchContext:
         strictest = max(unmet, key=lambda specifier: (specifier.startswith("=="), len(specifier)), default=None)
         distribution = start[name].distribution if name in start else None
         record = distribution.read("RECORD") if distribution else ""
-        return InUse(start.version_of(name), record, strictest and re.sub(r"\+[\w.]+", "", strictest))  # in any build
+        return InUse(start.version_of(name), record, strictest)
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""

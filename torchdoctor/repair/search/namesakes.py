@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.model.grouping import grouped
 from torchdoctor.planning.managers import manager_for
 from torchdoctor.planning.operations import Compile, Install, Operation
 from torchdoctor.repair.sandbox.commands import CommandFailed
@@ -12,14 +13,18 @@ from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.state import State
 
 
-def namesakes_in(versions: Mapping[str, str], state: State, context: SearchContext) -> list[tuple[str, str]]:
-    """Return the names and versions that may be another project's."""
+def namesakes_in(
+    versions: Mapping[str, str], named: Collection[str], state: State, context: SearchContext
+) -> list[tuple[str, str]]:
+    """Return the names and versions that may be another project's. `named` are those that the installer was given."""
     index = context.hints.index
-    index.prefetch(versions)
+    involved = {name: state.packages.version_of(name) for name in named if name in state.packages} | dict(versions)
+    index.prefetch(involved)
+    is_one_index = index.has_on_one_index(involved)
     return [
         (name, version)
         for name, version in versions.items()
-        if not index.origin(name).allows(version, state.packages.version_of(name))
+        if not index.origin(name, is_indirect=is_one_index and name not in named).allows(version)
     ]
 
 
@@ -31,27 +36,29 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
     named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
     named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
     for wanted in named:
-        excluded = context.hints.index.origin(wanted.key).excluded(installed="")
-        if any(satisfies(version, wanted.specifier) for version in excluded):
+        refused = context.hints.index.origin(wanted.key).to_exclude(installed="")
+        if any(satisfies(version, wanted.specifier) for version in refused):
             raise CommandFailed(f"{wanted} could give another project's package")
 
 
 def newly_installed_namesakes(state: State, context: SearchContext) -> list[tuple[str, str]]:
     """Return those that the last plan has installed as a side effect."""
-    assert state.parent is not None
+    assert state.parent is not None and state.candidate is not None
     if _has_own_sources(state.plans[-1].operations, state.parent, context):
         return []
     after = state.packages
     changed = [after[name] for name in after.changed_since(state.parent.packages) if name in after]
     from_index = {new.name: new.version for new in changed if not (new.is_direct or new.installed_by_conda)}
-    return namesakes_in(from_index, state.parent, context)
+    return namesakes_in(from_index, state.candidate.reasons_by_name, state.parent, context)
 
 
 def notes_on_namesakes(context: SearchContext) -> Iterator[str]:
-    for name, doubt in context.hints.index.doubts().items():
+    doubts = context.hints.index.doubts()
+    for doubt, names in grouped(sorted(doubts), doubts.__getitem__).items():
+        options = " ".join(f"--trust {name}" for name in names)
         yield (
-            f"The releases of {name} {doubt}. The search excluded those versions. If you trust them, add "
-            f"`--trust {name}`."
+            f"The releases of {', '.join(names)} {doubt}. The search excluded those versions. If you trust them, add "
+            f"`{options}`."
         )
 
 

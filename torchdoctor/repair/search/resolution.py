@@ -77,7 +77,7 @@ class Resolver:
                 if refusal.output and self._ask_for_less(refusal.output):
                     continue
                 raise
-            if namesakes := namesakes_in(versions, self._state, self._context):
+            if namesakes := namesakes_in(versions, [*request.wanted, *request.dependents], self._state, self._context):
                 request.namesakes += namesakes
             elif not self._learn_from(versions):
                 if not versions:
@@ -108,7 +108,7 @@ class Resolver:
         """Return the constraints that keep another project's releases out. Even a dry run builds a source archive."""
         request, index = self._request, self._hints.index
         names = distinct([*request.wanted, *request.dependents, *request.from_source, *dict(request.namesakes)])
-        excluded = {name: index.origin(name).excluded(self._packages.version_of(name)) for name in names}
+        excluded = {name: index.origin(name).to_exclude(self._packages.version_of(name)) for name in names}
         for name, version in request.namesakes:
             excluded[name] = distinct([*excluded[name], version])
         return [Requirement(name, "!=" + ",!=".join(versions)) for name, versions in excluded.items() if versions]
