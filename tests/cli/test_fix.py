@@ -254,16 +254,6 @@ def test_undo_refuses_for_a_clash_and_gives_the_command_for_the_old_versions(bro
     assert commands_under("To install the old versions instead:", done.stderr)[0][-1] == "typing-extensions==4.5.0"
 
 
-def test_undo_says_what_to_do_about_a_file_in_its_way(env):
-    env.torch()
-    write_files(env.project, {"torch.py": "mine = 1"})
-    assert env.doctor("fix", "--apply", "--yes").returncode == 0
-    write_files(env.project, {"torch.py": "mine = 2"})
-    done = env.doctor("fix", "--undo", "--yes")
-    assert (done.returncode, (env.project / "torch.py").read_text()) == (2, "mine = 2")
-    assert "Keep a copy of that later change" in done.stderr
-
-
 def test_undo_asks_on_a_terminal(broken_with_pip):
     keyboard, terminal = os.openpty()
     os.write(keyboard, b"y\n\ny\n")

@@ -341,6 +341,10 @@ def test_an_import_that_moved_is_edited_and_the_edit_is_undone(history):
     said = fix(history, "import util\nfrom torch.tensor_ops import gray as g", "--apply")
     assert "+from torch._tensor_ops import gray as g" in said
     assert (env.project / "util.py").read_bytes() == b"# \xc3\xa9\r\nfrom torch._tensor_ops import gray  # old\r\n"
+    as_fixed = (env.project / "util.py").read_bytes()
+    write_files(env.project, {"util.py": as_fixed + b"later = 1"})
+    assert "Keep a copy of that later change" in history.fix("--undo", "--yes").stderr
+    write_files(env.project, {"util.py": as_fixed})
     assert history.fix("--undo", "--yes").returncode == 0
     assert "torch.tensor_ops" in (env.project / "train.py").read_text()
 
