@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 from kit.drift import History
-from kit.environment import ADD_LONG
+from kit.environment import ADD_LONG, write_wheel
 from kit.index import serve
 
 STRANGER = "print('a stranger')\nold = new = 1"
@@ -26,12 +26,17 @@ class Indexes(History):
         self.folder = public
 
     def fix_program(self, program, pins, *arguments, installer="pip", private="index", **public_options):
-        """`private` is "index", "keyring", "down", "folder", or "default" to make the public index the extra one."""
+        """`private` is "index", "keyring", "locked", "down", "folder", or "default" to swap the two indexes."""
         (self.env.project / "train.py").write_text(program)
         options = {"keyring": {"auth": ("me", "secret")}, "down": {"answers": {"/simple/fetcher/": (502, {}, b"")}}}
+        options["locked"] = {"auth": ("me", "not the keyring's")}
         served = serve(self.private, dates=self.dates, **options.get(private, {}))
         with self.served(installer, **public_options), served as url:
-            if private == "keyring":
+            if private == "down":
+                self.env.variables["PIP_RETRIES"] = "0"  # pip would wait for eight seconds each time
+            if "auth" in public_options:
+                self.env.variables["PIP_INDEX_URL"] = self.env.variables["PIP_INDEX_URL"].replace("//", "//me@")
+            if private in ("keyring", "locked"):
                 self.use_keyring()
             sources = {
                 "keyring": f"--extra-index-url {url.replace('//', '//me@')}",
@@ -75,7 +80,11 @@ def test_a_private_package_moves_within_its_own_source(indexes, private, install
 
 @pytest.mark.parametrize(
     ("private", "pin", "reason"),
-    [("down", "fetcher==1.0", "cannot be read"), ("default", "fetcher>=1.0", "different files")],
+    [
+        ("down", "fetcher==1.0", "cannot be read"),
+        ("locked", "fetcher", "wants a login"),
+        ("default", "fetcher>=1.0", "different files"),
+    ],
 )
 def test_a_listed_package_is_not_installed_if_its_source_is_in_doubt(indexes, private, pin, reason):
     with indexes.privately():
@@ -90,18 +99,28 @@ def test_a_listed_package_comes_from_behind_the_keyring(indexes):
     with indexes.privately():
         indexes.release("fetcher", "1.0", "2021-01-01")
     indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
-    said = indexes.fix_program("import fetcher", ["fetcher>=1.0"], private="keyring")
-    assert indexes.versions() == {"fetcher": "1.0"}, said
+    indexes.release("hub", "1.0", "2024-01-01")
+    said = indexes.fix_program("import fetcher, hub", ["fetcher==1.0", "hub"], private="keyring")
+    assert (indexes.versions(), "secret" in said) == ({"fetcher": "1.0", "hub": "1.0"}, False), said
 
 
-@pytest.mark.parametrize(("private", "expected"), [("down", {}), ("keyring", {"app": "1.0", "fetcher": "1.0"})])
-def test_a_private_packages_requirement_is_not_the_strangers(indexes, private, expected):
+def test_two_indexes_behind_the_keyring_are_told_apart(indexes):
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01", installed=True)
+        indexes.release("fetcher", "1.1", "2022-01-01", "new = 1")
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    said = indexes.fix_program("from fetcher import new", ["fetcher"], private="keyring", auth=("me", "secret"))
+    assert indexes.versions() == {"fetcher": "1.1"}, said
+
+
+@pytest.mark.parametrize("private", ["down", "keyring"])
+def test_a_private_packages_requirement_is_not_the_strangers(indexes, private):
     with indexes.privately():
         indexes.release("app", "1.0", "2021-01-01", requires=["fetcher"])
         indexes.release("fetcher", "1.0", "2021-01-01")
     indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
     said = indexes.fix_program("import app", ["app"], private=private)
-    assert indexes.versions() == expected, said
+    assert (indexes.versions(), "--trust fetcher" in said) == ({}, True), said
 
 
 @pytest.mark.parametrize("private", ["down", "keyring"])
@@ -172,6 +191,62 @@ def test_a_fork_is_not_replaced_by_its_upstream_project(indexes, name, version, 
         indexes.release(name, public, "2021-01-01", files={f"{name}/__init__.py": code, **shared})
     said = indexes.fix_program(f"from {name} import old", [name], private=private)
     assert (indexes.versions(), f"--trust {name}" in said) == ({name: version}, True), said
+
+
+@pytest.mark.parametrize("pin", ["diffusers==2.0+acme", "diffusers==2.0.post1"])
+def test_a_pinned_fork_of_a_well_known_package_does_not_become_upstream(indexes, pin):
+    for version in ("2.0", "3.0"):
+        indexes.release("diffusers", version, "2024-01-01")
+    said = indexes.fix_program("import diffusers", [pin], installer="uv")
+    assert (indexes.versions(), "--trust diffusers" in said) == ({}, True), said
+
+
+def test_another_packages_pin_does_not_replace_a_fork(indexes):
+    with indexes.privately():
+        indexes.release("hub", "2.0.post1", "2025-01-01", installed=True)
+    indexes.release("hub", "1.0", "2021-01-01", "old = 1")
+    indexes.release("app", "1.0", "2021-01-01", "from hub import old", ["hub==1.0"], installed=True)
+    said = indexes.fix_program("import app", [])
+    assert (indexes.versions()["hub"], "ERROR" in said) == ("2.0.post1", False), said
+
+
+def test_a_gpu_build_is_known_by_its_libraries(indexes):
+    def release(version, code, *libraries, **options):
+        files = {"llama/__init__.py": code, **{f"llama/lib/{name}.so": "" for name in libraries}}
+        indexes.release("llama", version, "2024-01-01", files=files, **options)
+
+    with indexes.privately():
+        release("2.0", "", "libcpu", "libcuda", installed=True)
+        release("1.0", "old = 1", "libcpu", "libcuda")
+    release("2.0", "", "libcpu")
+    release("1.5", "old = 1", "libcpu")
+    said = indexes.fix_program("from llama import old", ["llama"])
+    assert indexes.versions() == {"llama": "1.0"}, said
+
+
+def test_a_wheel_for_another_machine_is_known_as_the_indexs(indexes):
+    files, tag = {"fetcher/__init__.py": "# for ARM"}, "py3-none-manylinux2014_aarch64"
+    write_wheel(indexes.folder, "fetcher", "1.0", files, tag=tag)
+    indexes.env.add("fetcher", "1.0", files, tag=tag)
+    for version, code in (("1.0", ""), ("2.0", "new = 1")):
+        indexes.release("fetcher", version, "2024-01-01", code)
+    said = indexes.fix_program("from fetcher import new", ["fetcher"], installer="uv")
+    assert indexes.versions() == {"fetcher": "2.0"}, said
+
+
+def test_a_tag_that_names_a_commit_may_change(indexes):
+    indexes.release("fetcher", "1.0+g1a2b3c", "2021-01-01", installed=True)
+    indexes.release("fetcher", "1.1+g4d5e6f", "2022-01-01", "new = 1")
+    said = indexes.fix_program("from fetcher import new", ["fetcher"], private="nowhere")
+    assert indexes.versions() == {"fetcher": "1.1+g4d5e6f"}, said
+
+
+def test_the_setuptools_that_debian_has_patched_can_move(indexes):
+    indexes.env.add("setuptools", "66.1.1", {"setuptools/__init__.py": "# patched"})
+    for version, code in (("66.1.1", ""), ("70.0", "new = 1")):
+        indexes.release("setuptools", version, "2024-01-01", code)
+    said = indexes.fix_program("from setuptools import new", [])
+    assert indexes.versions() == {"setuptools": "70.0"}, said
 
 
 def test_a_pin_does_not_give_way_because_its_requirement_is_in_doubt(indexes):

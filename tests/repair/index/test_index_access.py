@@ -74,9 +74,9 @@ def test_a_busy_index_is_given_the_time_that_it_asks_for(folder, monkeypatch):
     assert waits == [7, 7]
 
 
-def test_an_index_that_wants_a_login_is_not_replaced_by_a_public_namesake(folder):
-    with serve(folder, auth=("from", "keyring")) as private, serve(folder) as public:
-        assert "wants a login" in refusal(index_of((public, private)))
+def test_an_index_that_wants_a_login_says_so(folder):
+    with serve(folder, auth=("from", "keyring")) as private:
+        assert "wants a login" in refusal(index_of(private))
 
 
 def test_403_means_no_such_project_only_on_pytorchs_index(folder, monkeypatch):

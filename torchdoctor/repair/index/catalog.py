@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -27,6 +28,7 @@ from torchdoctor.repair.index.releases import (
     is_small_source,
     meeting,
     release_date,
+    wheels_with,
 )
 from torchdoctor.repair.index.session import Session
 from torchdoctor.repair.index.settings import Settings
@@ -66,7 +68,7 @@ class Index:
         self.settings, self._in_use = settings, Memo(in_use)
         self._python_version = interpreter.version
         self._ranks = tag_ranks(interpreter, host)
-        self._session = Session(settings, interpreter.site)
+        self._session = Session(settings, interpreter.site, interpreter.executable)
         self._downloader = Downloader(self._session, budget)
         self._sources = [Source(url, self._session, is_flat=True) for url in settings.find_links]
         self._sources += [Source(url, self._session, is_flat=False) for url in settings.indexes]
@@ -232,7 +234,7 @@ class Index:
                     break
                 continue
             if files:
-                pages.listings.append(Listing(source, files, self._checksums_of))
+                pages.listings.append(Listing(source, files, functools.partial(self._checksums_of, name)))
                 if is_decisive:
                     break
         return pages
@@ -242,8 +244,9 @@ class Index:
         return origin_of(self._pages[name], in_use) if in_use else Origin()
 
     def _find_indirect_origin(self, name: str) -> Origin:
-        pages = self._pages[name]
-        if pages.listings and pages.unread and self._in_use[name] == InUse():
+        pages, in_use = self._pages[name], self._in_use[name]
+        is_new = in_use and not in_use.installed and in_use.wanted is None
+        if is_new and pages.listings and pages.unread:
             return origin_of(replace(pages, failures={}), InUse())
         return self._origins[name]
 
@@ -252,26 +255,26 @@ class Index:
         # A hint does not wait for a wheel to be compared where the only listing has the installed version.
         is_plain = in_use and len(pages.listings) == 1 and pages.listings[0].links_of(in_use.installed)
         refused = () if is_plain else self.origin(name, is_indirect=True).refused
-        # Where only the installer can read a source, a hint from any other may be about a namesake.
-        listings = [] if pages.needs_login else pages.listings
-        versions = sorted({version for listing in listings for version in listing.files}, reverse=True)
+        versions = sorted({version for listing in pages.listings for version in listing.files}, reverse=True)
         files = {
-            version: [link for listing in listings for link in listing.files.get(version, ())]
+            version: [link for listing in pages.listings for link in listing.files.get(version, ())]
             for version in versions
             if version not in refused
         }
         return _Project(files, list(pages.failures.values()))
 
-    def _checksums_of(self, links: list[Link]) -> Checksums:
-        """Those of the file that an installer would take, or else of any."""
-        archive = next((link for link in links if not link.filename.endswith(".whl")), None)
-        link = best_wheel(links, self._ranks, self._python_version) or archive or links[0]
-        if link not in self._checksums:
-            if link is archive:
+    def _checksums_of(self, name: str, links: list[Link]) -> Iterator[Checksums]:
+        """Those of each file that an installer could take, here or where the installed wheel is from."""
+        in_use = self._in_use[name]
+        tags = {*map(str, self._ranks), *(in_use.tags if in_use else ())}
+        archives = [link for link in links if not link.filename.endswith(".whl")]
+        for link in wheels_with(links, tags) or archives[:1]:
+            if link not in self._checksums and link in archives:
                 self._checksums[link] = in_archive(link, self._downloader)
-            else:
+            elif link not in self._checksums:
                 self._checksums[link] = in_record(self._open(link).record() or "")
-        return self._checksums[link]
+            if self._checksums[link].modules:
+                yield self._checksums[link]
 
     def _open(self, wheel: Link) -> RemoteWheel:
         return self._wheels.setdefault(wheel.url, RemoteWheel(wheel, self._downloader))

@@ -1,4 +1,4 @@
-"""The checksums of a release's Python modules, which show that two files are builds of one release."""
+"""What shows that two files are builds of one release: the hashes of its modules and the names of its libraries."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from torchdoctor.repair.index.ranges import Downloader, RangedFile
 _MODULE_IN_RECORD = re.compile(
     r"^(?:[^/\n]{1,200}\.data/(?:pure|plat)lib/)?([\w/]{1,500}\.py),sha256=([\w-]{43}),", re.MULTILINE
 )
+_LIBRARY_IN_RECORD = re.compile(r"(?:^|/)([^/,\n]{1,200}\.(?:so|pyd|dll|dylib))[.\d]{0,30},", re.MULTILINE)
+_GENERATED = re.compile(r"_{0,2}version_{0,2}\.py")  # each build writes it anew
 _LARGEST_ARCHIVE = 4 << 20
 _MOST_UNPACKED = 32 << 20
 
@@ -24,6 +26,7 @@ _MOST_UNPACKED = 32 << 20
 @dataclass(frozen=True)
 class Checksums:
     modules: frozenset[tuple[str, str]] = frozenset()  # the installed path and the hash of each
+    libraries: frozenset[str] = frozenset()  # a build for a GPU may differ in these alone
     is_archive: bool = False  # which also has modules that are not installed
 
     def is_build_of(self, other: Checksums) -> bool:
@@ -31,7 +34,8 @@ class Checksums:
 
 
 def in_record(record: str) -> Checksums:
-    return Checksums(_without_generated(_MODULE_IN_RECORD.findall(record)))
+    modules, libraries = _MODULE_IN_RECORD.findall(record), _LIBRARY_IN_RECORD.findall(record)
+    return Checksums(_without_generated(modules), frozenset(libraries))
 
 
 def in_archive(link: Link, downloader: Downloader) -> Checksums:
@@ -60,5 +64,4 @@ def _modules_in(data: bytes) -> list[tuple[str, str]]:
 
 
 def _without_generated(modules: Iterable[tuple[str, str]]) -> frozenset[tuple[str, str]]:
-    """Leave out a module such as _version.py, which each build writes anew."""
-    return frozenset((path, digest) for path, digest in modules if "version" not in posixpath.basename(path))
+    return frozenset(module for module in modules if not _GENERATED.fullmatch(posixpath.basename(module[0])))

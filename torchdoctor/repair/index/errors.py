@@ -7,7 +7,3 @@ class IndexUnreadable(Exception):
 
 class IndexUnreachable(IndexUnreadable):
     """An index, or the host of its files, does not answer."""
-
-
-class LoginNeeded(IndexUnreadable):
-    """The index wants a login that we lack. The installer may have one, from a keyring."""

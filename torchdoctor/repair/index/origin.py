@@ -6,13 +6,15 @@ installed package is looked for by its version and files, and any other by the v
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion, Version
 
+from torchdoctor.knowledge.releases import parse_variant
+from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.repair.index.checksums import Checksums, in_record
-from torchdoctor.repair.index.errors import IndexUnreadable, LoginNeeded
+from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.releases import meeting
 from torchdoctor.repair.index.sources import Source
@@ -25,6 +27,8 @@ class InUse:
     installed: str = ""  # the version
     record: str = field(default="", repr=False)  # the text of its RECORD
     wanted: str | None = None  # the specifier of a requirement that is not met
+    is_well_known: bool = False  # so the public package of that name is no stranger's
+    tags: Sequence[str] = ()  # of the installed wheel, which may be for another machine
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +37,26 @@ class Listing:
 
     source: Source
     files: dict[Version, list[Link]]
-    read_checksums: Callable[[list[Link]], Checksums]  # of one of these files
+    read_checksums: Callable[[list[Link]], Iterator[Checksums]]  # of those files that can be compared
 
     def links_of(self, version: str) -> list[Link]:
         """Return the files of exactly this version: those of 2.1+cpu are not among those of 2.1."""
         return self.files.get(_parsed(version), [])
 
     def mirrors(self, other: Listing) -> bool:
-        """Return whether they share a file, or else the modules of their newest common release."""
-        if self is other or _file_hashes(self) & _file_hashes(other):
+        """Return whether both are public, or share a file, or else the modules of their newest common release."""
+        if (
+            self is other
+            or (self.source.is_public and other.source.is_public)
+            or _file_hashes(self) & _file_hashes(other)
+        ):
             return True
         common = {version.public for version in self.files} & {version.public for version in other.files}
         if not common:
             return False
         newest = f"=={max(common, key=Version)}"
-        ours, theirs = (self.read_checksums(meeting(listing.files, newest)) for listing in (self, other))
-        return ours.is_build_of(theirs) or theirs.is_build_of(ours)
+        ours, theirs = (list(self.read_checksums(meeting(listing.files, newest))) for listing in (self, other))
+        return any(one.is_build_of(two) or two.is_build_of(one) for one in ours for two in theirs)
 
 
 @dataclass(frozen=True)
@@ -59,13 +67,9 @@ class Pages:
     failures: dict[Source, IndexUnreadable] = field(default_factory=dict)
 
     @property
-    def needs_login(self) -> bool:
-        return any(isinstance(failure, LoginNeeded) for failure in self.failures.values())
-
-    @property
     def unread(self) -> list[Source]:
         """The sources that we cannot read, and that may have a private package."""
-        return [source for source in self.failures if not (source.is_pypi or source.has_public_builds)]
+        return [source for source in self.failures if not source.is_public]
 
 
 @dataclass(frozen=True)
@@ -75,14 +79,19 @@ class Origin:
     allowed: frozenset[Version] = frozenset()  # of those that the sources list
     refused: frozenset[Version] = frozenset()
     allows_unlisted: bool = True  # which only the installer can find
-    build: str = ""  # the local version that it must keep, such as cu121
+    build: str = ""  # the installed local version, such as cu121
     doubt: str = ""  # which releases are refused and why, in words that can follow "the releases of NAME"
 
     def allows(self, version: str) -> bool:
         parsed = _parsed(version)
-        if parsed in self.refused or (self.build and parsed.local != self.build):
+        if parsed in self.refused or not _keeps_build(parsed, self.build):
             return False
         return parsed in self.allowed or self.allows_unlisted
+
+    def rules_out(self, specifier: str) -> bool:
+        """Return whether some listed versions meet the specifier, and all of those are refused."""
+        allowed, refused = ([satisfies(str(one), specifier) for one in side] for side in (self.allowed, self.refused))
+        return any(refused) and not any(allowed)
 
     def to_exclude(self, installed: str) -> list[str]:
         """Return the refused versions that `!=` can name. `!=2.1` would also exclude an allowed 2.1+cpu."""
@@ -91,58 +100,75 @@ class Origin:
 
 
 def origin_of(pages: Pages, in_use: InUse) -> Origin:
-    own, build = _with_installed_release(pages, in_use), _parsed(in_use.installed).local or ""
-    reason = f"your {in_use.installed} is not among them, and may be a private package, a fork or another build"
-    wanted = in_use.wanted or ""
-    with_pin = [listing for listing in pages.listings if wanted.startswith("==") and meeting(listing.files, wanted)]
-    if not in_use.installed or (with_pin and not any(listing in own for listing in with_pin)):
-        own, reason = _with_wanted_release(pages, wanted)
-    if with_pin:
-        build = ""
+    own, reason = _own_listings(pages, in_use)
     own += [listing for listing in pages.listings if listing.source.is_flat]  # the user has chosen their files
     on_own = {version for listing in own for version in listing.files}
-    refused: dict[Source, set[Version]] = {}
-    for listing in pages.listings:
-        same = on_own if listing in own or any(map(listing.mirrors, own)) else set()
-        if others := {version for version in listing.files if version not in same or build not in ("", version.local)}:
-            refused[listing.source] = others
-    all_refused = frozenset().union(*refused.values())
-    doubt = f"on {_places(refused)} may not be yours: {reason}" if refused else ""
+    foreign = {
+        listing.source: others
+        for listing in pages.listings
+        if (others := listing.files.keys() - (on_own if any(map(listing.mirrors, own)) else ()))
+    }
+    build = "" if "+" in (in_use.wanted or "") else _parsed(in_use.installed).local or ""
+    other_builds = {version for version in on_own if not _keeps_build(version, build)}
+    refused = frozenset(other_builds.union(*foreign.values()))
+    # A version that only the installer sees is from a source that we cannot read, which must then be the only one.
+    unreadable = [source for source in pages.failures if not source.has_public_builds]
+    allows_unlisted = not unreadable or len([*unreadable, *pages.listings]) == 1
 
-    # Where several sources may have the name, a version that we cannot see may be from any that is down.
-    failures = pages.failures.items()
-    down = [source for source, error in failures if not (isinstance(error, LoginNeeded) or source.has_public_builds)]
-    is_unsure = bool(down) and len(down) + len(pages.listings) + pages.needs_login > 1
-    if is_unsure and not doubt:
-        doubt = f"on {_places(down)} may not be yours: they cannot be read to compare them"
-    return Origin(frozenset(on_own - all_refused), all_refused, not is_unsure, build, doubt)
+    doubt = ""
+    if other_builds and (not foreign or in_use.wanted):
+        doubt = f"without a tag like +{build} may be another build than your {in_use.installed}"
+    elif foreign:
+        doubt = f"on {_places(foreign)} may not be yours: {reason}"
+    elif not allows_unlisted:
+        doubt = f"on {_places(unreadable)} may not be yours: they cannot be read to compare them"
+    return Origin(frozenset(on_own - refused), refused, allows_unlisted, build, doubt)
+
+
+def _own_listings(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
+    """Return the listings that the package may come from, and the reason to doubt any other."""
+    if not in_use.installed:
+        return _with_wanted_release(pages, in_use)
+    own, wanted = _with_installed_release(pages, in_use), in_use.wanted or ""
+    with_pin = [listing for listing in pages.listings if wanted.startswith("==") and meeting(listing.files, wanted)]
+    if with_pin and set(with_pin).isdisjoint(own):  # the project asks for another source's release
+        return _with_wanted_release(pages, in_use)
+    return own, f"they lack the files of your {in_use.installed}, which may be private, a fork or another build"
 
 
 def _with_installed_release(pages: Pages, in_use: InUse) -> list[Listing]:
-    """Return the listings that have the installed version with the installed modules.
+    """Return the listings that have the installed version with the installed files.
 
     Where there is nothing to compare, the version is enough, unless another source may have that too.
     """
     with_version = [listing for listing in pages.listings if listing.links_of(in_use.installed)]
-    ours, own = in_record(in_use.record), []
-    for listing in with_version:
-        theirs = listing.read_checksums(listing.links_of(in_use.installed)) if ours.modules else Checksums()
-        if ours.is_build_of(theirs) if theirs.modules else not pages.unread and _are_mirrors(with_version):
-            own.append(listing)
-    return own
+    ours = in_record(in_use.record)
+
+    def has_ours(listing: Listing) -> bool:
+        theirs = list(listing.read_checksums(listing.links_of(in_use.installed))) if ours.modules else []
+        return any(map(ours.is_build_of, theirs)) if theirs else not pages.unread and _are_mirrors(with_version)
+
+    return list(filter(has_ours, with_version))
 
 
-def _with_wanted_release(pages: Pages, wanted: str) -> tuple[list[Listing], str]:
-    """Return the listings that have the release, and the reason to doubt any other."""
+def _with_wanted_release(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
+    wanted = in_use.wanted or ""
     own = [listing for listing in pages.listings if meeting(listing.files, wanted)]
-    if pages.unread:
-        return [], f"{_places(pages.unread)} cannot be read, and may have a private package of that name"
-    if _are_mirrors(own):
+    if pages.unread and not (own and in_use.is_well_known):
+        unread = _places(pages.unread)
+        return [], f"{unread} may have a private one, and cannot be read. If it is gone, take it out of your settings"
+    if not own and in_use.is_well_known and "+" not in wanted and "post" not in wanted:  # which would name a fork
+        own = list(pages.listings)
+    if in_use.is_well_known or _are_mirrors(own):
         return own, f"none of them meets {wanted}"
     private = [listing for listing in own if listing.source.is_flat]
-    private = private or [listing for listing in own if not listing.source.is_pypi]
-    reason = f"{_places(listing.source for listing in own)} have different files under that name"
-    return private if _are_mirrors(private) else [], reason
+    private = private or [listing for listing in own if not listing.source.is_public]
+    return private if _are_mirrors(private) else [], "your sources have different files under that name"
+
+
+def _keeps_build(version: Version, build: str) -> bool:
+    """Return whether it is for the same GPU. Any other tag, such as a commit, may change with each release."""
+    return not build or (version.local is not None and parse_variant(version.local) == parse_variant(build))
 
 
 def _are_mirrors(listings: Sequence[Listing]) -> bool:

@@ -37,5 +37,6 @@ def pip_settings(options: Mapping[str, str], environ: Mapping[str, str], cwd: st
         timeout=seconds(options.get("timeout", ""), 15),
         install_folder=options.get("target") or options.get("prefix") or options.get("root", ""),
         constraint_files=tuple(as_path(file, cwd, home) for file in options.get("constraint", "").split()),
+        keyring_provider=options.get("keyring-provider", "auto"),
         logins=netrc_logins(environ, home),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
@@ -76,6 +76,11 @@ def best_wheel(links: Iterable[Link], ranks: Mapping[Tag, int], python_version: 
                 continue
             merits[link] = (-min(accepted), build, is_local(link.url))
     return max(merits, key=merits.__getitem__, default=None)
+
+
+def wheels_with(links: Iterable[Link], tags: Container[str]) -> list[Link]:
+    """All that have one of the tags, yanked or not."""
+    return [link for link in links if any(str(tag) in tags for tag in _tags_of(link))]
 
 
 def any_wheel(links: Iterable[Link], ranks: Mapping[Tag, int]) -> Link | None:

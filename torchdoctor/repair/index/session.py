@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urljoin
 
-from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable, LoginNeeded
+from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
+from torchdoctor.repair.index.keyring import login_from_keyring
+from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.urls import basic_authorization, is_local, origin, shown, split_login
 
@@ -29,7 +31,7 @@ class Response:
         """The error for a status that was not wanted."""
         host = shown(self.url)
         if self.status == 401:
-            return LoginNeeded(f"{host} wants a login (HTTP status 401), and accepts none from its URL or netrc")
+            return IndexUnreadable(f"{host} wants a login (HTTP status 401), and accepts none that was found")
         if self.status == 403:
             return IndexUnreadable(f"{host} refused access (HTTP status 403)")
         return IndexUnreadable(f"{host} answered with HTTP status {self.status}")
@@ -38,9 +40,10 @@ class Response:
 class Session:
     """Safe to use from several threads. A host that did not answer is not asked again."""
 
-    def __init__(self, settings: Settings, site: str = "") -> None:
+    def __init__(self, settings: Settings, site: str = "", python: str = "") -> None:
         self.received = 0  # bytes
-        self._settings = settings
+        self._settings, self._python = settings, python
+        self._has_keyring_login = Memo(self._ask_keyring)
         self._logins: dict[tuple[str, str, int], dict[str, tuple[str, str]]] = {}  # by origin, then by URL
         self._unreachable: dict[tuple[str, str, int], str] = {}
         self._transport = None
@@ -56,10 +59,12 @@ class Session:
         """Return a URL without its credentials, which are kept for its host. Raises ValueError if it is invalid."""
         url, login = split_login(url)
         if not is_local(url):
-            place = origin(url)
-            if login:
-                self._logins[place] = {**self._logins.get(place, {}), url: login}
+            self._keep_login(url, login)
         return url
+
+    def log_in(self, index: str) -> bool:
+        """Use the keyring's login for an index from now on. Returns whether it has one."""
+        return self._has_keyring_login[index]
 
     def get(self, url: str, headers: Mapping[str, str], limits: Mapping[int, int]) -> Response:
         """Fetch a URL. `limits` has the largest body to read, for each status that is wanted."""
@@ -79,6 +84,17 @@ class Session:
     def close(self) -> None:
         if self._transport:
             self._transport.close()
+
+    def _keep_login(self, url: str, login: tuple[str, str] | None) -> None:
+        place = origin(url)
+        if login:
+            self._logins[place] = {**self._logins.get(place, {}), url: login}
+
+    def _ask_keyring(self, index: str) -> bool:
+        user, _ = self._login_for(index) or ("", "")
+        login = login_from_keyring(self._settings.keyring_provider, self._python, index, user)
+        self._keep_login(index, login)
+        return login is not None
 
     def _request(self, url: str, headers: Mapping[str, str], limits: Mapping[int, int]) -> tuple[Response, str]:
         if self._settings.offline:

@@ -25,6 +25,7 @@ class Settings:
     trusted_hosts: tuple[str, ...] = ()  # host or host:port, whose certificate is not checked
     proxies: Mapping[str, str] = field(default_factory=dict)  # by scheme, with "all" and "no"
     logins: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # from netrc, by host
+    keyring_provider: str = field(default="disabled", compare=False)
     install_folder: str = ""  # where it is told to install, in place of the environment
     constraint_files: tuple[str, ...] = ()  # which bind each of its installs
 

@@ -23,8 +23,8 @@ _S3_HOSTS = ("download.pytorch.org", "data.pyg.org")  # which answer 403 for a n
 class Source:
     def __init__(self, url: str, session: Session, is_flat: bool) -> None:
         self.is_flat = is_flat  # one page lists the files of every project
-        self.is_pypi = "//pypi.org/" in url
-        self.has_public_builds = shown(url) in _S3_HOSTS  # and no private package
+        self.has_public_builds = shown(url) in (*_S3_HOSTS, "www.piwheels.org")  # of PyPI's packages, and no others
+        self.is_public = self.has_public_builds or shown(url) == "pypi.org"
         self._session = session
         self._pages = Memo(self._read)
         self.place = shown(url)
@@ -68,6 +68,8 @@ class Source:
         if url.endswith(".whl"):
             return [web_link(url)]
         response = self._session.get(url, _HEADERS, {200: _LARGEST_PAGE})
+        if response.status == 401 and self._session.log_in(self._url):
+            response = self._session.get(url, _HEADERS, {200: _LARGEST_PAGE})
         host = shown(response.url)
         if response.status in (404, 410) or (response.status == 403 and host in _S3_HOSTS):
             return []

@@ -60,6 +60,7 @@ def uv_settings(environ: Mapping[str, str], cwd: str, system: str) -> Settings:
         trusted_hosts=tuple(trusted_hosts),
         proxies=_proxies(layers, environ),
         constraint_files=tuple(as_path(file, cwd, home) for file in environ.get("UV_CONSTRAINT", "").split()),
+        keyring_provider=environ.get("UV_KEYRING_PROVIDER") or str(_first(layers, "keyring-provider")),
         logins=netrc_logins(environ, home),
         install_folder=str(_first(layers, "target") or _first(layers, "prefix") or ""),
     )

@@ -34,6 +34,7 @@ from torchdoctor.repair.search.pins import Options, Pins
 from torchdoctor.repair.search.state import Candidate, State
 
 _MOST_PINS_DATED = 30
+_SEEDED = ("pip", "setuptools", "wheel")  # by venv, which takes the system's wheels
 
 
 @dataclass
@@ -79,17 +80,20 @@ class SearchContext:
         has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
         # The tables say where torch and its extensions come from, and acceptance.py checks their builds.
         has_known_source = moves_with_torch(name) or goes_with_one_torch(name) or is_gpu_runtime(name)
-        is_public = is_known_distribution(name) and (name not in start or start[name].installed_by_conda)
-        if has_one_source or has_known_source or is_public or name in map(canonical, self.options.trusted):
+        if has_one_source or has_known_source or name in map(canonical, self.options.trusted):
             return None
+        distribution, is_well_known = start[name].distribution if name in start else None, is_known_distribution(name)
+        if distribution and (name in _SEEDED or (is_well_known and _is_repackaged(start[name]))):
+            return None  # conda and Debian patch their builds
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
-        wanted = wanted or [*self.options.with_packages, *(required.requirement for required in start.unmet())]
-        unmet = [pin.specifier for pin in wanted if pin.key == name and not start.meets(pin)]
+        wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
+        if name not in start:  # a fork is often installed against another package's pin
+            wanted = wanted or [pin for pin, _ in start.unmet() if pin.key == name]
+        unmet = [pin.specifier for pin in wanted if not start.meets(pin)]
         strictest = max(unmet, key=lambda specifier: (specifier.startswith("=="), len(specifier)), default=None)
-        distribution = start[name].distribution if name in start else None
-        record = distribution.read("RECORD") if distribution else ""
-        return InUse(start.version_of(name), record, strictest)
+        record, tags = (distribution.read("RECORD"), distribution.tags) if distribution else ("", ())
+        return InUse(start.version_of(name), record, strictest, is_well_known, tags)
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
@@ -147,6 +151,11 @@ class SearchContext:
         newest = max(filter(None, dates), default=None)
         folder, name = os.path.split(self.pins.as_read.requirements_file)
         return newest or _last_commit(folder, name) or _last_commit(self.snapshot.cwd, ".")
+
+
+def _is_repackaged(package: Installed) -> bool:
+    installer = package.distribution.installer if package.distribution else ""
+    return package.installed_by_conda or installer in ("debian", "rpm")
 
 
 def _last_commit(folder: str, path: str) -> datetime | None:
