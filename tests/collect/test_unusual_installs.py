@@ -16,6 +16,15 @@ def test_torch_is_imported_once_however_many_extensions_there_are(env):
     assert (env.root / "imports").read_text() == "x"
 
 
+def test_editable_install_whose_folder_has_moved(env):
+    env.torch()
+    origin = json.dumps({"url": (env.root / "gone").as_uri(), "dir_info": {"editable": True}})
+    env.add("mine", "1.0", {"mine.pth": str(env.root / "gone"), "mine-1.0.dist-info/direct_url.json": origin})
+    done = env.doctor("check", "mine")
+    assert "mine 1.0 is an editable install, and its folder has been moved" in " ".join(done.stdout.split())
+    assert "pip install -e" in done.stdout and str(env.site) not in done.stdout
+
+
 def test_editable_install_behind_a_finder(env):
     env.torch()
     source = env.folder("source", extension_files("mine", uses=(ADD_LONG,)))

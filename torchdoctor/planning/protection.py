@@ -103,6 +103,8 @@ def _objection_to_pip(snapshot: Snapshot, operation: PipOperation) -> str:
                 "and a package of that name on the index may be a stranger's."
             )
         package = snapshot.package(requirement.name)
+        if package and package.editable and not package.source:
+            return f"Find the source of {package.name}, and install it from that folder again with `pip install -e`."
         if package and (reason := _why_not_to_touch(snapshot, package, operation)):
             return f"{package} {reason}. {_task(operation, requirement)}"
     return ""
@@ -127,7 +129,7 @@ def _is_trusted_name(snapshot: Snapshot, name: str) -> bool:
 
 def _why_not_to_touch(snapshot: Snapshot, package: Package, operation: PipOperation) -> str:
     if package.editable:
-        return f"is your editable install of {package.source or package.location}"
+        return f"is your editable install of {package.source}"
     if package.origin and not isinstance(operation, Uninstall):
         return f"was installed from {package.origin}, and the index's package would replace that"
     is_in_site = paths.is_site(package.location) or package.location in ("", snapshot.interpreter.site)

@@ -147,6 +147,21 @@ def _is_required(snapshot: Snapshot, name: str) -> bool:
     return canonical(name) in required
 
 
+@INSTALL_CORRUPT.file_rule
+def editable_folder_is_gone(snapshot: Snapshot) -> Iterator[Diagnosis]:
+    for failure in snapshot.failures_of(MissingModule):
+        package = snapshot.package(failure.package or companions.distribution_for(failure.top_module))
+        if package and package.editable and not package.source and failure.module == failure.top_module:
+            yield Diagnosis(
+                f"{package} is an editable install, and its folder has been moved or deleted",
+                explains=[failure],
+                about=package.name,
+                culprits=[blame.package(package.name)],
+                evidence=[quote(failure)],
+                fixes=[[Reinstall(package.name)]],
+            )
+
+
 @INSTALL_CORRUPT.rule
 def error_shows_damage(snapshot: Snapshot) -> Iterator[Diagnosis]:
     """Report damage that the error shows, for pasted text or for a package with no RECORD."""
