@@ -177,6 +177,7 @@ def test_a_copied_module_or_an_empty_one_does_not_make_one_project(indexes):
         ("hub", "2.0", "nowhere"),
         ("hub", "2.0+acme", "the same index"),
         ("diffusers", "2.0.post1", "nowhere"),
+        ("xformers", "2.0+acme", "index"),
     ],
 )
 def test_a_fork_is_not_replaced_by_its_upstream_project(indexes, name, version, private):
@@ -211,15 +212,15 @@ def test_another_packages_pin_does_not_replace_a_fork(indexes):
 
 
 def test_a_gpu_build_is_known_by_its_libraries(indexes):
-    def release(version, code, *libraries, **options):
-        files = {"llama/__init__.py": code, **{f"llama/lib/{name}.so": "" for name in libraries}}
+    def release(version, code, library, **options):
+        files = {"llama/__init__.py": code, "llama/libllama.so": library}
         indexes.release("llama", version, "2024-01-01", files=files, **options)
 
     with indexes.privately():
-        release("2.0", "", "libcpu", "libcuda", installed=True)
-        release("1.0", "old = 1", "libcpu", "libcuda")
-    release("2.0", "", "libcpu")
-    release("1.5", "old = 1", "libcpu")
+        release("2.0", "", "cuda", installed=True)
+        release("1.0", "old = 1", "cuda")
+    release("2.0", "", "cpu")
+    release("1.5", "old = 1", "cpu")
     said = indexes.fix_program("from llama import old", ["llama"])
     assert indexes.versions() == {"llama": "1.0"}, said
 
@@ -301,9 +302,14 @@ def test_a_public_index_that_only_pip_can_read_gives_no_private_package(indexes)
 
 
 def test_a_package_that_was_built_here_is_known_by_its_source_archive(indexes):
-    files = {"fetcher/__init__.py": "new = 1", "fetcher/_version.py": "# from the archive", "tests/test_it.py": ""}
+    files = {
+        "fetcher/__init__.py": "new = 1",
+        "fetcher/git_version_info.py": "# from the archive",
+        "tests/test_it.py": "",
+    }
     shutil.make_archive(str(indexes.folder / "fetcher-2.0"), "gztar", indexes.env.folder("all/top", files).parent)
-    indexes.env.add("fetcher", "2.0", {"fetcher/__init__.py": "new = 1", "fetcher/_version.py": "# from the build"})
+    generated = {"fetcher/git_version_info.py": "# from the build", "fetcher/api_pb2.py": ""}
+    indexes.env.add("fetcher", "2.0", {"fetcher/__init__.py": "new = 1", **generated})
     indexes.release("fetcher", "1.0", "2021-01-01", "old = 1")
     said = indexes.fix_program("from fetcher import old", ["fetcher"], private="down")
     assert indexes.versions() == {"fetcher": "1.0"}, said

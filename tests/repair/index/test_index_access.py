@@ -39,6 +39,11 @@ def test_a_login_in_the_url_opens_the_files_and_is_kept_out_of_results(folder):
     assert "secret" not in repr((index.releases("lib"), index.settings))
 
 
+def test_netrc_has_the_password_for_a_user_in_the_url(folder):
+    with serve(folder, auth=("me", "secret")) as url:
+        assert reads(index_of(url.replace("//", "//me@"), logins={"127.0.0.1": ("me", "secret")}))
+
+
 def test_a_login_goes_to_no_other_server(folder):
     log = []
     with serve(folder, log=log) as files, serve(folder, auth=("me", "secret"), files_at=files) as url:

@@ -1,4 +1,4 @@
-"""The rules for PyPI and the public indexes of builds, which no local server can stand for."""
+"""The rules for tags, and for public indexes, which no local server can stand for."""
 
 import pytest
 from packaging.version import Version
@@ -10,8 +10,8 @@ from torchdoctor.repair.index.settings import PYPI, Settings
 from torchdoctor.repair.index.sources import Source
 
 
-def listing(url, *versions):
-    files = {Version(version): [Link(f"lib-{version}.tar.gz", url)] for version in versions}
+def listing(url, *versions, sha256=""):
+    files = {Version(one): [Link(f"lib-{one}.tar.gz", url, sha256=sha256 and sha256 + one)] for one in versions}
     return Listing(Source(url, Session(Settings(offline=True)), is_flat=False), files, lambda links: iter(()))
 
 
@@ -25,3 +25,22 @@ def test_a_new_package_comes_from_the_private_index_and_not_from_pypi():
 def test_an_index_of_public_builds_excludes_none_of_pypis_releases(url, in_use):
     origin = origin_of(Pages([listing(url, "1.0"), listing(PYPI, "1.0", "2.0")]), in_use)
     assert (origin.to_exclude(in_use.installed), origin.doubt) == ([], "")
+
+
+@pytest.mark.parametrize(
+    ("installed", "other", "is_allowed"),
+    [
+        ("2.0+cuda11.cudnn86", "1.0+cuda12.cudnn89", False),
+        ("2.0+gpu", "1.0", False),
+        ("2.0+acme.2", "1.0+acme.1", True),
+        ("2.1.dev3+g1a2b3c4.d20240101", "2.0", True),
+    ],
+)
+def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allowed):
+    origin = origin_of(Pages([listing("https://example.com/simple", installed, other)]), InUse(installed))
+    assert origin.allows(other) == is_allowed
+
+
+def test_two_partial_mirrors_need_no_release_in_common():
+    parts = [listing(f"https://example.com/{version}", version, sha256="a") for version in ("1.0", "2.0")]
+    assert origin_of(Pages([*parts, listing(PYPI, "1.0", "2.0", "3.0", sha256="a")]), InUse()).doubt == ""

@@ -1,4 +1,4 @@
-"""What shows that two files are builds of one release: the hashes of its modules and the names of its libraries."""
+"""What shows that two files are builds of one release: the hashes of its modules and libraries."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from torchdoctor.repair.index.ranges import Downloader, RangedFile
 _MODULE_IN_RECORD = re.compile(
     r"^(?:[^/\n]{1,200}\.data/(?:pure|plat)lib/)?([\w/]{1,500}\.py),sha256=([\w-]{43}),", re.MULTILINE
 )
-_LIBRARY_IN_RECORD = re.compile(r"(?:^|/)([^/,\n]{1,200}\.(?:so|pyd|dll|dylib))[.\d]{0,30},", re.MULTILINE)
-_GENERATED = re.compile(r"_{0,2}version_{0,2}\.py")  # each build writes it anew
+_LIBRARY_IN_RECORD = re.compile(r"\.(?:so|pyd|dll|dylib)[.\d]{0,30},sha256=([\w-]{43}),")
+_GENERATED = re.compile(r"(?<![a-z])version(?![a-z])")  # as in _version.py, which each build writes anew
 _LARGEST_ARCHIVE = 4 << 20
 _MOST_UNPACKED = 32 << 20
 
@@ -30,7 +30,11 @@ class Checksums:
     is_archive: bool = False  # which also has modules that are not installed
 
     def is_build_of(self, other: Checksums) -> bool:
-        return bool(self.modules) and (self.modules <= other.modules if other.is_archive else self == other)
+        """Return whether it has the other's modules. A build may add a few to an archive's, and changes none."""
+        if not other.is_archive:
+            return self.modules == other.modules
+        paths, others = {path for path, _ in other.modules}, self.modules - other.modules
+        return 2 * len(others) <= len(self.modules) and paths.isdisjoint(path for path, _ in others)
 
 
 def in_record(record: str) -> Checksums:
@@ -64,4 +68,4 @@ def _modules_in(data: bytes) -> list[tuple[str, str]]:
 
 
 def _without_generated(modules: Iterable[tuple[str, str]]) -> frozenset[tuple[str, str]]:
-    return frozenset(module for module in modules if not _GENERATED.fullmatch(posixpath.basename(module[0])))
+    return frozenset(module for module in modules if not _GENERATED.search(posixpath.basename(module[0])))

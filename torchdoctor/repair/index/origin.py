@@ -6,18 +6,21 @@ installed package is looked for by its version and files, and any other by the v
 
 from __future__ import annotations
 
+import operator
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion, Version
 
-from torchdoctor.knowledge.releases import parse_variant
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.repair.index.checksums import Checksums, in_record
 from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.releases import meeting
 from torchdoctor.repair.index.sources import Source
+
+_COMMIT_OR_NUMBER = re.compile(r"(?:g|git)?[0-9a-f]{6,40}|d?\d{1,20}|dirty")
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,17 @@ class Listing:
         """Return the files of exactly this version: those of 2.1+cpu are not among those of 2.1."""
         return self.files.get(_parsed(version), [])
 
-    def mirrors(self, other: Listing) -> bool:
-        """Return whether both are public, or share a file, or else the modules of their newest common release."""
-        if (
-            self is other
-            or (self.source.is_public and other.source.is_public)
-            or _file_hashes(self) & _file_hashes(other)
-        ):
+    def mirrors(self, other: Listing, are_alike: Callable[[Checksums, Checksums], bool] = operator.eq) -> bool:
+        """Return whether both are public, or share a file, or have alike files for their newest common release."""
+        are_public = self.source.is_public and other.source.is_public
+        if self is other or are_public or _file_hashes(self) & _file_hashes(other):
             return True
         common = {version.public for version in self.files} & {version.public for version in other.files}
         if not common:
             return False
         newest = f"=={max(common, key=Version)}"
         ours, theirs = (list(self.read_checksums(meeting(listing.files, newest))) for listing in (self, other))
-        return any(one.is_build_of(two) or two.is_build_of(one) for one in ours for two in theirs)
+        return any(are_alike(one, two) for one in ours for two in theirs)
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ class Origin:
     allowed: frozenset[Version] = frozenset()  # of those that the sources list
     refused: frozenset[Version] = frozenset()
     allows_unlisted: bool = True  # which only the installer can find
-    build: str = ""  # the installed local version, such as cu121
+    tag: str = ""  # which it must keep
     doubt: str = ""  # which releases are refused and why, in words that can follow "the releases of NAME"
 
     def allows(self, version: str) -> bool:
         parsed = _parsed(version)
-        if parsed in self.refused or not _keeps_build(parsed, self.build):
+        if parsed in self.refused or self.tag not in ("", tag_of(version)):
             return False
         return parsed in self.allowed or self.allows_unlisted
 
@@ -103,13 +103,13 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
     own, reason = _own_listings(pages, in_use)
     own += [listing for listing in pages.listings if listing.source.is_flat]  # the user has chosen their files
     on_own = {version for listing in own for version in listing.files}
-    foreign = {
-        listing.source: others
-        for listing in pages.listings
-        if (others := listing.files.keys() - (on_own if any(map(listing.mirrors, own)) else ()))
-    }
-    build = "" if "+" in (in_use.wanted or "") else _parsed(in_use.installed).local or ""
-    other_builds = {version for version in on_own if not _keeps_build(version, build)}
+    foreign: dict[Source, set[Version]] = {}
+    for listing in pages.listings:
+        is_mirror = any(map(listing.mirrors, own))
+        if versions := listing.files.keys() - (on_own if is_mirror else ()):
+            foreign[listing.source] = versions
+    tag = "" if "+" in (in_use.wanted or "") else tag_of(in_use.installed)
+    other_builds = {version for version in on_own if tag not in ("", tag_of(str(version)))}
     refused = frozenset(other_builds.union(*foreign.values()))
     # A version that only the installer sees is from a source that we cannot read, which must then be the only one.
     unreadable = [source for source in pages.failures if not source.has_public_builds]
@@ -117,12 +117,20 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
 
     doubt = ""
     if other_builds and (not foreign or in_use.wanted):
-        doubt = f"without a tag like +{build} may be another build than your {in_use.installed}"
+        doubt = f"without the tag +{tag} may be another build than your {in_use.installed}"
     elif foreign:
         doubt = f"on {_places(foreign)} may not be yours: {reason}"
+        if on_own and on_own <= refused:
+            doubt += f". The installer cannot tell them from the same versions on {_places(one.source for one in own)}"
     elif not allows_unlisted:
         doubt = f"on {_places(unreadable)} may not be yours: they cannot be read to compare them"
-    return Origin(frozenset(on_own - refused), refused, allows_unlisted, build, doubt)
+    return Origin(frozenset(on_own - refused), refused, allows_unlisted, tag, doubt)
+
+
+def tag_of(version: str) -> str:
+    """Return the local version, such as cu121, without a commit or a number that may change with each release."""
+    parts = (_parsed(version).local or "").split(".")
+    return ".".join(part for part in parts if not _COMMIT_OR_NUMBER.fullmatch(part))
 
 
 def _own_listings(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
@@ -133,22 +141,26 @@ def _own_listings(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
     with_pin = [listing for listing in pages.listings if wanted.startswith("==") and meeting(listing.files, wanted)]
     if with_pin and set(with_pin).isdisjoint(own):  # the project asks for another source's release
         return _with_wanted_release(pages, in_use)
-    return own, f"they lack the files of your {in_use.installed}, which may be private, a fork or another build"
+    return own, f"none is known to be your {in_use.installed}, which may be private, a fork or another build"
 
 
 def _with_installed_release(pages: Pages, in_use: InUse) -> list[Listing]:
-    """Return the listings that have the installed version with the installed files.
-
-    Where there is nothing to compare, the version is enough, unless another source may have that too.
-    """
+    """Return the listings that have the installed version with the installed files."""
     with_version = [listing for listing in pages.listings if listing.links_of(in_use.installed)]
     ours = in_record(in_use.record)
-
-    def has_ours(listing: Listing) -> bool:
+    with_wheel, with_source, unknown = [], [], []
+    for listing in with_version:
         theirs = list(listing.read_checksums(listing.links_of(in_use.installed))) if ours.modules else []
-        return any(map(ours.is_build_of, theirs)) if theirs else not pages.unread and _are_mirrors(with_version)
-
-    return list(filter(has_ours, with_version))
+        if ours in theirs:
+            with_wheel.append(listing)
+        elif any(other.is_archive and ours.is_build_of(other) for other in theirs):
+            with_source.append(listing)
+        elif not theirs:
+            unknown.append(listing)
+    if with_wheel and ours.libraries:  # another build from the same source may be for another GPU
+        return with_wheel
+    is_version_enough = (in_use.is_well_known or not pages.unread) and (not unknown or _are_one_project(with_version))
+    return [*with_wheel, *with_source, *(unknown if is_version_enough else ())]
 
 
 def _with_wanted_release(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
@@ -156,23 +168,23 @@ def _with_wanted_release(pages: Pages, in_use: InUse) -> tuple[list[Listing], st
     own = [listing for listing in pages.listings if meeting(listing.files, wanted)]
     if pages.unread and not (own and in_use.is_well_known):
         unread = _places(pages.unread)
-        return [], f"{unread} may have a private one, and cannot be read. If it is gone, take it out of your settings"
+        return [], f"{unread} may have a private one, and cannot be read. Fix that, or take it out of your settings"
     if not own and in_use.is_well_known and "+" not in wanted and "post" not in wanted:  # which would name a fork
         own = list(pages.listings)
-    if in_use.is_well_known or _are_mirrors(own):
-        return own, f"none of them meets {wanted}"
+    if in_use.is_well_known or _are_one_project(own):
+        return own, f"none meets {wanted}, which may name a private release"
     private = [listing for listing in own if listing.source.is_flat]
     private = private or [listing for listing in own if not listing.source.is_public]
-    return private if _are_mirrors(private) else [], "your sources have different files under that name"
+    return private if _are_one_project(private) else [], "your sources have different files under that name"
 
 
-def _keeps_build(version: Version, build: str) -> bool:
-    """Return whether it is for the same GPU. Any other tag, such as a commit, may change with each release."""
-    return not build or (version.local is not None and parse_variant(version.local) == parse_variant(build))
+def _are_one_project(listings: Sequence[Listing]) -> bool:
+    def has_same_code(one: Checksums, two: Checksums) -> bool:
+        return one.is_build_of(two) or two.is_build_of(one)
 
-
-def _are_mirrors(listings: Sequence[Listing]) -> bool:
-    return all(listing.mirrors(listings[0]) for listing in listings)
+    # Two mirrors may each have another part of it.
+    fullest = sorted(listings, key=lambda listing: len(listing.files))[-1:]
+    return all(listing.mirrors(other, has_same_code) for listing in listings for other in fullest)
 
 
 def _file_hashes(listing: Listing) -> set[str]:

@@ -142,4 +142,5 @@ class Session:
             logins = self._logins.get(("http", host, 80))
         if not logins:
             return self._settings.logins.get(host)
-        return logins[max(logins, key=lambda index: (url.startswith(index), len(index)))]
+        user, password = logins[max(logins, key=lambda index: (url.startswith(index), len(index)))]
+        return (user, password) if password else self._settings.logins.get(host, (user, password))

@@ -26,6 +26,7 @@ from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import names_mentioned_in, packages_in_instructions
 from torchdoctor.repair.index import Index, InUse
+from torchdoctor.repair.index.origin import tag_of
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
@@ -34,7 +35,10 @@ from torchdoctor.repair.search.pins import Options, Pins
 from torchdoctor.repair.search.state import Candidate, State
 
 _MOST_PINS_DATED = 30
-_SEEDED = ("pip", "setuptools", "wheel")  # by venv, which takes the system's wheels
+# A system patches its packages, and those that it seeds a venv with, so only their versions can be compared.
+_SEEDED = ("pip", "setuptools", "wheel")
+_SYSTEM_INSTALLERS = ("", "debian", "rpm")
+_BUILD_TAG = re.compile(r"cpu|cu(?:da)?\d|rocm|xpu|pt\d")
 
 
 @dataclass
@@ -77,14 +81,10 @@ class SearchContext:
     def _in_use(self, name: str) -> InUse | None:
         """Return what tells which source a package comes from. None if that needs no check."""
         start = self.pins.start
+        package = start.get(name)
         has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
-        # The tables say where torch and its extensions come from, and acceptance.py checks their builds.
-        has_known_source = moves_with_torch(name) or goes_with_one_torch(name) or is_gpu_runtime(name)
-        if has_one_source or has_known_source or name in map(canonical, self.options.trusted):
+        if has_one_source or name in map(canonical, self.options.trusted) or _has_known_source(name, package):
             return None
-        distribution, is_well_known = start[name].distribution if name in start else None, is_known_distribution(name)
-        if distribution and (name in _SEEDED or (is_well_known and _is_repackaged(start[name]))):
-            return None  # conda and Debian patch their builds
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
@@ -92,8 +92,11 @@ class SearchContext:
             wanted = wanted or [pin for pin, _ in start.unmet() if pin.key == name]
         unmet = [pin.specifier for pin in wanted if not start.meets(pin)]
         strictest = max(unmet, key=lambda specifier: (specifier.startswith("=="), len(specifier)), default=None)
-        record, tags = (distribution.read("RECORD"), distribution.tags) if distribution else ("", ())
-        return InUse(start.version_of(name), record, strictest, is_well_known, tags)
+        in_use = InUse(start.version_of(name), wanted=strictest, is_well_known=is_known_distribution(name))
+        distribution = package.distribution if package else None
+        if distribution is None or name in _SEEDED or distribution.installer in _SYSTEM_INSTALLERS:
+            return in_use
+        return replace(in_use, record=distribution.read("RECORD"), tags=distribution.tags)
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
@@ -153,9 +156,13 @@ class SearchContext:
         return newest or _last_commit(folder, name) or _last_commit(self.snapshot.cwd, ".")
 
 
-def _is_repackaged(package: Installed) -> bool:
-    installer = package.distribution.installer if package.distribution else ""
-    return package.installed_by_conda or installer in ("debian", "rpm")
+def _has_known_source(name: str, package: Installed | None) -> bool:
+    """Return whether conda or the tables say where it comes from. A tag that names no backend is a fork's."""
+    if package and package.installed_by_conda:
+        return is_known_distribution(name)
+    tag = tag_of(package.version) if package else ""
+    is_torchs = moves_with_torch(name) or goes_with_one_torch(name) or is_gpu_runtime(name)
+    return is_torchs and (not tag or bool(_BUILD_TAG.search(tag)))
 
 
 def _last_commit(folder: str, path: str) -> datetime | None:

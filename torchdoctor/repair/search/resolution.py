@@ -64,8 +64,8 @@ class Resolver:
     def resolve(self) -> Resolution:
         """Raises CommandFailed with the installer's own explanation."""
         request = self._request
-        for name, bound in () if self._candidate.is_optional else request.wanted.items():
-            if self._hints.index.origin(name).rules_out(bound.specifier):
+        for name, bound in request.wanted.items():
+            if not self._candidate.is_optional and self._hints.index.origin(name).rules_out(bound.specifier):
                 raise CommandFailed(f"those releases of {name} may not be yours")
         request.from_source = [name for name, bound in request.wanted.items() if self._is_only_source(bound)]
         expected = {name: self._hints.versions(name, bound.specifier) for name, bound in request.wanted.items()}
