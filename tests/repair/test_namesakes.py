@@ -158,6 +158,19 @@ def test_a_wheel_that_was_built_from_a_public_source_archive_is_no_namesake(inde
     assert indexes.versions() == {"fetcher": "1.0"}, said
 
 
+@pytest.mark.parametrize("private", ["index", "nowhere"])
+def test_a_placeholder_of_the_same_version_is_not_the_source(indexes, private):
+    files = {"fetcher/__init__.py": "", "fetcher/core.py": "mine = 1"}
+    placeholder = indexes.env.folder("all/top", {"fetcher/__init__.py": ""})
+    shutil.make_archive(str(indexes.folder / "fetcher-0.1"), "gztar", placeholder.parent)
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    indexes.env.add("fetcher", "0.1", files)
+    if private == "index":
+        write_wheel(indexes.private, "fetcher", "0.1", files)
+    said = indexes.fix_program("from fetcher import new", ["fetcher"])
+    assert (indexes.versions(), "--trust fetcher" in said) == ({"fetcher": "0.1"}, True), said
+
+
 def test_a_copied_module_or_an_empty_one_does_not_make_one_project(indexes):
     six = "# a library that many packages copy\n" * 10
     indexes.env.add("fetcher", "1.0", {"fetcher/__init__.py": "", "fetcher/_vendor/six.py": six})

@@ -33,7 +33,9 @@ def test_an_index_of_public_builds_excludes_none_of_pypis_releases(url, in_use):
         ("2.0+cuda11.cudnn86", "1.0+cuda12.cudnn89", False),
         ("2.0+gpu", "1.0", False),
         ("2.0+acme.2", "1.0+acme.1", True),
-        ("2.1.dev3+g1a2b3c4.d20240101", "2.0", True),
+        ("2.0+rocm6.1", "1.0+rocm6.4", False),
+        ("2.1.dev3+g1a2b3c4.d20240101", "2.0+g5d6e7f8", True),
+        ("2.0+g1a2b3c4", "1.0", False),
     ],
 )
 def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allowed):

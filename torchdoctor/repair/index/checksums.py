@@ -19,6 +19,7 @@ _MODULE_IN_RECORD = re.compile(
 )
 _LIBRARY_IN_RECORD = re.compile(r"\.(?:so|pyd|dll|dylib)[.\d]{0,30},sha256=([\w-]{43}),")
 _GENERATED = re.compile(r"(?<![a-z])version(?![a-z])")  # as in _version.py, which each build writes anew
+_EMPTY = as_in_record(hashlib.sha256().digest())
 _LARGEST_ARCHIVE = 4 << 20
 _MOST_UNPACKED = 32 << 20
 
@@ -29,12 +30,14 @@ class Checksums:
     libraries: frozenset[str] = frozenset()  # a build for a GPU may differ in these alone
     is_archive: bool = False  # which also has modules that are not installed
 
-    def is_build_of(self, other: Checksums) -> bool:
-        """Return whether it has the other's modules. A build may add a few to an archive's, and changes none."""
+    def is_build_of(self, other: Checksums, *, may_add: bool = False) -> bool:
+        """With `may_add`, it may have a few modules that an archive lacks, since a build can generate them."""
         if not other.is_archive:
             return self.modules == other.modules
-        paths, others = {path for path, _ in other.modules}, self.modules - other.modules
-        return 2 * len(others) <= len(self.modules) and paths.isdisjoint(path for path, _ in others)
+        shared = [path for path, digest in self.modules & other.modules if digest != _EMPTY]
+        added = [path for path, _ in self.modules - other.modules]
+        is_unchanged = bool(shared) and {path for path, _ in other.modules}.isdisjoint(added)
+        return is_unchanged and len(added) <= (len(shared) if may_add else 0)
 
 
 def in_record(record: str) -> Checksums:

@@ -20,7 +20,8 @@ from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.releases import meeting
 from torchdoctor.repair.index.sources import Source
 
-_COMMIT_OR_NUMBER = re.compile(r"(?:g|git)?[0-9a-f]{6,40}|d?\d{1,20}|dirty")
+_COMMIT = re.compile(r"(?:g|git)?[0-9a-f]{6,40}|d\d{8}|dirty")
+_BUILD_NUMBER = re.compile(r"(?<=[a-z])\.\d{1,20}$")  # as in acme.2, and not in rocm6.1
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,12 @@ class Origin:
     allowed: frozenset[Version] = frozenset()  # of those that the sources list
     refused: frozenset[Version] = frozenset()
     allows_unlisted: bool = True  # which only the installer can find
-    tag: str = ""  # which it must keep
+    tag: str | None = None  # which it must keep
     doubt: str = ""  # which releases are refused and why, in words that can follow "the releases of NAME"
 
     def allows(self, version: str) -> bool:
         parsed = _parsed(version)
-        if parsed in self.refused or self.tag not in ("", tag_of(version)):
+        if parsed in self.refused or self.tag not in (None, tag_of(version)):
             return False
         return parsed in self.allowed or self.allows_unlisted
 
@@ -108,8 +109,8 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
         is_mirror = any(map(listing.mirrors, own))
         if versions := listing.files.keys() - (on_own if is_mirror else ()):
             foreign[listing.source] = versions
-    tag = "" if "+" in (in_use.wanted or "") else tag_of(in_use.installed)
-    other_builds = {version for version in on_own if tag not in ("", tag_of(str(version)))}
+    tag = None if "+" in (in_use.wanted or "") else tag_of(in_use.installed)
+    other_builds = {version for version in on_own if tag not in (None, tag_of(str(version)))}
     refused = frozenset(other_builds.union(*foreign.values()))
     # A version that only the installer sees is from a source that we cannot read, which must then be the only one.
     unreadable = [source for source in pages.failures if not source.has_public_builds]
@@ -117,7 +118,7 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
 
     doubt = ""
     if other_builds and (not foreign or in_use.wanted):
-        doubt = f"without the tag +{tag} may be another build than your {in_use.installed}"
+        doubt = f"without a tag like that of your {in_use.installed} may be another build, or what yours is a fork of"
     elif foreign:
         doubt = f"on {_places(foreign)} may not be yours: {reason}"
         if on_own and on_own <= refused:
@@ -127,10 +128,10 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
     return Origin(frozenset(on_own - refused), refused, allows_unlisted, tag, doubt)
 
 
-def tag_of(version: str) -> str:
-    """Return the local version, such as cu121, without a commit or a number that may change with each release."""
-    parts = (_parsed(version).local or "").split(".")
-    return ".".join(part for part in parts if not _COMMIT_OR_NUMBER.fullmatch(part))
+def tag_of(version: str) -> str | None:
+    """Return the local version, such as cu121, without what may change with each release. None if it has none."""
+    local = _parsed(version).local
+    return local and _BUILD_NUMBER.sub("", ".".join(part for part in local.split(".") if not _COMMIT.fullmatch(part)))
 
 
 def _own_listings(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
@@ -153,7 +154,7 @@ def _with_installed_release(pages: Pages, in_use: InUse) -> list[Listing]:
         theirs = list(listing.read_checksums(listing.links_of(in_use.installed))) if ours.modules else []
         if ours in theirs:
             with_wheel.append(listing)
-        elif any(other.is_archive and ours.is_build_of(other) for other in theirs):
+        elif any(other.is_archive and ours.is_build_of(other, may_add=len(with_version) == 1) for other in theirs):
             with_source.append(listing)
         elif not theirs:
             unknown.append(listing)

@@ -37,7 +37,7 @@ from torchdoctor.repair.search.state import Candidate, State
 _MOST_PINS_DATED = 30
 # A system patches its packages, and those that it seeds a venv with, so only their versions can be compared.
 _SEEDED = ("pip", "setuptools", "wheel")
-_SYSTEM_INSTALLERS = ("", "debian", "rpm")
+_SYSTEM_FOLDERS = ("/usr/lib/", "/usr/lib64/")
 _BUILD_TAG = re.compile(r"cpu|cu(?:da)?\d|rocm|xpu|pt\d")
 
 
@@ -94,7 +94,7 @@ class SearchContext:
         strictest = max(unmet, key=lambda specifier: (specifier.startswith("=="), len(specifier)), default=None)
         in_use = InUse(start.version_of(name), wanted=strictest, is_well_known=is_known_distribution(name))
         distribution = package.distribution if package else None
-        if distribution is None or name in _SEEDED or distribution.installer in _SYSTEM_INSTALLERS:
+        if distribution is None or name in _SEEDED or distribution.location.startswith(_SYSTEM_FOLDERS):
             return in_use
         return replace(in_use, record=distribution.read("RECORD"), tags=distribution.tags)
 
