@@ -158,10 +158,10 @@ def test_a_wheel_that_was_built_from_a_public_source_archive_is_no_namesake(inde
     assert indexes.versions() == {"fetcher": "1.0"}, said
 
 
-@pytest.mark.parametrize("private", ["index", "nowhere"])
-def test_a_placeholder_of_the_same_version_is_not_the_source(indexes, private):
-    files = {"fetcher/__init__.py": "", "fetcher/core.py": "mine = 1"}
-    placeholder = indexes.env.folder("all/top", {"fetcher/__init__.py": ""})
+@pytest.mark.parametrize(("private", "init"), [("index", ""), ("nowhere", "__version__ = '0.1'")])
+def test_a_placeholder_of_the_same_version_is_not_the_source(indexes, private, init):
+    files = {"fetcher/__init__.py": init, "fetcher/core.py": "mine = 1"}
+    placeholder = indexes.env.folder("all/top", {"fetcher/__init__.py": init})
     shutil.make_archive(str(indexes.folder / "fetcher-0.1"), "gztar", placeholder.parent)
     indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
     indexes.env.add("fetcher", "0.1", files)
@@ -315,14 +315,11 @@ def test_a_public_index_that_only_pip_can_read_gives_no_private_package(indexes)
 
 
 def test_a_package_that_was_built_here_is_known_by_its_source_archive(indexes):
-    files = {
-        "fetcher/__init__.py": "new = 1",
-        "fetcher/git_version_info.py": "# from the archive",
-        "tests/test_it.py": "",
-    }
+    modules = {f"fetcher/{name}.py": "new = 1" for name in ("__init__", "api", "core", "utils")}
+    files = {**modules, "fetcher/git_version_info.py": "# from the archive", "tests/test_it.py": ""}
     shutil.make_archive(str(indexes.folder / "fetcher-2.0"), "gztar", indexes.env.folder("all/top", files).parent)
     generated = {"fetcher/git_version_info.py": "# from the build", "fetcher/api_pb2.py": ""}
-    indexes.env.add("fetcher", "2.0", {"fetcher/__init__.py": "new = 1", **generated})
+    indexes.env.add("fetcher", "2.0", {**modules, **generated})
     indexes.release("fetcher", "1.0", "2021-01-01", "old = 1")
     said = indexes.fix_program("from fetcher import old", ["fetcher"], private="down")
     assert indexes.versions() == {"fetcher": "1.0"}, said

@@ -37,7 +37,7 @@ class Checksums:
         shared = [path for path, digest in self.modules & other.modules if digest != _EMPTY]
         added = [path for path, _ in self.modules - other.modules]
         is_unchanged = bool(shared) and {path for path, _ in other.modules}.isdisjoint(added)
-        return is_unchanged and len(added) <= (len(shared) if may_add else 0)
+        return is_unchanged and len(added) <= (len(shared) // 4 if may_add else 0)
 
 
 def in_record(record: str) -> Checksums:
