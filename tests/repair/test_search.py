@@ -138,7 +138,8 @@ def test_an_extensions_gpu_build_does_not_give_way_to_a_cpu_build(env):
     write_wheel(history.folder, "quant", "1.0", extension_files("quant", init=f"{LOADS}\nold = 1"))
     history.release("quant", "2.0", "2025-01-01", files=extension_files("quant"))
     env.extension("quant", "2.0", needs=("libc10_cuda.so",))
-    assert "replaces quant 2.0 by a CPU build" in refused(history, "model")
+    assert "--trust quant" in refused(history, "model")
+    assert "replaces quant 2.0 by a CPU build" in refused(history, "model", "--trust", "quant")
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
