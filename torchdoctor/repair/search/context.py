@@ -12,10 +12,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from torchdoctor.collect.fs import read_text
-from torchdoctor.knowledge.companions import goes_with_one_torch, is_known_distribution, moves_with_torch
 from torchdoctor.model.changes import Change
 from torchdoctor.model.markers import marker_values
-from torchdoctor.model.names import canonical, is_gpu_runtime, is_program, public
+from torchdoctor.model.names import canonical, is_program, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.model.request import Policy
@@ -26,19 +25,15 @@ from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import names_mentioned_in, packages_in_instructions
 from torchdoctor.repair.index import Index, InUse
-from torchdoctor.repair.index.origin import tag_of
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.hints import Hints
+from torchdoctor.repair.search.in_use import in_use
 from torchdoctor.repair.search.pins import Options, Pins
 from torchdoctor.repair.search.state import Candidate, State
 
 _MOST_PINS_DATED = 30
-# A system patches its packages, and those that it seeds a venv with, so only their versions can be compared.
-_SEEDED = ("pip", "setuptools", "wheel")
-_SYSTEM_FOLDERS = ("/usr/lib/", "/usr/lib64/")
-_BUILD_TAG = re.compile(r"cpu|cu(?:da)?\d|rocm|xpu|pt\d")
 
 
 @dataclass
@@ -80,23 +75,13 @@ class SearchContext:
 
     def _in_use(self, name: str) -> InUse | None:
         """Return what tells which source a package comes from. None if that needs no check."""
-        start = self.pins.start
-        package = start.get(name)
         has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
-        if has_one_source or name in map(canonical, self.options.trusted) or _has_known_source(name, package):
+        if has_one_source or name in map(canonical, self.options.trusted):
             return None
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
-        if name not in start:  # a fork is often installed against another package's pin
-            wanted = wanted or [pin for pin, _ in start.unmet() if pin.key == name]
-        unmet = [pin.specifier for pin in wanted if not start.meets(pin)]
-        strictest = max(unmet, key=lambda specifier: (specifier.startswith("=="), len(specifier)), default=None)
-        in_use = InUse(start.version_of(name), wanted=strictest, is_well_known=is_known_distribution(name))
-        distribution = package.distribution if package else None
-        if distribution is None or name in _SEEDED or distribution.location.startswith(_SYSTEM_FOLDERS):
-            return in_use
-        return replace(in_use, record=distribution.read("RECORD"), tags=distribution.tags)
+        return in_use(name, self.pins.start, wanted)
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
@@ -154,15 +139,6 @@ class SearchContext:
         newest = max(filter(None, dates), default=None)
         folder, name = os.path.split(self.pins.as_read.requirements_file)
         return newest or _last_commit(folder, name) or _last_commit(self.snapshot.cwd, ".")
-
-
-def _has_known_source(name: str, package: Installed | None) -> bool:
-    """Return whether conda or the tables say where it comes from. A tag that names no backend is a fork's."""
-    if package and package.installed_by_conda:
-        return is_known_distribution(name)
-    tag = tag_of(package.version) if package else ""
-    is_torchs = moves_with_torch(name) or goes_with_one_torch(name) or is_gpu_runtime(name)
-    return is_torchs and (not tag or bool(_BUILD_TAG.search(tag)))
 
 
 def _last_commit(folder: str, path: str) -> datetime | None:
