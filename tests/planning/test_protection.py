@@ -67,3 +67,10 @@ def test_no_installer_is_sent_to_a_package_that_is_a_link_to_a_checkout(installe
     assert planned.has_prerequisite
     assert "is a link to /work/vision/torchvision" in planned.steps[0].text
     assert [step for step in planned.steps if isinstance(step, Run) and "vision" in " ".join(step.argv)] == []
+
+
+@pytest.mark.parametrize(("tag", "is_named"), [("+acme", True), ("+g1a2b3c4", True), ("+pt28cpu", False), ("", False)])
+def test_a_plan_that_replaces_a_fork_says_so(tag, is_named):
+    snapshot = machine(torch(), Package("timm", f"1.0{tag}"))
+    notes = plan(snapshot, [changes.Satisfy(Requirement("timm", "<1"))]).notes
+    assert any(f"replaces timm 1.0{tag}" in note for note in notes) == is_named

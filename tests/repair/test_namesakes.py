@@ -191,6 +191,9 @@ def test_a_copied_module_or_an_empty_one_does_not_make_one_project(indexes):
         ("hub", "2.0+acme", "the same index"),
         ("diffusers", "2.0.post1", "nowhere"),
         ("xformers", "2.0+acme", "index"),
+        ("xformers", "2.0+g1a2b3c4", "index"),
+        ("xformers", "2.0", "index"),
+        ("xformers", "2.0", "nowhere"),
     ],
 )
 def test_a_fork_is_not_replaced_by_its_upstream_project(indexes, name, version, private):
@@ -205,6 +208,24 @@ def test_a_fork_is_not_replaced_by_its_upstream_project(indexes, name, version, 
         indexes.release(name, public, "2021-01-01", files={f"{name}/__init__.py": code, **shared})
     said = indexes.fix_program(f"from {name} import old", [name], private=private)
     assert (indexes.versions(), f"--trust {name}" in said) == ({name: version}, True), said
+
+
+@pytest.mark.parametrize(("version", "is_replaced"), [("2.0", True), ("2.0+cu121", True), ("2.0+cu121.acme", False)])
+def test_a_local_build_of_a_torch_extension_is_no_fork(indexes, version, is_replaced):
+    for public, code in (("1.0", "old = 1"), ("2.0", "")):
+        indexes.release("xformers", public, "2021-01-01", files={"xformers/__init__.py": code, "xformers/x.dll": ""})
+    indexes.env.add("xformers", version, {"xformers/__init__.py": "", "xformers/x.dll": "compiled here"})
+    said = indexes.fix_program("from xformers import old", ["xformers"], installer="uv")
+    assert indexes.versions() == {"xformers": "1.0" if is_replaced else version}, said
+
+
+@pytest.mark.parametrize("version", ["2.1.2+g1a2b3c4", "2.1.2.post1"])
+def test_a_fork_that_needs_another_build_is_not_taken_from_the_upstream_page(indexes, version):
+    indexes.env.extension("torch-scatter", version, uses=(ADD_LONG,), requires=["torch"])
+    indexes.source_release("torch_scatter", "2.1.2")
+    said = indexes.fix_program("import torch_scatter", ["torch-scatter"])
+    assert (indexes.versions(), "--trust torch-scatter" in said) == ({"torch_scatter": version}, True), said
+    assert "trial 1" not in said
 
 
 @pytest.mark.parametrize("pin", ["diffusers==2.0+acme", "diffusers==2.0.post1"])

@@ -12,6 +12,9 @@ from torchdoctor.knowledge import table
 from torchdoctor.model.names import numbers, series
 from torchdoctor.model.packages import Build, Requirement
 
+# As in cu121, rocm6.1, cpu.cxx11.abi, pt21cpu and cu12torch2.4cxx11abifalse.
+_PART_OF_BUILD_TAG = re.compile(r"cpu|cuda|cu|rocm|xpu|pt|torch|cxx11.?abi(?:true|false)?|with.pypi.cudnn")
+
 
 @dataclass(frozen=True)
 class TorchWheel:
@@ -42,6 +45,13 @@ def index_of_build(version: str) -> str:
     """The index that a version such as 2.11.0+cu129 is from. Empty for a nightly, and for a vendor's own build."""
     release, _, tag = version.partition("+")
     return index_of(tag) if is_final(release) and tag in _all_variants() else ""
+
+
+def is_custom_build(version: str) -> bool:
+    """Return whether its tag says more than the backend and the torch that it is for, as a commit or a name does."""
+    tag = version.partition("+")[2].lower()
+    rest = _PART_OF_BUILD_TAG.sub("", tag)
+    return bool(tag) and (rest == tag or any(map(str.isalpha, rest)))
 
 
 def is_final(version: str) -> bool:

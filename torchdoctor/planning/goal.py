@@ -30,7 +30,7 @@ from torchdoctor.planning.conflicts import PACKAGE_CHANGES, without_contradicted
 from torchdoctor.planning.context import Context
 from torchdoctor.planning.managers import manager_for
 from torchdoctor.planning.operations import Install, Move, Operation, Recipe, by_hand, in_order
-from torchdoctor.planning.protection import keeping_a_torch, protected
+from torchdoctor.planning.protection import keeping_a_torch, notes_on_custom_builds, protected
 
 _SYSTEM_CHANGES = (wanted.ProvideLibrary, wanted.ProvideLibraryByConda, wanted.UseHeadless, wanted.ProvideTool)
 _CLAUSE = re.compile(r"(?:[<>]=?|[=!~]=|===)\w[\w.*+!]{0,80}", re.ASCII)
@@ -65,6 +65,7 @@ def goal_for(snapshot: Snapshot, changes: Iterable[Change], *, extra_index: bool
     operations: list[Operation] = [SetEnv(name, value) for name, value in variables.items()]
     operations += [protected(snapshot, operation) for recipe in all_recipes for operation in recipe.operations]
     notes = [note for recipe in all_recipes for note in recipe.notes]
+    notes += notes_on_custom_builds(snapshot, operations)
     if snapshot.interpreter.notebook and any(isinstance(change, PACKAGE_CHANGES) for change in changes):
         notes.append("Restart the notebook's kernel afterwards.")
     return Goal(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from torchdoctor.knowledge import companions, libraries
+from torchdoctor.knowledge.releases import is_custom_build
 from torchdoctor.model import paths
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import canonical, is_name
@@ -23,6 +25,7 @@ from torchdoctor.planning.operations import (
     PipOperation,
     Prerequisite,
     Uninstall,
+    names_of,
 )
 
 _CONDA_WORD = re.compile(r"\w[\w.,*+<>=!-]{0,200}(?:/label/\w[\w.-]{0,100})?", re.ASCII)
@@ -58,6 +61,17 @@ def keeping_a_torch(snapshot: Snapshot, operations: list[Operation]) -> list[Ope
     kept = [operation for operation in operations if operation != Uninstall("torch")]
     position = kept.index(install)
     return [*kept[:position], *distinct(step for step in steps if step.requirements), *kept[position + 1 :]]
+
+
+def notes_on_custom_builds(snapshot: Snapshot, operations: Iterable[Operation]) -> Iterator[str]:
+    """Name each package that an index's build would replace, although its tag shows that it is from elsewhere."""
+    from_index = [step for step in operations if not (isinstance(step, Compile) and step.origin)]
+    for package in filter(None, (snapshot.package(name) for step in from_index for name in names_of(step))):
+        if is_custom_build(package.version) and package.role != "torch":  # a new torch has its own notes
+            yield (
+                f"This replaces {package}, whose tag shows that it is a fork or a custom build. "
+                "To keep to such builds, get the new one from the same place."
+            )
 
 
 def _objection_to_links(snapshot: Snapshot, operation: PipOperation | CondaOperation) -> str:
@@ -103,7 +117,7 @@ def _objection_to_pip(snapshot: Snapshot, operation: PipOperation) -> str:
                 "and a package of that name on the index may be a stranger's."
             )
         package = snapshot.package(requirement.name)
-        if package and package.editable and not package.source:
+        if package and package.editable and not package.source and not isinstance(operation, Uninstall):
             return f"Find the source of {package.name}, and install it from that folder again with `pip install -e`."
         if package and (reason := _why_not_to_touch(snapshot, package, operation)):
             return f"{package} {reason}. {_task(operation, requirement)}"
@@ -129,7 +143,7 @@ def _is_trusted_name(snapshot: Snapshot, name: str) -> bool:
 
 def _why_not_to_touch(snapshot: Snapshot, package: Package, operation: PipOperation) -> str:
     if package.editable:
-        return f"is your editable install of {package.source}"
+        return f"is your editable install of {package.source or 'a folder that is gone'}"
     if package.origin and not isinstance(operation, Uninstall):
         return f"was installed from {package.origin}, and the index's package would replace that"
     is_in_site = paths.is_site(package.location) or package.location in ("", snapshot.interpreter.site)

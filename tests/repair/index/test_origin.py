@@ -43,6 +43,29 @@ def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allow
     assert origin.allows(other) == is_allowed
 
 
+@pytest.mark.parametrize(
+    ("installed", "is_upstream"),
+    [
+        ("2.0", True),
+        ("2.1", True),
+        ("2.2.dev20240101+cu121", True),
+        ("2.0+pt21cpu", True),
+        ("2.0+cpu.cxx11.abi", True),
+        ("2.0+cu12torch2.4cxx11abiFALSE", True),
+        ("2.0.post1", False),
+        ("2.0a0+git1234567", False),
+        ("2.0+1234567", False),
+        ("2.0+rocm6.4.git1ded221", False),
+    ],
+)
+@pytest.mark.parametrize("default", [PYPI, "https://example.com/proxy"])
+def test_only_a_fork_of_torch_is_kept_from_other_builds(default, installed, is_upstream):
+    pages = Pages([listing(default, "1.0", "2.0"), listing("https://example.com/whl/cpu", "1.0+cpu", "2.1+cpu")])
+    origin = origin_of(pages, InUse(installed, is_well_known=True, has_builds=True))
+    assert [origin.allows(version) for version in ("1.0", "1.0+cpu", "1.0+cu126")] == [is_upstream] * 3
+    assert bool(origin.doubt) != is_upstream
+
+
 def test_two_partial_mirrors_need_no_release_in_common():
     parts = [listing(f"https://example.com/{version}", version, sha256="a") for version in ("1.0", "2.0")]
     assert origin_of(Pages([*parts, listing(PYPI, "1.0", "2.0", "3.0", sha256="a")]), InUse()).doubt == ""

@@ -68,6 +68,7 @@ class Index:
         self.settings, self._in_use = settings, Memo(in_use)
         self._python_version = interpreter.version
         self._ranks = tag_ranks(interpreter, host)
+        self._tags = set(map(str, self._ranks))
         self._session = Session(settings, interpreter.site, interpreter.executable)
         self._downloader = Downloader(self._session, budget)
         self._sources = [Source(url, self._session, is_flat=True) for url in settings.find_links]
@@ -252,8 +253,9 @@ class Index:
 
     def _own_files(self, name: str) -> _Project:
         pages, in_use = self._pages[name], self._in_use[name]
-        # A hint does not wait for a wheel to be compared where the only listing has the installed version.
-        is_plain = in_use and len(pages.listings) == 1 and pages.listings[0].links_of(in_use.installed)
+        # A hint does not wait for a wheel to be compared if that is torch's, or the only one of the installed version.
+        has_version = in_use and len(pages.listings) == 1 and pages.listings[0].links_of(in_use.installed)
+        is_plain = has_version or (in_use and in_use.has_builds)
         refused = () if is_plain else self.origin(name, is_indirect=True).refused
         versions = sorted({version for listing in pages.listings for version in listing.files}, reverse=True)
         files = {
@@ -266,7 +268,7 @@ class Index:
     def _checksums_of(self, name: str, links: list[Link]) -> Iterator[Checksums]:
         """Those of each file that an installer could take, here or where the installed wheel is from."""
         in_use = self._in_use[name]
-        tags = {*map(str, self._ranks), *(in_use.tags if in_use else ())}
+        tags = self._tags.union(in_use.tags if in_use else ())
         archives = [link for link in links if not link.filename.endswith(".whl")]
         for link in wheels_with(links, tags) or archives[:1]:
             if link not in self._checksums and link in archives:

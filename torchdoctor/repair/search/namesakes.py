@@ -32,12 +32,15 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
     """Raise CommandFailed if a plan that is not resolved first could build or install one by name."""
     if _has_own_sources(operations, state, context):
         return
-    installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
-    named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
-    named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
-    for wanted in named:
-        refused = context.hints.index.origin(wanted.key).to_exclude(installed="")
-        if any(satisfies(version, wanted.specifier) for version in refused):
+    installs = [step for step in operations if isinstance(step, Install)]
+    named = [(wanted, bool(step.index or step.page)) for step in installs for wanted in step.requirements]
+    named += [(step.requirement, False) for step in operations if isinstance(step, Compile) and not step.origin]
+    for wanted, has_own_index in named:
+        if "@" in wanted.specifier:
+            continue
+        origin = context.hints.index.origin(wanted.key)
+        is_refused = any(satisfies(version, wanted.specifier) for version in origin.to_exclude(installed=""))
+        if not origin.allows_unlisted if has_own_index else is_refused:
             raise CommandFailed(f"{wanted} could give another project's package")
 
 

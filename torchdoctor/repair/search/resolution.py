@@ -66,7 +66,7 @@ class Resolver:
         request = self._request
         for name, bound in request.wanted.items():
             if not self._candidate.is_optional and self._hints.index.origin(name).rules_out(bound.specifier):
-                raise CommandFailed(f"those releases of {name} may not be yours")
+                raise CommandFailed(f"those releases of {name} may be another project's")
         request.from_source = [name for name, bound in request.wanted.items() if self._is_only_source(bound)]
         expected = {name: self._hints.versions(name, bound.specifier) for name, bound in request.wanted.items()}
         self._learn_from({name: str(versions[0]) for name, versions in expected.items() if versions})
