@@ -228,6 +228,26 @@ def test_a_fork_that_needs_another_build_is_not_taken_from_the_upstream_page(ind
     assert "trial 1" not in said
 
 
+def test_a_fork_on_uvs_first_index_is_compared_with_the_other_indexes(indexes):
+    indexes.env.extension("torch-scatter", "2.1.3", uses=(ADD_LONG,), requires=["torch"])
+    with indexes.privately():
+        indexes.release("torch_scatter", "2.1.3", "2024-01-01")
+    for version in ("2.1.1", "2.1.2"):
+        indexes.source_release("torch_scatter", version)
+    said = indexes.fix_program("import torch_scatter", ["torch-scatter"], installer="uv")
+    assert ("has no release 2.1.3" in said, "trial 1" in said) == (True, False), said
+
+
+@pytest.mark.parametrize(("upstream", "is_replaced"), [("", False), ("patched = 1", True)])
+def test_a_fork_with_a_backends_tag_is_told_by_its_modules(indexes, upstream, is_replaced):
+    with indexes.privately():
+        indexes.release("xformers", "2.0+cu121", "2025-01-01", "patched = 1", installed=True)
+    for version, code in (("1.0", "old = 1"), ("2.0+cu121", upstream)):
+        indexes.release("xformers", version, "2021-01-01", code)
+    said = indexes.fix_program("from xformers import old", ["xformers"])
+    assert indexes.versions() == {"xformers": "1.0" if is_replaced else "2.0+cu121"}, said
+
+
 @pytest.mark.parametrize("pin", ["diffusers==2.0+acme", "diffusers==2.0.post1"])
 def test_a_pinned_fork_of_a_well_known_package_does_not_become_upstream(indexes, pin):
     for version in ("2.0", "3.0"):

@@ -13,7 +13,10 @@ from torchdoctor.model.names import numbers, series
 from torchdoctor.model.packages import Build, Requirement
 
 # As in cu121, rocm6.1, cpu.cxx11.abi, pt21cpu and cu12torch2.4cxx11abifalse.
-_PART_OF_BUILD_TAG = re.compile(r"cpu|cuda|cu|rocm|xpu|pt|torch|cxx11.?abi(?:true|false)?|with.pypi.cudnn")
+_BUILD_TAG = re.compile(
+    r"(?:\.?(?:cpu|xpu|cu\d{2,3}|(?:cuda|rocm|pt|torch)\d{1,3}(?:\.\d{1,2}){0,2}|cxx11.?abi(?:true|false)?)){0,4}"
+    r"(?:\.with\.pypi\.cudnn)?"
+)
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,7 @@ def index_of_build(version: str) -> str:
 
 def is_custom_build(version: str) -> bool:
     """Return whether its tag says more than the backend and the torch that it is for, as a commit or a name does."""
-    tag = version.partition("+")[2].lower()
-    rest = _PART_OF_BUILD_TAG.sub("", tag)
-    return bool(tag) and (rest == tag or any(map(str.isalpha, rest)))
+    return not _BUILD_TAG.fullmatch(version.partition("+")[2].lower())
 
 
 def is_final(version: str) -> bool:

@@ -65,9 +65,12 @@ def keeping_a_torch(snapshot: Snapshot, operations: list[Operation]) -> list[Ope
 
 def notes_on_custom_builds(snapshot: Snapshot, operations: Iterable[Operation]) -> Iterator[str]:
     """Name each package that an index's build would replace, although its tag shows that it is from elsewhere."""
-    from_index = [step for step in operations if not (isinstance(step, Compile) and step.origin)]
+    from_index = [
+        step for step in operations if isinstance(step, Install) or (isinstance(step, Compile) and not step.origin)
+    ]
     for package in filter(None, (snapshot.package(name) for step in from_index for name in names_of(step))):
-        if is_custom_build(package.version) and package.role != "torch":  # a new torch has its own notes
+        # A new torch has its own notes, and conda's builds have tags of all kinds.
+        if is_custom_build(package.version) and package.role != "torch" and not package.conda_name:
             yield (
                 f"This replaces {package}, whose tag shows that it is a fork or a custom build. "
                 "To keep to such builds, get the new one from the same place."

@@ -3,6 +3,7 @@
 import pytest
 from packaging.version import Version
 
+from torchdoctor.repair.index.forks import why_fork
 from torchdoctor.repair.index.origin import InUse, Listing, Pages, origin_of
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.session import Session
@@ -44,26 +45,38 @@ def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allow
 
 
 @pytest.mark.parametrize(
-    ("installed", "is_upstream"),
+    ("version", "is_fork"),
     [
-        ("2.0", True),
-        ("2.1", True),
-        ("2.2.dev20240101+cu121", True),
-        ("2.0+pt21cpu", True),
-        ("2.0+cpu.cxx11.abi", True),
-        ("2.0+cu12torch2.4cxx11abiFALSE", True),
-        ("2.0.post1", False),
-        ("2.0a0+git1234567", False),
-        ("2.0+1234567", False),
-        ("2.0+rocm6.4.git1ded221", False),
+        ("2.0", False),
+        ("2.0+cpu", False),
+        ("2.2+cu121", False),
+        ("2.2.dev20240101", False),
+        ("2.0+pt21cpu", False),
+        ("2.0+cpu.cxx11.abi", False),
+        ("2.0+cu12torch2.4cxx11abiFALSE", False),
+        ("2.0.post1", True),
+        ("2.0.post1+cu121", True),
+        ("2.0a0+git1234567", True),
+        ("2.0+1234567", True),
+        ("2.0+cu121.1", True),
+        ("2.0+rocm6.4.git1ded221", True),
     ],
 )
 @pytest.mark.parametrize("default", [PYPI, "https://example.com/proxy"])
-def test_only_a_fork_of_torch_is_kept_from_other_builds(default, installed, is_upstream):
-    pages = Pages([listing(default, "1.0", "2.0"), listing("https://example.com/whl/cpu", "1.0+cpu", "2.1+cpu")])
-    origin = origin_of(pages, InUse(installed, is_well_known=True, has_builds=True))
-    assert [origin.allows(version) for version in ("1.0", "1.0+cpu", "1.0+cu126")] == [is_upstream] * 3
-    assert bool(origin.doubt) != is_upstream
+def test_a_fork_of_torch_is_told_from_a_build_by_its_version(default, version, is_fork):
+    listings = [listing(default, "1.0", "2.0"), listing("https://example.com/whl/cpu", "0.9", "1.0", "1.0+cpu")]
+    for in_use in (InUse(version), InUse(wanted=f"=={version}"), InUse("1.0", wanted=f"=={version}")):
+        assert bool(why_fork("xformers", listings, in_use)) == is_fork
+
+
+@pytest.mark.parametrize("url", ["https://download.pytorch.org/whl/cpu", "https://example.com/whl/cpu"])
+def test_an_index_of_builds_need_not_have_pypis_release(url):
+    assert why_fork("xformers", [listing(url, "3.0", "3.0+cpu")], InUse("2.0")) == ""
+
+
+@pytest.mark.parametrize(("version", "is_fork"), [("0.22.0.post1", True), ("0.22.0", False), ("0.2.2.post3", False)])
+def test_the_tables_tell_a_fork_on_the_only_index(version, is_fork):
+    assert bool(why_fork("torchvision", [listing("https://example.com/simple", version)], InUse(version))) == is_fork
 
 
 def test_two_partial_mirrors_need_no_release_in_common():

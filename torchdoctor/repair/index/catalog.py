@@ -16,6 +16,7 @@ from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.model.names import canonical, is_name
 from torchdoctor.repair.index.checksums import Checksums, in_archive, in_record
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
+from torchdoctor.repair.index.forks import why_fork
 from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.origin import InUse, Listing, Origin, Pages, origin_of
 from torchdoctor.repair.index.pages import Link
@@ -224,9 +225,12 @@ class Index:
         return self._asked.setdefault(canonical(name), self._projects[canonical(name)])
 
     def _read_pages(self, name: str) -> Pages:
+        return self._pages_on(self._sources, name, first_index_only=self.settings.first_index_only)
+
+    def _pages_on(self, sources: Iterable[Source], name: str, *, first_index_only: bool = False) -> Pages:
         pages = Pages()
-        for source in self._sources if is_name(name) else ():
-            is_decisive = self.settings.first_index_only and not source.is_flat
+        for source in sources if is_name(name) else ():
+            is_decisive = first_index_only and not source.is_flat
             try:
                 files = by_version(name, source.links(name))
             except IndexUnreadable as error:
@@ -242,11 +246,21 @@ class Index:
 
     def _find_origin(self, name: str) -> Origin:
         in_use = None if self.settings.offline else self._in_use[name]
-        return origin_of(self._pages[name], in_use) if in_use else Origin()
+        if in_use is None:
+            return Origin()
+        if not in_use.has_builds:
+            return origin_of(self._pages[name], in_use)
+        listings = self._pages_on(self._sources, name).listings
+        if in_use.build_index and any(one.links_of(in_use.installed) and not one.source.is_public for one in listings):
+            listings += self._pages_on([Source(in_use.build_index, self._session, is_flat=False)], name).listings
+        if reason := why_fork(name, listings, in_use):
+            doubt = f"on public indexes would replace yours, which may be a fork: {reason}"
+            return replace(origin_of(self._pages[name], in_use), allows_unlisted=False, doubt=doubt)
+        return Origin()
 
     def _find_indirect_origin(self, name: str) -> Origin:
         pages, in_use = self._pages[name], self._in_use[name]
-        is_new = in_use and not in_use.installed and in_use.wanted is None
+        is_new = in_use and not (in_use.installed or in_use.has_builds) and in_use.wanted is None
         if is_new and pages.listings and pages.unread:
             return origin_of(replace(pages, failures={}), InUse())
         return self._origins[name]

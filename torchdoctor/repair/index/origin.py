@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion, Version
 
-from torchdoctor.knowledge.releases import is_custom_build
 from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.model.grouping import distinct
 from torchdoctor.repair.index.checksums import Checksums, in_record
 from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.pages import Link
@@ -34,6 +34,7 @@ class InUse:
     wanted: str | None = None  # the specifier of a requirement that is not met
     is_well_known: bool = False  # so the public package of that name is no stranger's
     has_builds: bool = False  # for several torches or backends, on indexes and pages that a plan chooses among
+    build_index: str = ""  # the index that publishes a build with the installed tag, if a plan may use it
     tags: Sequence[str] = ()  # of the installed wheel, which may be for another machine
 
 
@@ -103,8 +104,6 @@ class Origin:
 
 
 def origin_of(pages: Pages, in_use: InUse) -> Origin:
-    if in_use.has_builds and not _may_be_fork(pages, in_use):
-        return Origin()
     own, reason = _own_listings(pages, in_use)
     own += [listing for listing in pages.listings if listing.source.is_flat]  # the user has chosen their files
     on_own = {version for listing in own for version in listing.files}
@@ -118,8 +117,7 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
     refused = frozenset(other_builds.union(*foreign.values()))
     # A version that only the installer sees is from a source that we cannot read, which must then be the only one.
     unreadable = [source for source in pages.failures if not source.has_public_builds]
-    is_unambiguous = not unreadable or len([*unreadable, *pages.listings]) == 1
-    allows_unlisted = is_unambiguous and not in_use.has_builds
+    allows_unlisted = not unreadable or len([*unreadable, *pages.listings]) == 1
 
     doubt = ""
     if other_builds and (not foreign or in_use.wanted):
@@ -128,10 +126,8 @@ def origin_of(pages: Pages, in_use: InUse) -> Origin:
         doubt = f"on {_places(foreign)} may be another project's: {reason}"
         if on_own and on_own <= refused:
             doubt += f". The installer cannot tell them from the same versions on {_places(one.source for one in own)}"
-    elif not is_unambiguous:
-        doubt = f"on {_places(unreadable)} may be another project's: they cannot be read to compare them"
     elif not allows_unlisted:
-        doubt = f"on any other index may be another project's: {reason}"
+        doubt = f"on {_places(unreadable)} may be another project's: they cannot be read to compare them"
     return Origin(frozenset(on_own - refused), refused, allows_unlisted, tag, doubt)
 
 
@@ -139,21 +135,6 @@ def tag_of(version: str) -> str | None:
     """Return the local version, such as cu121, without what may change with each release. None if it has none."""
     local = _parsed(version).local
     return local and _BUILD_NUMBER.sub("", ".".join(part for part in local.split(".") if not _COMMIT.fullmatch(part)))
-
-
-def _may_be_fork(pages: Pages, in_use: InUse) -> bool:
-    """Return whether anything shows that a package is more than one of the builds of its upstream project."""
-    version = in_use.installed or in_use.wanted or ""
-    if "+" in version or not (in_use.installed and pages.listings):
-        return is_custom_build(version)
-    if not any(listing.links_of(version) for listing in pages.listings):
-        builds = [one for listing in pages.listings for one in listing.files if one.public == _parsed(version).public]
-        return all(is_custom_build(str(build)) for build in builds)
-    own = _with_installed_release(pages, in_use)
-    # A copy of PyTorch's index shares no file with one of PyPI.
-    untagged = [listing for listing in pages.listings if any(not one.local for one in listing.files)]
-    is_public = any(listing.source.is_public for listing in own)
-    return not is_public and not all(any(map(listing.mirrors, own)) for listing in untagged)
 
 
 def _own_listings(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
@@ -174,10 +155,9 @@ def _with_installed_release(pages: Pages, in_use: InUse) -> list[Listing]:
     with_wheel, with_source, unknown = [], [], []
     for listing in with_version:
         theirs = list(listing.read_checksums(listing.links_of(in_use.installed))) if ours.modules else []
-        sources = [other for other in theirs if other.is_archive or in_use.has_builds]
         if ours in theirs:
             with_wheel.append(listing)
-        elif any(ours.is_build_of(other, may_add=len(with_version) == 1) for other in sources):
+        elif any(other.is_archive and ours.is_build_of(other, may_add=len(with_version) == 1) for other in theirs):
             with_source.append(listing)
         elif not theirs:
             unknown.append(listing)
@@ -223,4 +203,4 @@ def _parsed(version: str) -> Version:
 
 
 def _places(sources: Iterable[Source]) -> str:
-    return " and ".join(source.place for source in sources)
+    return " and ".join(distinct(source.place for source in sources))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from torchdoctor.knowledge.companions import goes_with_one_torch, is_known_distribution, moves_with_torch
 from torchdoctor.knowledge.libraries import is_known_wheel
+from torchdoctor.knowledge.releases import index_of_build
 from torchdoctor.model.names import is_gpu_runtime
 from torchdoctor.model.packages import Requirement
 from torchdoctor.repair.index import InUse
@@ -17,7 +18,7 @@ _SEEDED = ("pip", "setuptools", "wheel")
 _SYSTEM_FOLDERS = ("/usr/lib/", "/usr/lib64/")
 
 
-def in_use(name: str, start: Packages, wanted: Sequence[Requirement]) -> InUse | None:
+def in_use(name: str, start: Packages, wanted: Sequence[Requirement], *, extra_index: bool) -> InUse | None:
     """Return what tells which source a package comes from. None if that needs no check."""
     package = start.get(name)
     if package and package.installed_by_conda and is_known_distribution(name):
@@ -32,4 +33,5 @@ def in_use(name: str, start: Packages, wanted: Sequence[Requirement]) -> InUse |
     distribution = package.distribution if package else None
     if distribution is None or name in _SEEDED or distribution.location.startswith(_SYSTEM_FOLDERS):
         return by_version
-    return replace(by_version, record=distribution.read("RECORD"), tags=distribution.tags)
+    build_index = index_of_build(distribution.version) if extra_index and moves_with_torch(name) else ""
+    return replace(by_version, record=distribution.read("RECORD"), build_index=build_index, tags=distribution.tags)
