@@ -194,23 +194,18 @@ class Environment:
         (self.site / "dependencies.pth").write_text(f"{ROOT}\n{sysconfig.get_paths()['purelib']}\n")
 
     def doctor(self, command, *arguments, **options):
-        return doctor(
+        run = doctor if options or self._bears_on_start_up() else forked.doctor
+        return run(
             command, "--python", self.python, *arguments, **{"env": self.environ, "cwd": self.project, **options}
         )
 
     def _bears_on_start_up(self):
         """Return whether its variables or its folder could change how torchdoctor itself is loaded."""
         has_variables = any(name.startswith(("LD_", "PYTHON", "LC_", "LANG")) for name in self.variables)
-        return has_variables or any(Path(self.project).rglob("*.py"))
+        return has_variables or any(path.stem in sys.modules for path in Path(self.project).iterdir())
 
     def check(self, *arguments, command="check"):
-        if self._bears_on_start_up():
-            done = self.doctor(command, "--json", *arguments)
-        else:
-            done = forked.doctor(
-                command, "--python", self.python, "--json", *arguments, env=self.environ, cwd=self.project
-            )
-        result = Result(done)
+        result = Result(self.doctor(command, "--json", *arguments))
         own_faults = [entry for entry in result.json["unchecked"] if "Error" in entry["why"]]
         assert not own_faults, own_faults
         return result

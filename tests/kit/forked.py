@@ -13,6 +13,7 @@ _PRELOADED = [
     "packaging.requirements",
     "torchdoctor.cli.program",
     "torchdoctor.cli.check",
+    "torchdoctor.cli.fix",
     "torchdoctor.cli.results",
     "torchdoctor.collect.machine",
     "torchdoctor.collect.project",
