@@ -73,4 +73,9 @@ def test_no_installer_is_sent_to_a_package_that_is_a_link_to_a_checkout(installe
 def test_a_plan_that_replaces_a_fork_says_so(tag, is_named):
     snapshot = machine(torch(), Package("timm", f"1.0{tag}"))
     notes = plan(snapshot, [changes.Satisfy(Requirement("timm", "<1"))]).notes
-    assert any(f"replaces timm 1.0{tag}" in note for note in notes) == is_named
+    assert any(f"lose timm 1.0{tag}" in note for note in notes) == is_named
+
+
+def test_an_editable_install_whose_folder_is_gone_is_not_installed_again_to_remove_it():
+    (step,) = commands(machine(torch(), Package("timm", "1.0", editable=True)), changes.Remove("timm"))
+    assert (type(step), "pip install" in step.text) == (Manual, False)

@@ -215,7 +215,7 @@ def test_a_local_build_of_a_torch_extension_is_no_fork(indexes, version, is_repl
     for public, code in (("1.0", "old = 1"), ("2.0", "")):
         indexes.release("xformers", public, "2021-01-01", files={"xformers/__init__.py": code, "xformers/x.dll": ""})
     indexes.env.add("xformers", version, {"xformers/__init__.py": "", "xformers/x.dll": "compiled here"})
-    said = indexes.fix_program("from xformers import old", ["xformers"], installer="uv")
+    said = indexes.fix_program("from xformers import old", ["xformers"], "--no-extra-index", installer="uv")
     assert indexes.versions() == {"xformers": "1.0" if is_replaced else version}, said
 
 
@@ -238,13 +238,15 @@ def test_a_fork_on_uvs_first_index_is_compared_with_the_other_indexes(indexes):
     assert ("has no release 2.1.3" in said, "trial 1" in said) == (True, False), said
 
 
-@pytest.mark.parametrize(("upstream", "is_replaced"), [("", False), ("patched = 1", True)])
-def test_a_fork_with_a_backends_tag_is_told_by_its_modules(indexes, upstream, is_replaced):
+@pytest.mark.parametrize(
+    ("upstream", "private", "is_replaced"), [("", "index", False), ("", "locked", False), ("mine = 1", "index", True)]
+)
+def test_a_fork_with_a_backends_tag_is_told_by_its_modules(indexes, upstream, private, is_replaced):
     with indexes.privately():
-        indexes.release("xformers", "2.0+cu121", "2025-01-01", "patched = 1", installed=True)
-    for version, code in (("1.0", "old = 1"), ("2.0+cu121", upstream)):
+        indexes.release("xformers", "2.0+cu121", "2025-01-01", "mine = 1", installed=True)
+    for version, code in (("1.0", "old = 1"), ("2.0", upstream)):
         indexes.release("xformers", version, "2021-01-01", code)
-    said = indexes.fix_program("from xformers import old", ["xformers"])
+    said = indexes.fix_program("from xformers import old", ["xformers"], "--no-extra-index", private=private)
     assert indexes.versions() == {"xformers": "1.0" if is_replaced else "2.0+cu121"}, said
 
 

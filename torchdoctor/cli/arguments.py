@@ -114,7 +114,7 @@ _MAY_CHANGE = _parent(
     "--may-change", action="append", default=[], metavar="NAME", help="give up its pin, if need be; may be repeated"
 )
 _TRUST = _parent(
-    "--trust", action="append", default=[], metavar="NAME", help="take it from any of your indexes; may be repeated"
+    "--trust", action="append", default=[], metavar="NAME", help="allow any index's build of it; may be repeated"
 )
 _WITH = _parent(
     "--with",

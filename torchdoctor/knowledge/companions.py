@@ -160,6 +160,11 @@ def torch_for(name: str, version: str) -> str:
     return next((torch for torch, pin in known.for_torch.items() if pin == f"=={version}"), "") if known else ""
 
 
+def is_released(name: str, version: str) -> bool:
+    """Whether the tables have this release of torch or of a companion."""
+    return version in table("torch_wheels")["releases"] if name == "torch" else bool(torch_for(name, version))
+
+
 def triton_for_windows(torch_version: str) -> str:
     """Return the specifier of the triton-windows for a torch, if it is known."""
     return str(table("companions")["triton_windows"].get(series(torch_version), ""))

@@ -64,16 +64,14 @@ def keeping_a_torch(snapshot: Snapshot, operations: list[Operation]) -> list[Ope
 
 
 def notes_on_custom_builds(snapshot: Snapshot, operations: Iterable[Operation]) -> Iterator[str]:
-    """Name each package that an index's build would replace, although its tag shows that it is from elsewhere."""
-    from_index = [
-        step for step in operations if isinstance(step, Install) or (isinstance(step, Compile) and not step.origin)
-    ]
-    for package in filter(None, (snapshot.package(name) for step in from_index for name in names_of(step))):
+    """Name each package that is replaced or removed, although its tag shows that no public index has it."""
+    steps = [step for step in operations if not (isinstance(step, Compile) and step.origin)]
+    for package in filter(None, (snapshot.package(name) for step in steps for name in names_of(step))):
         # A new torch has its own notes, and conda's builds have tags of all kinds.
         if is_custom_build(package.version) and package.role != "torch" and not package.conda_name:
             yield (
-                f"This replaces {package}, whose tag shows that it is a fork or a custom build. "
-                "To keep to such builds, get the new one from the same place."
+                f"You would lose {package}, whose tag shows that it is a fork or a custom build. "
+                "To keep to such builds, get one that fits from the same place."
             )
 
 

@@ -3,6 +3,7 @@
 import pytest
 from packaging.version import Version
 
+from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.forks import why_fork
 from torchdoctor.repair.index.origin import InUse, Listing, Pages, origin_of
 from torchdoctor.repair.index.pages import Link
@@ -51,6 +52,7 @@ def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allow
         ("2.0+cpu", False),
         ("2.2+cu121", False),
         ("2.2.dev20240101", False),
+        ("2.3.dev1+cpu", False),
         ("2.0+pt21cpu", False),
         ("2.0+cpu.cxx11.abi", False),
         ("2.0+cu12torch2.4cxx11abiFALSE", False),
@@ -64,19 +66,32 @@ def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allow
 )
 @pytest.mark.parametrize("default", [PYPI, "https://example.com/proxy"])
 def test_a_fork_of_torch_is_told_from_a_build_by_its_version(default, version, is_fork):
-    listings = [listing(default, "1.0", "2.0"), listing("https://example.com/whl/cpu", "0.9", "1.0", "1.0+cpu")]
-    for in_use in (InUse(version), InUse(wanted=f"=={version}"), InUse("1.0", wanted=f"=={version}")):
-        assert bool(why_fork("xformers", listings, in_use)) == is_fork
+    mirror = listing("https://example.com/whl/cpu", "1.0", "1.0+cpu", "1.1+cpu", "2.3.dev1+cpu")
+    pages = Pages([listing(default, "1.0", "2.0", "2.0+cu118"), mirror])
+    assert bool(why_fork("xformers", pages, InUse(version))) == is_fork
 
 
-@pytest.mark.parametrize("url", ["https://download.pytorch.org/whl/cpu", "https://example.com/whl/cpu"])
-def test_an_index_of_builds_need_not_have_pypis_release(url):
-    assert why_fork("xformers", [listing(url, "3.0", "3.0+cpu")], InUse("2.0")) == ""
+@pytest.mark.parametrize(
+    ("pin", "is_down", "is_fork"),
+    [("2.0+acme", False, True), ("1.0.post4", False, False), ("2.0.1", True, True), ("2.0+cu118", True, False)],
+)
+def test_a_pin_that_no_index_has_is_a_fork_only_if_one_cannot_be_read(pin, is_down, is_fork):
+    failures = {listing("https://example.com/simple").source: IndexUnreadable("502")} if is_down else {}
+    pages = Pages([listing(PYPI, "1.0", "2.0")], failures)
+    assert bool(why_fork("xformers", pages, InUse("1.0", wanted=f"=={pin}"))) == is_fork
 
 
-@pytest.mark.parametrize(("version", "is_fork"), [("0.22.0.post1", True), ("0.22.0", False), ("0.2.2.post3", False)])
-def test_the_tables_tell_a_fork_on_the_only_index(version, is_fork):
-    assert bool(why_fork("torchvision", [listing("https://example.com/simple", version)], InUse(version))) == is_fork
+@pytest.mark.parametrize(
+    ("name", "version", "listed", "is_fork"),
+    [
+        ("torchvision", "0.22.0.post1", "0.22.0.post1", True),
+        ("torchvision", "0.22.0", "0.23.0", False),
+        ("torchvision", "0.2.2.post3", "0.2.2.post3", False),
+        ("torch", "1.0.1.post2", "1.0.1.post2", False),
+    ],
+)
+def test_the_tables_tell_a_fork_on_the_only_index(name, version, listed, is_fork):
+    assert bool(why_fork(name, Pages([listing("https://example.com/simple", listed)]), InUse(version))) == is_fork
 
 
 def test_two_partial_mirrors_need_no_release_in_common():

@@ -250,12 +250,9 @@ class Index:
             return Origin()
         if not in_use.has_builds:
             return origin_of(self._pages[name], in_use)
-        listings = self._pages_on(self._sources, name).listings
-        if in_use.build_index and any(one.links_of(in_use.installed) and not one.source.is_public for one in listings):
-            listings += self._pages_on([Source(in_use.build_index, self._session, is_flat=False)], name).listings
-        if reason := why_fork(name, listings, in_use):
-            doubt = f"on public indexes would replace yours, which may be a fork: {reason}"
-            return replace(origin_of(self._pages[name], in_use), allows_unlisted=False, doubt=doubt)
+        build_indexes = [Source(url, self._session, is_flat=False) for url in filter(None, [in_use.build_index])]
+        if reason := why_fork(name, self._pages_on([*self._sources, *build_indexes], name), in_use):
+            return replace(origin_of(self._pages[name], in_use), allows_unlisted=False, doubt=reason, is_fork=True)
         return Origin()
 
     def _find_indirect_origin(self, name: str) -> Origin:

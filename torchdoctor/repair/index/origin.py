@@ -85,6 +85,7 @@ class Origin:
     allows_unlisted: bool = True  # which only the installer can find
     tag: str | None = None  # which it must keep
     doubt: str = ""  # which releases are refused and why, in words that can follow "the releases of NAME"
+    is_fork: bool = False  # of a package that has builds; `doubt` then says what shows it
 
     def allows(self, version: str) -> bool:
         parsed = _parsed(version)

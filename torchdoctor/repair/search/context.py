@@ -75,13 +75,15 @@ class SearchContext:
 
     def _in_use(self, name: str) -> InUse | None:
         """Return what tells which source a package comes from. None if that needs no check."""
-        has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
-        if has_one_source or name in map(canonical, self.options.trusted):
+        if name in map(canonical, self.options.trusted):
             return None
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
-        return in_use(name, self.pins.start, wanted, extra_index=self.policy.extra_index)
+        found = in_use(name, self.pins.start, wanted, extra_index=self.policy.extra_index)
+        # uv keeps to the source that the project names, unless our plan names an index of builds in its place.
+        has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
+        return None if found and has_one_source and not found.has_builds else found
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""

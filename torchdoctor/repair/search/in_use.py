@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchdoctor.knowledge.companions import goes_with_one_torch, is_known_distribution, moves_with_torch
+from torchdoctor.knowledge.companions import companion, goes_with_one_torch, is_known_distribution, moves_with_torch
 from torchdoctor.knowledge.libraries import is_known_wheel
 from torchdoctor.knowledge.releases import index_of_build
 from torchdoctor.model.names import is_gpu_runtime
@@ -33,5 +33,6 @@ def in_use(name: str, start: Packages, wanted: Sequence[Requirement], *, extra_i
     distribution = package.distribution if package else None
     if distribution is None or name in _SEEDED or distribution.location.startswith(_SYSTEM_FOLDERS):
         return by_version
-    build_index = index_of_build(distribution.version) if extra_index and moves_with_torch(name) else ""
+    is_on_torch_index = moves_with_torch(name) or bool((known := companion(name)) and known.has_variants)
+    build_index = index_of_build(distribution.version) if extra_index and is_on_torch_index else ""
     return replace(by_version, record=distribution.read("RECORD"), build_index=build_index, tags=distribution.tags)

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.grouping import grouped
+from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.managers import manager_for
-from torchdoctor.planning.operations import Compile, Install, Operation
+from torchdoctor.planning.operations import Compile, Install, Operation, names_of
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.state import State
@@ -30,18 +31,26 @@ def namesakes_in(
 
 def refuse_namesakes(operations: Sequence[Operation], state: State, context: SearchContext) -> None:
     """Raise CommandFailed if a plan that is not resolved first could build or install one by name."""
+    index = context.hints.index
+    # Only an install from the user's own sources can give another release of a fork.
+    installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
+    others = [step for step in operations if step not in installs and not (isinstance(step, Compile) and step.origin)]
+    for name in (name for step in others for name in names_of(step)):
+        if index.origin(name).is_fork:
+            raise refusal(Requirement(name), context)
     if _has_own_sources(operations, state, context):
         return
-    installs = [step for step in operations if isinstance(step, Install)]
-    named = [(wanted, bool(step.index or step.page)) for step in installs for wanted in step.requirements]
-    named += [(step.requirement, False) for step in operations if isinstance(step, Compile) and not step.origin]
-    for wanted, has_own_index in named:
-        if "@" in wanted.specifier:
-            continue
-        origin = context.hints.index.origin(wanted.key)
-        is_refused = any(satisfies(version, wanted.specifier) for version in origin.to_exclude(installed=""))
-        if not origin.allows_unlisted if has_own_index else is_refused:
-            raise CommandFailed(f"{wanted} could give another project's package")
+    named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
+    named += [step.requirement for step in others if isinstance(step, Compile)]
+    for wanted in named:
+        if any(satisfies(version, wanted.specifier) for version in index.origin(wanted.key).to_exclude(installed="")):
+            raise refusal(wanted, context)
+
+
+def refusal(wanted: Requirement, context: SearchContext) -> CommandFailed:
+    if context.hints.index.origin(wanted.key).is_fork:
+        return CommandFailed(f"that would replace {wanted.name}, which may be a fork")
+    return CommandFailed(f"{wanted} could give another project's package")
 
 
 def newly_installed_namesakes(state: State, context: SearchContext) -> list[tuple[str, str]]:
@@ -56,7 +65,13 @@ def newly_installed_namesakes(state: State, context: SearchContext) -> list[tupl
 
 
 def notes_on_namesakes(context: SearchContext) -> Iterator[str]:
-    doubts = context.hints.index.doubts()
+    index = context.hints.index
+    doubts = index.doubts()
+    for name in [name for name in sorted(doubts) if index.origin(name).is_fork]:
+        yield (
+            f"The {name} that you have or pin may be a fork: {doubts.pop(name)}. To keep it, get a build that fits "
+            f"from the same place. To replace it with a public build, add `--trust {name}`."
+        )
     for doubt, names in grouped(sorted(doubts), doubts.__getitem__).items():
         options = " ".join(f"--trust {name}" for name in names)
         yield (

@@ -17,7 +17,7 @@ from torchdoctor.repair.index.threads import map_in_threads
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.hints import is_older
-from torchdoctor.repair.search.namesakes import namesakes_in
+from torchdoctor.repair.search.namesakes import namesakes_in, refusal
 from torchdoctor.repair.search.state import Candidate, State
 
 _MOST_ROUNDS = 12
@@ -66,7 +66,7 @@ class Resolver:
         request = self._request
         for name, bound in request.wanted.items():
             if not self._candidate.is_optional and self._hints.index.origin(name).rules_out(bound.specifier):
-                raise CommandFailed(f"those releases of {name} may be another project's")
+                raise refusal(bound, self._context)
         request.from_source = [name for name, bound in request.wanted.items() if self._is_only_source(bound)]
         expected = {name: self._hints.versions(name, bound.specifier) for name, bound in request.wanted.items()}
         self._learn_from({name: str(versions[0]) for name, versions in expected.items() if versions})
@@ -75,9 +75,9 @@ class Resolver:
         for _ in range(_MOST_ROUNDS):
             try:
                 versions = self._ask()
-            except CommandFailed as refusal:
-                failure = refusal
-                if refusal.output and self._ask_for_less(refusal.output):
+            except CommandFailed as error:
+                failure = error
+                if error.output and self._ask_for_less(error.output):
                     continue
                 raise
             if namesakes := namesakes_in(versions, [*request.wanted, *request.dependents], self._state, self._context):
