@@ -250,6 +250,21 @@ def test_a_fork_with_a_backends_tag_is_told_by_its_modules(indexes, upstream, pr
     assert indexes.versions() == {"xformers": "1.0" if is_replaced else "2.0+cu121"}, said
 
 
+@pytest.mark.parametrize(
+    ("version", "private"), [("2.0+pt28cpu", "folder"), ("2.0+pt28cpu", "down"), ("2.0", "nowhere")]
+)
+def test_pygs_wheels_may_differ_from_its_source_archive(indexes, version, private):
+    source = indexes.env.folder("all/top", {"torch_scatter/__init__.py": "# of the release"})
+    shutil.make_archive(str(indexes.folder / "torch_scatter-2.0"), "gztar", source.parent)
+    files = {"torch_scatter/__init__.py": "# of a later commit"}
+    indexes.env.add("torch_scatter", version, files)
+    if private == "folder":
+        write_wheel(indexes.private, "torch_scatter", version, files)
+    indexes.release("torch_scatter", "1.0", "2021-01-01", "old = 1")
+    said = indexes.fix_program("from torch_scatter import old", ["torch-scatter"], "--no-extra-index", private=private)
+    assert indexes.versions() == {"torch_scatter": "1.0"}, said
+
+
 @pytest.mark.parametrize("pin", ["diffusers==2.0+acme", "diffusers==2.0.post1"])
 def test_a_pinned_fork_of_a_well_known_package_does_not_become_upstream(indexes, pin):
     for version in ("2.0", "3.0"):

@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 from kit.drift import with_dropped_name
-from kit.environment import wheel_files, write_files
+from kit.environment import wheel_files, write_files, write_wheel
 from kit.index import serve
 from kit.projects import COMMENT, ManagedProject
 from kit.scenes import as_conda_environment, run, state_of
@@ -68,6 +68,18 @@ def test_uv_does_not_take_a_public_namesake(project, settings, hub):
             done = history.fix("model", "--apply", "--yes")
     assert history.versions()["hub"] == hub
     assert ("--trust hub" in done.stdout + done.stderr) == (hub == "2.0")
+
+
+def test_uv_moves_a_fork_of_an_extension_within_its_source(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    for version, code in (("1.0+acme", "old = 1"), ("2.0+acme", "")):
+        write_wheel(private, "xformers", version, {"xformers/__init__.py": code})
+    history.release("xformers", "1.5", "2022-12-15", "old = 1")
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["xformers"]\n'
+    manifest += '[tool.uv.sources]\nxformers = { index = "own" }\n[[tool.uv.index]]\nname = "own"\nexplicit = true\n'
+    with serve(private) as url, project.installed({"pyproject.toml": f'{manifest}url = "{url}"'}, "uv", "sync"):
+        done = history.fix("xformers:old", "--apply", "--yes")
+    assert history.versions()["xformers"] == "1.0+acme", done.stdout + done.stderr
 
 
 def test_a_manifest_keeps_its_line_endings_and_its_edit_is_shown(project):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -67,6 +68,13 @@ class Companion:
         )
         url = str(table("companions")["pages"][self.pages]["url"])
         return url.format(series=release, variant=variant) if is_listed else ""
+
+    def page_of_build(self, version: str) -> str:
+        """The page that a version such as 2.1.2+pt28cu126 is from. Empty if it has no such tag."""
+        tag = re.search(r"\+pt(\d)(\d\d?)(cpu|cu\d{2,3})$", version)
+        if not (self.pages and tag):
+            return ""
+        return str(table("companions")["pages"][self.pages]["url"]).format(series=f"{tag[1]}.{tag[2]}", variant=tag[3])
 
     def _has_documented_page(self, release: str, variant: str, platform: str) -> bool:
         pages = table("companions")["pages"][self.pages]

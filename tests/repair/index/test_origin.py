@@ -52,11 +52,12 @@ def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allow
         ("2.0+cpu", False),
         ("2.2+cu121", False),
         ("2.2.dev20240101", False),
-        ("2.3.dev1+cpu", False),
+        ("2.3.dev20240101+cpu", False),
         ("2.0+pt21cpu", False),
         ("2.0+cpu.cxx11.abi", False),
         ("2.0+cu12torch2.4cxx11abiFALSE", False),
         ("2.0.post1", True),
+        ("1.1.dev3+cpu", True),
         ("2.0.post1+cu121", True),
         ("2.0a0+git1234567", True),
         ("2.0+1234567", True),
@@ -66,7 +67,7 @@ def test_a_tag_is_kept_apart_from_commits_and_numbers(installed, other, is_allow
 )
 @pytest.mark.parametrize("default", [PYPI, "https://example.com/proxy"])
 def test_a_fork_of_torch_is_told_from_a_build_by_its_version(default, version, is_fork):
-    mirror = listing("https://example.com/whl/cpu", "1.0", "1.0+cpu", "1.1+cpu", "2.3.dev1+cpu")
+    mirror = listing("https://example.com/whl/cpu", "1.0", "1.0+cpu", "1.1.dev3+cpu", "2.3.dev20240101+cpu")
     pages = Pages([listing(default, "1.0", "2.0", "2.0+cu118"), mirror])
     assert bool(why_fork("xformers", pages, InUse(version))) == is_fork
 

@@ -5,6 +5,8 @@ A fix is often another build from another index, so neither its libraries nor it
 
 from __future__ import annotations
 
+import re
+
 from torchdoctor.knowledge.companions import is_released, moves_with_torch
 from torchdoctor.knowledge.releases import is_custom_build, is_final
 from torchdoctor.model.names import public
@@ -12,12 +14,16 @@ from torchdoctor.repair.index.checksums import in_record
 from torchdoctor.repair.index.origin import InUse, Listing, Pages
 from torchdoctor.repair.index.releases import meeting
 
+_NIGHTLY = re.compile(r"\.dev\d{8}\+")
+_NAMES_A_RELEASE = re.compile(r"(?:={2,3}|[>~]=(?=[\d.]{1,20}post))([^,]{1,100})")
+
 
 def why_fork(name: str, pages: Pages, in_use: InUse) -> str:
     """Say what shows that the installed or the pinned release is a fork, if anything does."""
-    installed, wanted = in_use.installed, in_use.wanted or ""
-    pinned = wanted[2:] if wanted.startswith("==") and "," not in wanted else ""
-    for version in filter(None, (installed, pinned)):
+    installed, pinned = in_use.installed, _NAMES_A_RELEASE.fullmatch(in_use.wanted or "")
+    for version in filter(None, (installed, pinned and pinned[1])):
+        if any(listing.source.is_public and listing.links_of(version) for listing in pages.listings):
+            continue
         if is_custom_build(version):
             return f"no published build has a tag like that of {version}"
         if reason := _why_unreleased(name, version, pages, is_installed=version == installed):
@@ -30,8 +36,7 @@ def why_fork(name: str, pages: Pages, in_use: InUse) -> str:
 def _why_unreleased(name: str, version: str, pages: Pages, *, is_installed: bool) -> str:
     release = public(version)
     with_release = [listing for listing in pages.listings if meeting(listing.files, f"=={release}")]
-    is_nightly = ".dev" in release and version != release
-    if is_nightly or is_released(name, release) or any(listing.source.is_public for listing in with_release):
+    if _NIGHTLY.search(version) or is_released(name, release) or any(one.source.is_public for one in with_release):
         return ""
     base, is_post, _ = release.partition(".post")
     if is_post and moves_with_torch(name) and is_released(name, base):
@@ -58,17 +63,19 @@ def _with_most_releases(pages: Pages) -> Listing | None:
 
 def _with_other_modules(name: str, pages: Pages, in_use: InUse) -> Listing | None:
     """Return a listing that has the installed version with other modules, unless a public one has the same."""
-    ours, version, differing = in_record(in_use.record), in_use.installed, None
+    ours, version = in_record(in_use.record), in_use.installed
     with_version = [listing for listing in pages.listings if listing.links_of(version)]
     # PyTorch's own packages generate other modules for each backend.
     may_be_private = bool(with_version or pages.unread) and not any(one.source.is_public for one in with_version)
     untagged = public(version) if may_be_private and not moves_with_torch(name) else version
-    for listing in pages.listings if ours.modules else ():
-        theirs = list(listing.read_checksums(listing.links_of(version) or listing.links_of(untagged)))
-        may_add = with_version in ([], [listing])
-        is_same = any(ours.is_build_of(other, may_add=may_add) for other in theirs)
-        if is_same and listing.source.is_public:
-            return None
-        if theirs and not is_same:
-            differing = differing or listing
-    return differing
+    files = {
+        listing: list(listing.read_checksums(listing.links_of(version) or listing.links_of(untagged)))
+        for listing in (pages.listings if ours.modules else ())
+    }
+    same = [listing for listing in files if any(map(ours.is_build_of, files[listing]))]
+    if any(listing.source.is_public for listing in same):
+        return None
+    # PyG builds its wheels from later commits than its source archives, and writes their tags into them.
+    do_archives_count = bool(same) and "+" not in version
+    comparable = (one for one in files if any(do_archives_count or not file.is_archive for file in files[one]))
+    return next((listing for listing in comparable if listing not in same), None)

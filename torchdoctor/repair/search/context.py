@@ -81,9 +81,11 @@ class SearchContext:
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
         found = in_use(name, self.pins.start, wanted, extra_index=self.policy.extra_index)
-        # uv keeps to the source that the project names, unless our plan names an index of builds in its place.
-        has_one_source = self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only
-        return None if found and has_one_source and not found.has_builds else found
+        if found is None or not (self.pins.comes_from_elsewhere(name) and self.installer.settings.first_index_only):
+            return found
+        source = self.pins.as_read.sources.get(name, "")
+        named = [source] if source.startswith(("http://", "https://")) else []
+        return replace(found, has_one_source=True, other_indexes=[*found.other_indexes, *named])
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""

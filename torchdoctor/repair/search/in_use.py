@@ -33,6 +33,14 @@ def in_use(name: str, start: Packages, wanted: Sequence[Requirement], *, extra_i
     distribution = package.distribution if package else None
     if distribution is None or name in _SEEDED or distribution.location.startswith(_SYSTEM_FOLDERS):
         return by_version
-    is_on_torch_index = moves_with_torch(name) or bool((known := companion(name)) and known.has_variants)
-    build_index = index_of_build(distribution.version) if extra_index and is_on_torch_index else ""
-    return replace(by_version, record=distribution.read("RECORD"), build_index=build_index, tags=distribution.tags)
+    by_files = replace(by_version, record=distribution.read("RECORD"), tags=distribution.tags)
+    return _with_publisher(by_files, name) if extra_index else by_files
+
+
+def _with_publisher(found: InUse, name: str) -> InUse:
+    """Add the index or the page that publishes builds with the installed tag."""
+    known = companion(name)
+    if (moves_with_torch(name) or (known and known.has_variants)) and (index := index_of_build(found.installed)):
+        return replace(found, other_indexes=[index])
+    page = known.page_of_build(found.installed) if known else ""
+    return replace(found, other_pages=[page]) if page else found

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.grouping import grouped
 from torchdoctor.model.packages import Requirement
-from torchdoctor.planning.managers import manager_for
+from torchdoctor.planning.managers import Manager, manager_for
 from torchdoctor.planning.operations import Compile, Install, Operation, names_of
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
@@ -32,16 +32,16 @@ def namesakes_in(
 def refuse_namesakes(operations: Sequence[Operation], state: State, context: SearchContext) -> None:
     """Raise CommandFailed if a plan that is not resolved first could build or install one by name."""
     index = context.hints.index
-    # Only an install from the user's own sources can give another release of a fork.
-    installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
-    others = [step for step in operations if step not in installs and not (isinstance(step, Compile) and step.origin)]
-    for name in (name for step in others for name in names_of(step)):
-        if index.origin(name).is_fork:
-            raise refusal(Requirement(name), context)
+    manager = manager_for(context.for_planning(state), operations)
+    for step in operations:
+        for name in names_of(step):
+            if not _keeps_source(step, name, manager, context) and index.origin(name).is_fork:
+                raise refusal(Requirement(name), context)
     if _has_own_sources(operations, state, context):
         return
+    installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
     named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
-    named += [step.requirement for step in others if isinstance(step, Compile)]
+    named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
     for wanted in named:
         if any(satisfies(version, wanted.specifier) for version in index.origin(wanted.key).to_exclude(installed="")):
             raise refusal(wanted, context)
@@ -49,7 +49,7 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
 
 def refusal(wanted: Requirement, context: SearchContext) -> CommandFailed:
     if context.hints.index.origin(wanted.key).is_fork:
-        return CommandFailed(f"that would replace {wanted.name}, which may be a fork")
+        return CommandFailed(f"the {wanted.name} that you have or pin may be a fork")
     return CommandFailed(f"{wanted} could give another project's package")
 
 
@@ -78,6 +78,16 @@ def notes_on_namesakes(context: SearchContext) -> Iterator[str]:
             f"The releases of {', '.join(names)} {doubt}. The search excluded those versions. If you trust them, add "
             f"`{options}`."
         )
+
+
+def _keeps_source(step: Operation, name: str, manager: Manager | None, context: SearchContext) -> bool:
+    """Return whether the step takes the package from where the user does, and so can give another release of a fork."""
+    if not isinstance(step, Install):
+        return isinstance(step, Compile) and bool(step.origin)
+    has_own_index = bool(step.index or step.page)
+    if context.pins.comes_from_elsewhere(name):  # which only the manager knows. Under uv, the user changes a source
+        return manager is not None and (manager.name == "uv" or not has_own_index)
+    return not has_own_index
 
 
 def _has_own_sources(operations: Sequence[Operation], state: State, context: SearchContext) -> bool:

@@ -197,7 +197,7 @@ class Trials:
         if broken and not state.candidate.may_break_pins:
             return TrialOutcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
         if namesakes := newly_installed_namesakes(state, context):
-            return TrialOutcome(objection=f"installs {' '.join(namesakes[0])}, which may be another project's")
+            return TrialOutcome(objection=f"installs {' '.join(namesakes[0])}, which may not be from your source")
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
         other_packages = functools.partial(self.others.examine, state)
         # Imports that are likely to pass run beside that check. A command has the copy to itself.
