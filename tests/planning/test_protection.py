@@ -76,6 +76,11 @@ def test_a_plan_that_replaces_a_fork_says_so(tag, is_named):
     assert any(f"lose timm 1.0{tag}" in note for note in notes) == is_named
 
 
+def test_a_plan_that_replaces_a_private_post_release_says_so():
+    snapshot = machine(torch(), extension("torchvision", "0.22.0.post1"))
+    assert any("lose torchvision" in note for note in plan(snapshot, [changes.MatchTorch("torchvision")]).notes)
+
+
 def test_an_editable_install_whose_folder_is_gone_is_not_installed_again_to_remove_it():
     (step,) = commands(machine(torch(), Package("timm", "1.0", editable=True)), changes.Remove("timm"))
     assert (type(step), "pip install" in step.text) == (Manual, False)

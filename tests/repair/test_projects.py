@@ -82,6 +82,17 @@ def test_uv_moves_a_fork_of_an_extension_within_its_source(project):
     assert history.versions()["xformers"] == "1.0+acme", done.stdout + done.stderr
 
 
+def test_uv_does_not_leave_a_folder_of_wheels_for_a_public_namesake(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    history.release("fetcher", "1.5", "2022-12-15", "old = 'a stranger'")
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["fetcher", "hub"]\n'
+    with project.installed({"pyproject.toml": f'{manifest}[tool.uv]\nfind-links = ["{private}"]'}, "uv", "sync"):
+        done = history.fix("fetcher:old", "--apply", "--yes")
+    said = done.stdout + done.stderr
+    assert (history.versions()["fetcher"], "--trust fetcher" in said) == ("2.0", True), said
+
+
 def test_a_manifest_keeps_its_line_endings_and_its_edit_is_shown(project):
     with project.installed({"pyproject.toml": "\ufeff" + PYPROJECT.replace("\n", "\r\n")}, "uv", "sync"):
         said = project.history.fix("model", "--apply", "--yes").stderr

@@ -173,6 +173,12 @@ def is_released(name: str, version: str) -> bool:
     return version in table("torch_wheels")["releases"] if name == "torch" else bool(torch_for(name, version))
 
 
+def is_private_post_release(name: str, version: str) -> bool:
+    """Whether it is a post-release of one of PyTorch's own packages that the tables have only without one."""
+    base, is_post, _ = public(version).partition(".post")
+    return bool(is_post) and moves_with_torch(name) and is_released(name, base) and not is_released(name, version)
+
+
 def triton_for_windows(torch_version: str) -> str:
     """Return the specifier of the triton-windows for a torch, if it is known."""
     return str(table("companions")["triton_windows"].get(series(torch_version), ""))

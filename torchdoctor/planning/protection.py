@@ -64,13 +64,14 @@ def keeping_a_torch(snapshot: Snapshot, operations: list[Operation]) -> list[Ope
 
 
 def notes_on_custom_builds(snapshot: Snapshot, operations: Iterable[Operation]) -> Iterator[str]:
-    """Name each package that is replaced or removed, although its tag shows that no public index has it."""
+    """Name each package that is replaced or removed, although its version shows that no public index has it."""
     steps = [step for step in operations if not (isinstance(step, Compile) and step.origin)]
     for package in filter(None, (snapshot.package(name) for step in steps for name in names_of(step))):
-        # A new torch has its own notes, and conda's builds have tags of all kinds.
-        if is_custom_build(package.version) and package.role != "torch" and not package.conda_name:
+        is_tagged = is_custom_build(package.version) and package.role != "torch"  # a new torch has a note on tags
+        is_fork = is_tagged or companions.is_private_post_release(package.key, package.version)
+        if is_fork and not package.conda_name:  # conda's builds have versions of all kinds
             yield (
-                f"You would lose {package}, whose tag shows that it is a fork or a custom build. "
+                f"You would lose {package}, whose version shows that it is a fork or a custom build. "
                 "To keep to such builds, get one that fits from the same place."
             )
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from torchdoctor.knowledge.companions import is_released, moves_with_torch
+from torchdoctor.knowledge.companions import is_private_post_release, is_released, moves_with_torch
 from torchdoctor.knowledge.releases import is_custom_build, is_final
 from torchdoctor.model.names import public
 from torchdoctor.repair.index.checksums import in_record
@@ -38,11 +38,10 @@ def _why_unreleased(name: str, version: str, pages: Pages, *, is_installed: bool
     with_release = [listing for listing in pages.listings if meeting(listing.files, f"=={release}")]
     if _NIGHTLY.search(version) or is_released(name, release) or any(one.source.is_public for one in with_release):
         return ""
-    base, is_post, _ = release.partition(".post")
-    if is_post and moves_with_torch(name) and is_released(name, base):
+    if is_private_post_release(name, release):
         return f"PyTorch has published no {release}"
     # A build may be from a page that is not configured, and an old pin may be gone from every index.
-    should_be_listed = is_installed and (is_post or is_final(version))
+    should_be_listed = is_installed and (".post" in release or is_final(version))
     history = _with_most_releases(pages)
     if history and history not in with_release and (with_release or pages.unread or should_be_listed):
         return f"{history.source.place} has no release {release}"
@@ -76,6 +75,6 @@ def _with_other_modules(name: str, pages: Pages, in_use: InUse) -> Listing | Non
     if any(listing.source.is_public for listing in same):
         return None
     # PyG builds its wheels from later commits than its source archives, and writes their tags into them.
-    do_archives_count = bool(same) and "+" not in version
+    do_archives_count = bool(same or pages.unread) and "+pt" not in version
     comparable = (one for one in files if any(do_archives_count or not file.is_archive for file in files[one]))
     return next((listing for listing in comparable if listing not in same), None)

@@ -72,3 +72,8 @@ class Pins:
     def comes_from_elsewhere(self, name: str) -> bool:
         """Return whether the project takes it from a URL, a folder or an index of its own."""
         return name in self._elsewhere
+
+    def is_tied_to_source(self, name: str) -> bool:
+        """Return whether the project names its source. A lock file alone does not keep the next version there."""
+        named = [entry.name for entry in self.as_read.dependencies if entry.index or entry.path]
+        return name in self._elsewhere and name in (*named, *(wanted.key for wanted in self.from_urls))
