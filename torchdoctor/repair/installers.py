@@ -54,10 +54,10 @@ class InstallerOnCopy:
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
         self.settings = settings.with_options(list(map(with_variables, index_options)), snapshot.cwd)
-        if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it uses its other indexes too
-            known = [without_secrets(url).rstrip("/") for url in settings.indexes]
-            of_lock = [url for url in self.settings.indexes if without_secrets(url).rstrip("/") not in known]
-            self.settings = replace(self.settings, indexes=(*of_lock, *settings.indexes))
+        if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
+            named = Settings(indexes=tuple(snapshot.project.indexes.values()))
+            explicit = [url for url in self.settings.indexes if named.has_source(url) and not settings.has_source(url)]
+            self.settings = replace(self.settings, indexes=(*explicit, *settings.indexes))
         self._is_old_pip = False
 
     def run(self, steps: Iterable[PlanStep], environ: Mapping[str, str], timeout: float = LONGEST_BUILD) -> str:

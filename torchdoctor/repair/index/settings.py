@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from torchdoctor.repair.index.urls import split_login
+
 PYPI = "https://pypi.org/simple"
 
 
@@ -28,6 +30,11 @@ class Settings:
     keyring_provider: str = field(default="disabled", compare=False)
     install_folder: str = ""  # where it is told to install, in place of the environment
     constraint_files: tuple[str, ...] = ()  # which bind each of its installs
+
+    def has_source(self, url: str) -> bool:
+        """Return whether it is one of the indexes or pages, whatever its login."""
+        own = (*self.indexes, *self.find_links)
+        return split_login(url)[0].rstrip("/") in [split_login(source)[0].rstrip("/") for source in own]
 
     def with_options(self, words: Sequence[str], cwd: str) -> Settings:
         """Return the settings as the index options of a requirements file change them."""

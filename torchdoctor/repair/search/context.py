@@ -81,7 +81,7 @@ class SearchContext:
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
         found = in_use(name, self.pins.start, wanted, extra_index=self.policy.extra_index)
-        if found is None or not (self.pins.is_tied_to_source(name) and self.installer.settings.first_index_only):
+        if found is None or not self.pins.is_tied_to_source(name, self.installer.settings):
             return found
         source = self.pins.as_read.sources.get(name, "")
         named = [source] if source.startswith(("http://", "https://")) else []

@@ -39,6 +39,12 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
                 raise refusal(Requirement(name), context)
     if _has_own_sources(operations, state, context):
         return
+    if manager:  # uv locks every package again, to the indexes that it has now
+        relocked = context.pins.locked_to_unknown_index(context.installer.settings)
+        index.prefetch(relocked)
+        for name in relocked:
+            if not index.origin(name).allows(context.pins.start.version_of(name)):
+                raise CommandFailed(f"uv would lock {name} to another index: its settings lack the one in uv.lock")
     installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
     named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
     named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]

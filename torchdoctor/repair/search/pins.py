@@ -12,6 +12,7 @@ from torchdoctor.model.names import canonical, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.requirements import pins_of
+from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.installed import Packages
 
 
@@ -73,7 +74,19 @@ class Pins:
         """Return whether the project takes it from a URL, a folder or an index of its own."""
         return name in self._elsewhere
 
-    def is_tied_to_source(self, name: str) -> bool:
-        """Return whether the project names its source. A lock file alone does not keep the next version there."""
+    def is_tied_to_source(self, name: str, settings: Settings) -> bool:
+        """Return whether uv keeps it to a source of its own. It merges find-links with the first index that has it."""
         named = [entry.name for entry in self.as_read.dependencies if entry.index or entry.path]
-        return name in self._elsewhere and name in (*named, *(wanted.key for wanted in self.from_urls))
+        is_named = name in (*named, *(wanted.key for wanted in self.from_urls))
+        is_on_an_index = settings.has_source(self.as_read.sources.get(name, "")) and not settings.find_links
+        return settings.first_index_only and name in self._elsewhere and (is_named or is_on_an_index)
+
+    def locked_to_unknown_index(self, settings: Settings) -> list[str]:
+        """Return the installed packages whose index is in the lock file, and no longer in the installer's settings."""
+        project, main = self.as_read, "".join(self.as_read.index_options[-1:])
+        sources = {name: project.sources.get(name, main) for name in project.locked if name in self.start}
+        return [
+            name
+            for name, url in sources.items()
+            if "://" in url and not (settings.has_source(url) or self.is_tied_to_source(name, settings))
+        ]
