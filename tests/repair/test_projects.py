@@ -105,6 +105,21 @@ def test_uv_does_not_lock_a_private_package_to_its_namesake(project, public, is_
     assert (done.returncode == 0, url in project.texts("uv.lock")[0]) == (is_fixed, not is_fixed), done.stderr
 
 
+@pytest.mark.parametrize("is_explicit", [True, False])
+def test_a_fix_for_another_package_leaves_a_fork_on_its_index(project, is_explicit):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0+acme", {"fetcher/__init__.py": "mine = 1"})
+    history.release("fetcher", "2.0", "2022-12-15")
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n'
+    if is_explicit:
+        manifest += '[tool.uv]\nindex-strategy = "unsafe-best-match"\nsources.fetcher = { index = "own" }\n'
+    manifest += f'[[tool.uv.index]]\nname = "own"\nexplicit = {str(is_explicit).lower()}\n'
+    with serve(private) as url, project.installed({"pyproject.toml": f'{manifest}url = "{url}"'}, "uv", "sync"):
+        project.env.variables["UV_INDEX"] = project.env.variables["UV_DEFAULT_INDEX"]  # which uv then asks first
+        done = history.fix("model", "--apply", "--yes")
+    assert (done.returncode == 0, history.versions()["fetcher"]) == (is_explicit, "2.0+acme"), done.stderr
+
+
 def test_a_manifest_keeps_its_line_endings_and_its_edit_is_shown(project):
     with project.installed({"pyproject.toml": "\ufeff" + PYPROJECT.replace("\n", "\r\n")}, "uv", "sync"):
         said = project.history.fix("model", "--apply", "--yes").stderr

@@ -42,9 +42,9 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
     if manager:  # uv locks every package again, to the indexes that it has now
         relocked = context.pins.locked_to_unknown_index(context.installer.settings)
         index.prefetch(relocked)
-        for name in relocked:
+        for name, url in relocked.items():
             if not index.origin(name).allows(context.pins.start.version_of(name)):
-                raise CommandFailed(f"uv would lock {name} to another index: its settings lack the one in uv.lock")
+                raise CommandFailed(f"uv.lock takes {name} from {url}, which uv's settings lack; add it to them")
     installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
     named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
     named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
