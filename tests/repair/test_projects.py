@@ -93,14 +93,20 @@ def test_uv_does_not_leave_a_folder_of_wheels_for_a_public_namesake(project):
     assert (history.versions()["fetcher"], "--trust fetcher" in said) == ("2.0", True), said
 
 
-@pytest.mark.parametrize(("public", "is_fixed"), [("mine = 1", True), ("'a stranger'", False)])
-def test_uv_does_not_lock_a_private_package_to_its_namesake(project, public, is_fixed):
+@pytest.mark.parametrize("options", [(), ("--no-install-package", "fetcher")], ids=["installed", "missing"])
+@pytest.mark.parametrize("is_fixed", [True, False], ids=["mirror", "stranger"])
+def test_uv_does_not_lock_a_private_package_to_its_namesake(project, is_fixed, options):
     history, private = project.history, project.env.root / "private"
     shutil.copytree(history.folder, private)
     write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
-    history.release("fetcher", "2.0", "2022-12-15", public)
+    history.release("fetcher", "2.0", "2022-12-15", "'a stranger'")
+    if is_fixed:
+        shutil.copy(next(private.glob("fetcher-*")), history.folder)
     manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n'
-    with serve(private) as url, project.installed({"pyproject.toml": manifest}, "uv", "sync", "--default-index", url):
+    with (
+        serve(private) as url,
+        project.installed({"pyproject.toml": manifest}, "uv", "sync", "--default-index", url, *options),
+    ):
         done = history.fix("model", "--apply", "--yes")
     assert (done.returncode == 0, url in project.texts("uv.lock")[0]) == (is_fixed, not is_fixed), done.stderr
 

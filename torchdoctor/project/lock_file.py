@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Locked(NamedTuple):
     kind: str  # index, git, folder or file
     place: str  # the index, the folder or the commit
     editable: bool
+    hashes: frozenset[str]  # of its files, where the lock is uv's
 
 
 class LockFile:
@@ -53,6 +54,16 @@ class LockFile:
             for name, found in self._entries.items()
         }
         return {name: found.pop() if len(found) == 1 else "" for name, found in places.items()}
+
+    def moved_in(self, later: LockFile) -> Iterator[tuple[Locked, Locked]]:
+        """Yield the two entries of each package that `later` takes from another index, with none of the same files."""
+        for name, entries in self._entries.items():
+            old, indexes = entries[0], {entry.place for entry in entries}
+            hashes = {digest for entry in entries for digest in entry.hashes}
+            for new in later._entries.get(name, ()):
+                is_moved = old.kind == new.kind == "index" and "://" in new.place and new.place not in indexes
+                if is_moved and hashes.isdisjoint(new.hashes):
+                    yield old, new
 
     def versions(self) -> dict[str, str]:
         """Return the locked version of each package. Empty where it has several."""
@@ -91,7 +102,9 @@ def _entry(package: Mapping[str, Any], project: str) -> Locked:
     if kind in ("index", "folder") and "://" not in place:
         place = os.path.realpath(os.path.join(project, place))
     is_editable = word == "editable" or bool(package.get("develop"))
-    return Locked(canonical(package["name"]), package.get("version", ""), kind, place.rstrip("/"), is_editable)
+    files = [package.get("sdist", {}), *package.get("wheels", ())]
+    hashes = frozenset(file["hash"] for file in files if "hash" in file)
+    return Locked(canonical(package["name"]), package.get("version", ""), kind, place.rstrip("/"), is_editable, hashes)
 
 
 def _is_installed_from(entry: Locked, package: Package) -> bool:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from torchdoctor.collect.project import without_secrets
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.grouping import grouped
+from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.managers import Manager, manager_for
 from torchdoctor.planning.operations import Compile, Install, Operation, names_of
+from torchdoctor.project.lock_file import LockFile
+from torchdoctor.project.owner import Owner
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.state import State
@@ -39,12 +43,6 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
                 raise refusal(Requirement(name), context)
     if _has_own_sources(operations, state, context):
         return
-    if manager:  # uv locks every package again, to the indexes that it has now
-        relocked = context.pins.locked_to_unknown_index(context.installer.settings)
-        index.prefetch(relocked)
-        for name, url in relocked.items():
-            if not index.origin(name).allows(context.pins.start.version_of(name)):
-                raise CommandFailed(f"uv.lock takes {name} from {url}, which uv's settings lack; add it to them")
     installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
     named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
     named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
@@ -68,6 +66,28 @@ def newly_installed_namesakes(state: State, context: SearchContext) -> list[tupl
     changed = [after[name] for name in after.changed_since(state.parent.packages) if name in after]
     from_index = {new.name: new.version for new in changed if not (new.is_direct or new.installed_by_conda)}
     return namesakes_in(from_index, state.candidate.reasons_by_name, state.parent, context)
+
+
+def why_lock_is_wrong(context: SearchContext) -> str:
+    """Say which package uv has locked to what may be another project. It uses no index that only its lock names."""
+    tools, start = context.snapshot.tools, context.pins.start
+    if tools.project_manager != "uv":
+        return ""
+    before, after = (
+        LockFile(Owner("uv", path)) for path in (tools.project_file, context.copy.translate(tools.project_file))
+    )
+    for old, new in before.moved_in(after):
+        if old.name in start:
+            is_same = context.hints.index.origin(old.name).allows(new.version)
+        else:  # an index need not give hashes
+            is_same = old.version == new.version and not (old.hashes and new.hashes)
+        if not is_same and old.name not in map(canonical, context.options.trusted):
+            now, earlier = without_secrets(new.place), without_secrets(old.place)
+            return (
+                f"takes {old.name} from {now}, while uv.lock has it from {earlier}; "
+                f"put that index first in uv's settings, or add `--trust {old.name}`"
+            )
+    return ""
 
 
 def notes_on_namesakes(context: SearchContext) -> Iterator[str]:

@@ -38,8 +38,6 @@ class Pins:
         # The installer keeps to its own constraints, and --may-change cannot lift them.
         entries = list(pins_of(replace(snapshot, project=replace(project, constraints=()))))
         self._elsewhere = {*project.sources, *(wanted.key for wanted in self.from_urls)}
-        self._with_named_source = {entry.name for entry in project.dependencies if entry.index or entry.path}
-        self._with_named_source |= {wanted.key for wanted in self.from_urls}
         self.dependencies = distinct(entries)
         asked_for = [entry for entry in entries if not (entry.is_constraint or entry.is_optional or entry.conda)]
         self.listed = distinct(entry.requirement for entry in asked_for if entry.name not in self._elsewhere)
@@ -79,12 +77,7 @@ class Pins:
     def is_tied_to_source(self, name: str, settings: Settings) -> bool:
         """Return whether uv keeps it to a source of its own. It merges find-links with the first index that has it."""
         first = Settings(indexes=() if settings.find_links else settings.indexes[:1])
-        is_tied = name in self._with_named_source or first.has_source(self.as_read.sources.get(name, ""))
+        named = [entry.name for entry in self.as_read.dependencies if entry.index or entry.path]
+        named += [wanted.key for wanted in self.from_urls]
+        is_tied = name in named or first.has_source(self.as_read.sources.get(name, ""))
         return settings.first_index_only and name in self._elsewhere and is_tied
-
-    def locked_to_unknown_index(self, settings: Settings) -> dict[str, str]:
-        """Return the index of each installed package, where only the lock file has it and the settings do not."""
-        project, main = self.as_read, "".join(self.as_read.index_options[-1:])
-        names = [name for name in project.locked if name in self.start and name not in self._with_named_source]
-        sources = {name: project.sources.get(name, main) for name in names}
-        return {name: url for name, url in sources.items() if "://" in url and not settings.has_source(url)}

@@ -21,7 +21,7 @@ from torchdoctor.repair.sandbox.tree import Saved
 from torchdoctor.repair.search.acceptance import OtherPackages, harm_done
 from torchdoctor.repair.search.budget import Budget
 from torchdoctor.repair.search.context import SearchContext
-from torchdoctor.repair.search.namesakes import newly_installed_namesakes, refuse_namesakes
+from torchdoctor.repair.search.namesakes import newly_installed_namesakes, refuse_namesakes, why_lock_is_wrong
 from torchdoctor.repair.search.resolution import Resolution, Resolver, explanation_in
 from torchdoctor.repair.search.state import Candidate, State
 from torchdoctor.repair.search.targets import Imports, Target
@@ -196,6 +196,8 @@ class Trials:
             return TrialOutcome(objection=f"changes {kept[0].name}, against --keep")
         if broken and not state.candidate.may_break_pins:
             return TrialOutcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
+        if objection := why_lock_is_wrong(context):
+            return TrialOutcome(objection=objection)
         if namesakes := newly_installed_namesakes(state, context):
             return TrialOutcome(objection=f"installs {' '.join(namesakes[0])}, which may not be from your source")
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
