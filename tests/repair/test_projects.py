@@ -126,6 +126,18 @@ def test_a_fix_for_another_package_leaves_a_fork_on_its_index(project, is_explic
     assert (done.returncode == 0, history.versions()["fetcher"]) == (is_explicit, "2.0+acme"), done.stderr
 
 
+def test_a_package_that_its_index_has_dropped_does_not_become_the_strangers(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    wheel = write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    history.release("fetcher", "0.9", "2022-12-15", "'a stranger'")
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n[[tool.uv.index]]\n'
+    with serve(private) as url, project.installed({"pyproject.toml": f'{manifest}url = "{url}"'}, "uv", "sync"):
+        wheel.unlink()
+        project.env.variables["UV_NO_CACHE"] = "1"
+        done = history.fix("model", "--apply", "--yes")
+    assert (history.versions()["fetcher"], "--trust fetcher" in done.stderr) == ("2.0", True), done.stderr
+
+
 def test_a_manifest_keeps_its_line_endings_and_its_edit_is_shown(project):
     with project.installed({"pyproject.toml": "\ufeff" + PYPROJECT.replace("\n", "\r\n")}, "uv", "sync"):
         said = project.history.fix("model", "--apply", "--yes").stderr

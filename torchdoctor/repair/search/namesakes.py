@@ -13,6 +13,7 @@ from torchdoctor.planning.managers import Manager, manager_for
 from torchdoctor.planning.operations import Compile, Install, Operation, names_of
 from torchdoctor.project.lock_file import LockFile
 from torchdoctor.project.owner import Owner
+from torchdoctor.project.sources import PYPI, is_pytorchs
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.state import State
@@ -77,15 +78,18 @@ def why_lock_is_wrong(context: SearchContext) -> str:
         LockFile(Owner("uv", path)) for path in (tools.project_file, context.copy.translate(tools.project_file))
     )
     for old, new in before.moved_in(after):
-        if old.name in start:
+        was_public = old.place == PYPI or is_pytorchs(old.place)
+        if old.name not in start:  # an index need not give hashes
+            is_same = was_public or (old.version == new.version and not (old.hashes and new.hashes))
+        elif context.pins.is_tied_to_source(old.name, context.installer.settings):  # so its origin was not compared
+            is_same = was_public
+        else:
             is_same = context.hints.index.origin(old.name).allows(new.version)
-        else:  # an index need not give hashes
-            is_same = old.version == new.version and not (old.hashes and new.hashes)
         if not is_same and old.name not in map(canonical, context.options.trusted):
             now, earlier = without_secrets(new.place), without_secrets(old.place)
             return (
                 f"takes {old.name} from {now}, while uv.lock has it from {earlier}; "
-                f"put that index first in uv's settings, or add `--trust {old.name}`"
+                f"have uv use the lock's index for it, or add `--trust {old.name}`"
             )
     return ""
 
