@@ -55,15 +55,19 @@ class LockFile:
         }
         return {name: found.pop() if len(found) == 1 else "" for name, found in places.items()}
 
-    def moved_in(self, later: LockFile) -> Iterator[tuple[Locked, Locked]]:
-        """Yield the two entries of each package that `later` takes from another index, with none of the same files."""
+    def moved_in(self, later: LockFile, installed: Mapping[str, str]) -> Iterator[tuple[Locked, Locked]]:
+        """Yield each entry of which `later` has neither the index nor a file, with the one that takes its place.
+
+        Of a package's entries for several platforms, only that of its installed version counts.
+        """
         for name, entries in self._entries.items():
-            old, indexes = entries[0], {entry.place for entry in entries}
-            hashes = {digest for entry in entries for digest in entry.hashes}
-            for new in later._entries.get(name, ()):
-                is_moved = old.kind == new.kind == "index" and "://" in new.place and new.place not in indexes
-                if is_moved and hashes.isdisjoint(new.hashes):
-                    yield old, new
+            news = later._entries.get(name, [])
+            if not news or any(new.kind != "index" or "://" not in new.place for new in news):
+                continue  # a folder has another path in a copy
+            for old in [entry for entry in entries if entry.version == installed.get(name)] or entries:
+                is_kept = any(old.place == new.place or old.hashes & new.hashes for new in news)
+                if old.kind == "index" and not is_kept:
+                    yield old, next((new for new in news if new.version == old.version), news[0])
 
     def versions(self) -> dict[str, str]:
         """Return the locked version of each package. Empty where it has several."""

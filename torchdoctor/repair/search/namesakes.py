@@ -77,7 +77,7 @@ def why_lock_is_wrong(context: SearchContext) -> str:
     before, after = (
         LockFile(Owner("uv", path)) for path in (tools.project_file, context.copy.translate(tools.project_file))
     )
-    for old, new in before.moved_in(after):
+    for old, new in before.moved_in(after, {name: package.version for name, package in start.items()}):
         was_public = old.place == PYPI or is_pytorchs(old.place)
         if old.name not in start:  # an index need not give hashes
             is_same = was_public or (old.version == new.version and not (old.hashes and new.hashes))
