@@ -14,7 +14,12 @@ def lock(folder, *entries):
 
 
 @pytest.mark.parametrize(
-    ("later", "moved"), [([("2.0", "public"), ("2.0+cpu", "builds")], []), ([("1.0", "mirror")], ["1.0+cpu"])]
+    ("later", "moved"),
+    [
+        ([("2.0", "public"), ("2.0+cpu", "builds")], []),
+        ([("1.0", "mirror")], ["1.0+cpu"]),
+        ([("1.0+cpu", "builds"), ("1.0+cpu", "public")], ["1.0+cpu"]),
+    ],
 )
 def test_only_the_entry_that_is_installed_counts(tmp_path, later, moved):
     before = lock(tmp_path / "before", ("1.0", "mirror"), ("1.0+cpu", "builds"))

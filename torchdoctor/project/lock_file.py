@@ -56,18 +56,20 @@ class LockFile:
         return {name: found.pop() if len(found) == 1 else "" for name, found in places.items()}
 
     def moved_in(self, later: LockFile, installed: Mapping[str, str]) -> Iterator[tuple[Locked, Locked]]:
-        """Yield each entry of which `later` has neither the index nor a file, with the one that takes its place.
+        """Yield each entry that `later` takes from another index, with other files, and the entry that it has instead.
 
         Of a package's entries for several platforms, only that of its installed version counts.
         """
         for name, entries in self._entries.items():
-            news = later._entries.get(name, [])
-            if not news or any(new.kind != "index" or "://" not in new.place for new in news):
-                continue  # a folder has another path in a copy
+            news = [new for new in later._entries.get(name, ()) if new.kind == "index"]
+            remote = [new for new in news if "://" in new.place]
+            added = [new for new in remote if not any(_has_same_source(old, new) for old in entries)]
             for old in [entry for entry in entries if entry.version == installed.get(name)] or entries:
-                is_kept = any(old.place == new.place or old.hashes & new.hashes for new in news)
-                if old.kind == "index" and not is_kept:
-                    yield old, next((new for new in news if new.version == old.version), news[0])
+                rivals = [new for new in added if new.version == old.version]
+                if not any(_has_same_source(old, new) for new in news):
+                    rivals += remote
+                if old.kind == "index" and rivals:
+                    yield old, rivals[0]
 
     def versions(self) -> dict[str, str]:
         """Return the locked version of each package. Empty where it has several."""
@@ -94,6 +96,11 @@ class LockFile:
 
     def _has(self, package: Package) -> bool:
         return any(_is_installed_from(entry, package) for entry in self._entries[package.key])
+
+
+def _has_same_source(old: Locked, new: Locked) -> bool:
+    are_folders = "://" not in old.place + new.place  # a folder has another path in a copy
+    return are_folders or old.place == new.place or not old.hashes.isdisjoint(new.hashes)
 
 
 def _entry(package: Mapping[str, Any], project: str) -> Locked:
