@@ -1,4 +1,5 @@
 import gc
+import multiprocessing.util
 import os
 import signal
 import sys
@@ -23,6 +24,8 @@ for name in ("SIGINT", "SIGHUP"):
 
 def pytest_collection_finish():
     gc.freeze()  # pefile collects garbage after each file, which would go through all the tests' modules
+    # The fork server's socket goes there, and a test's own temporary folder can be too long for one.
+    multiprocessing.util.get_temp_dir()
 
 
 @pytest.fixture
