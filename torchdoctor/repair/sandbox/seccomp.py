@@ -64,7 +64,8 @@ _AT_FDCWD = -100
 
 # From linux/seccomp.h and linux/filter.h.
 _SET_MODE_FILTER, _NEW_LISTENER, _WAIT_KILLABLE = 1, 8, 32
-_RECEIVE, _SEND, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40182103
+_RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
+_SYNC_WAKE_UP = 1
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _NOTIFICATION = struct.Struct("=QIIiIQ6Q")
@@ -101,6 +102,8 @@ def serve(listener: int, decide: Callable[[Write], Answer | None]) -> None:
     """Answer each paused call until no watched thread or process is left. Where `decide` gives None, the call runs."""
     import fcntl
 
+    with suppress(OSError):  # from Linux 6.6, a paused process hands its CPU to this thread, which is faster
+        fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
     calls = _calls_by_number()
     waiting = select.poll()
     waiting.register(listener, select.POLLIN)
