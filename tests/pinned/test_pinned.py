@@ -1,4 +1,4 @@
-"""Whole reports, word for word, for pasted errors and for snapshots of real broken environments.
+"""Whole reports, word for word, for pasted errors and for snapshots of real environments.
 
 The code, culprit and fix of each case are written down apart from its report, so that rewriting the reports cannot
 hide a wrong answer. To rewrite the reports: REWRITE_REPORTS=1 scripts/test -n0 tests/pinned
@@ -49,3 +49,9 @@ def test_pasted_error(case):
 @cases("snapshots.jsonl")
 def test_snapshot(case):
     check(case, store.loads((HERE / "snapshots" / f"{case['id']}.json").read_bytes(), case["id"]))
+
+
+def test_a_real_gpu_passes_when_one_is_required():
+    snapshot = store.loads((HERE / "snapshots" / "healthy-h100.json").read_bytes(), "it")
+    assert [test.outcome for test in snapshot.kernel_tests] == ["passed"]
+    assert [found.code for found in judge(snapshot, Policy(require_gpu=True)).findings] == []
