@@ -90,6 +90,18 @@ def test_an_import_sees_none_of_our_modules(env):
     assert env.check().findings == []
 
 
+def test_an_imports_garbage_is_still_collected(env):
+    env.torch(
+        imports="import weakref\n"
+        "def cycle(): pass\n"
+        "cycle.itself, alive = cycle, weakref.ref(cycle)\n"
+        "del cycle\n"
+        "kept = [[] for _ in range(50_000)]\n"
+        "assert not alive()"
+    )
+    assert env.check().findings == []
+
+
 def test_an_import_can_tell_that_it_is_probed(env):
     env.torch(imports="assert os.environ['TORCHDOCTOR_PROBE'] == '1'")
     assert env.check().findings == []
