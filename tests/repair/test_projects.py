@@ -82,6 +82,27 @@ def test_uv_moves_a_fork_of_an_extension_within_its_source(project):
     assert history.versions()["xformers"] == "1.0+acme", done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("name", ["fetcher", "xformers"])
+@pytest.mark.parametrize("fork", ["locked", "by hand", "by hand, untagged"])
+@pytest.mark.parametrize("is_explicit", [True, False])
+def test_uv_does_not_replace_a_fork_from_the_index_that_it_is_tied_to(project, name, fork, is_explicit):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    for version, code in (("1.0", "old = 1"), ("2.0", "")):
+        write_wheel(private, name, version, {f"{name}/__init__.py": code})
+    version = "2.0" if "untagged" in fork else "2.0+acme"
+    own = write_wheel(
+        private if fork == "locked" else project.env.root, name, version, {f"{name}/__init__.py": "mine = 1"}
+    )
+    manifest = f'[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "{name}"]\n'
+    manifest += f'[tool.uv.sources]\n{name} = {{ index = "own" }}\n' if is_explicit else ""
+    manifest += f'[[tool.uv.index]]\nname = "own"\nexplicit = {str(is_explicit).lower()}\n'
+    with serve(private) as url, project.installed({"pyproject.toml": f'{manifest}url = "{url}"'}, "uv", "sync"):
+        project.run("uv", "pip", "install", "--reinstall", "--no-index", "--find-links", own.parent, name)
+        done = history.fix(f"{name}:old", "--apply", "--yes")
+    assert (project.env.site / name / "__init__.py").read_text() == "mine = 1", done.stderr
+    assert f"--trust {name}" in done.stdout + done.stderr
+
+
 def test_uv_does_not_leave_a_folder_of_wheels_for_a_public_namesake(project):
     history, private = project.history, project.env.folder("private", {"README": ""})
     write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})

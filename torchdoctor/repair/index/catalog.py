@@ -249,21 +249,23 @@ class Index:
         if in_use is None:
             return Origin()
         reason = self._why_fork(name, in_use) if in_use.has_builds else ""
-        if in_use.has_one_source or (in_use.has_builds and not reason):
-            return Origin(doubt=reason, is_fork=bool(reason))
-        origin = origin_of(self._pages[name], in_use)
+        if in_use.has_builds and not reason:
+            return Origin()
+        own = in_use.only_indexes
+        origin = origin_of(self._pages[name] if own is None else self._pages_on(map(self._index_at, own), name), in_use)
         return replace(origin, allows_unlisted=False, doubt=reason, is_fork=True) if reason else origin
 
     def _why_fork(self, name: str, in_use: InUse) -> str:
-        others = [Source(url, self._session, is_flat=False) for url in in_use.other_indexes]
+        others = list(map(self._index_at, in_use.other_indexes))
         others += [Source(url, self._session, is_flat=True) for url in in_use.other_pages]
         return why_fork(name, self._pages_on([*self._sources, *others], name), in_use)
 
+    def _index_at(self, url: str) -> Source:
+        return Source(url, self._session, is_flat=False)
+
     def _find_indirect_origin(self, name: str) -> Origin:
         pages, in_use = self._pages[name], self._in_use[name]
-        is_new = (
-            in_use and not (in_use.installed or in_use.has_builds or in_use.has_one_source) and in_use.wanted is None
-        )
+        is_new = in_use and not (in_use.installed or in_use.has_builds or in_use.only_indexes) and in_use.wanted is None
         if is_new and pages.listings and pages.unread:
             return origin_of(replace(pages, failures={}), InUse())
         return self._origins[name]

@@ -34,7 +34,7 @@ class InUse:
     wanted: str | None = None  # the specifier of a requirement that is not met
     is_well_known: bool = False  # so the public package of that name is no stranger's
     has_builds: bool = False  # for several torches or backends, on indexes and pages that a plan chooses among
-    has_one_source: bool = False  # which the project names, and uv keeps to
+    only_indexes: Sequence[str] | None = None  # where uv keeps it to a source of its own, which may be no index
     other_indexes: Sequence[str] = ()  # to compare such a package with, besides the installer's
     other_pages: Sequence[str] = ()
     tags: Sequence[str] = ()  # of the installed wheel, which may be for another machine

@@ -84,8 +84,8 @@ class SearchContext:
         if found is None or not self.pins.is_tied_to_source(name, self.installer.settings):
             return found
         source = self.pins.as_read.sources.get(name, "")
-        named = [source] if source.startswith(("http://", "https://")) else []
-        return replace(found, has_one_source=True, other_indexes=[*found.other_indexes, *named])
+        own = [Path(source).as_uri() if os.path.isabs(source) else source] if source else []
+        return replace(found, only_indexes=own, other_indexes=[*found.other_indexes, *own])
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""

@@ -55,7 +55,7 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
 def refusal(wanted: Requirement, context: SearchContext) -> CommandFailed:
     if context.hints.index.origin(wanted.key).is_fork:
         return CommandFailed(f"the {wanted.name} that you have or pin may be a fork")
-    return CommandFailed(f"{wanted} could give another project's package")
+    return CommandFailed(f"{wanted} could give another project's package, or another build")
 
 
 def newly_installed_namesakes(state: State, context: SearchContext) -> list[tuple[str, str]]:
@@ -81,7 +81,7 @@ def why_lock_is_wrong(context: SearchContext) -> str:
         was_public = old.place == PYPI or is_pytorchs(old.place)
         if old.name not in start:  # an index need not give hashes
             is_same = was_public or (old.version == new.version and not (old.hashes and new.hashes))
-        elif context.pins.is_tied_to_source(old.name, context.installer.settings):  # so its origin was not compared
+        elif context.pins.is_tied_to_source(old.name, context.installer.settings):  # so no other source was compared
             is_same = was_public
         else:
             is_same = context.hints.index.origin(old.name).allows(new.version)
