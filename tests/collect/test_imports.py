@@ -90,16 +90,15 @@ def test_an_import_sees_none_of_our_modules(env):
     assert env.check().findings == []
 
 
-def test_an_imports_garbage_is_still_collected(env):
+def test_an_import_that_crashes_a_full_garbage_collection_crashes_the_probe(env):
     env.torch(
-        imports="import weakref\n"
-        "def cycle(): pass\n"
-        "cycle.itself, alive = cycle, weakref.ref(cycle)\n"
-        "del cycle\n"
-        "kept = [[] for _ in range(50_000)]\n"
-        "assert not alive()"
+        imports="import ctypes, gc\n"
+        "old = [None]\n"
+        "gc.collect()\n"
+        "ctypes.memset(id(old) + object.__basicsize__ - 8, 1, 8)\n"  # its type
+        "kept = [[] for _ in range(2_000_000)]"
     )
-    assert env.check().findings == []
+    assert [finding["code"] for finding in env.check().findings] == ["import-crashed"]
 
 
 def test_an_import_can_tell_that_it_is_probed(env):

@@ -5,7 +5,6 @@ A package may replace functions in their modules, so those that are needed after
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from faulthandler import cancel_dump_traceback_later, dump_traceback_later
@@ -31,7 +30,6 @@ def main() -> None:
     _set_path(request)
     sys.addaudithook(_guard.audit)
     loading.watch()
-    _skip_full_collections()
     if _attempt_in_order(request["first"], request, {}):
         later: LaterSteps = channel.receive("later")
         attempt_all = _attempt_in_children if later["fork"] else _attempt_in_order
@@ -55,15 +53,6 @@ def _set_path(request: ImportRequest) -> None:
     elif not os.environ.get("PYTHONSAFEPATH"):
         sys.path.insert(0, "")
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != request["without"]]
-
-
-def _skip_full_collections() -> None:
-    """Stop the garbage collector from going through old objects again, which takes a fifth of importing torch.
-
-    It still visits each new object, so an extension that crashes it does so here too.
-    """
-    if sys.implementation.name == "cpython":
-        gc.set_threshold(*gc.get_threshold()[:2], 1 << 30)
 
 
 def _attempt_in_order(steps: list[str], request: ImportRequest, check_names: dict[str, str]) -> bool:
