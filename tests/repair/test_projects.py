@@ -3,6 +3,7 @@
 import json
 import shutil
 import sysconfig
+from contextlib import contextmanager
 
 import pytest
 from kit.drift import with_dropped_name
@@ -17,6 +18,7 @@ version = "0"
 requires-python = ">=3.9"
 dependencies = ["model==1.0"]
 """
+BY_PLATFORM = """{ index = "own", marker = "os_name == 'posix'" }, { index = "other", marker = "os_name != 'posix'" }"""
 EDITABLE = """
 [build-system]
 requires = []
@@ -70,36 +72,54 @@ def test_uv_does_not_take_a_public_namesake(project, settings, hub):
     assert ("--trust hub" in done.stdout + done.stderr) == (hub == "2.0")
 
 
-def test_uv_moves_a_fork_of_an_extension_within_its_source(project):
+@contextmanager
+def tied(project, name, private, kind):
+    """Install a uv project that takes one package from an index of its own, which serves the folder `private`."""
+    with serve(private, auth=("me", "secret") if kind == "login" else None) as url, serve(private) as other:
+        project.env.variables |= {"UV_INDEX_OWN_USERNAME": "me", "UV_INDEX_OWN_PASSWORD": "secret"}
+        index = {"first": f'url = "{url}"', "flat": f'url = "{private}"\nformat = "flat"\nexplicit = true'}
+        source = {"first": "", "markers": f"{name} = [{BY_PLATFORM}]"}
+        manifest = f'[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "{name}"]\n'
+        manifest += "[tool.uv.sources]\n" + source.get(kind, f'{name} = {{ index = "own" }}')
+        manifest += f'\n[[tool.uv.index]]\nname = "other"\nurl = "{other}"\nexplicit = true\n'
+        manifest += '[[tool.uv.index]]\nname = "own"\n' + index.get(kind, f'url = "{url}"\nexplicit = true')
+        with project.installed({"pyproject.toml": manifest}, "uv", "sync"):
+            yield
+
+
+@pytest.mark.parametrize("kind", ["explicit", "flat", "login", "markers"])
+def test_uv_moves_a_fork_of_an_extension_within_its_source(project, kind):
     history, private = project.history, project.env.folder("private", {"README": ""})
-    for version, code in (("1.0+acme", "old = 1"), ("2.0+acme", "")):
+    for version, code in (("1.0+acme", "old = 1"), ("1.2", "old = 1"), ("2.0+acme", "")):
         write_wheel(private, "xformers", version, {"xformers/__init__.py": code})
     history.release("xformers", "1.5", "2022-12-15", "old = 1")
-    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["xformers"]\n'
-    manifest += '[tool.uv.sources]\nxformers = { index = "own" }\n[[tool.uv.index]]\nname = "own"\nexplicit = true\n'
-    with serve(private) as url, project.installed({"pyproject.toml": f'{manifest}url = "{url}"'}, "uv", "sync"):
+    with tied(project, "xformers", private, kind):
         done = history.fix("xformers:old", "--apply", "--yes")
     assert history.versions()["xformers"] == "1.0+acme", done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("name", ["fetcher", "xformers"])
-@pytest.mark.parametrize("fork", ["locked", "by hand", "by hand, untagged"])
-@pytest.mark.parametrize("is_explicit", [True, False])
-def test_uv_does_not_replace_a_fork_from_the_index_that_it_is_tied_to(project, name, fork, is_explicit):
-    history, private = project.history, project.env.folder("private", {"README": ""})
-    for version, code in (("1.0", "old = 1"), ("2.0", "")):
-        write_wheel(private, name, version, {f"{name}/__init__.py": code})
-    version = "2.0" if "untagged" in fork else "2.0+acme"
-    own = write_wheel(
-        private if fork == "locked" else project.env.root, name, version, {f"{name}/__init__.py": "mine = 1"}
-    )
-    manifest = f'[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "{name}"]\n'
-    manifest += f'[tool.uv.sources]\n{name} = {{ index = "own" }}\n' if is_explicit else ""
-    manifest += f'[[tool.uv.index]]\nname = "own"\nexplicit = {str(is_explicit).lower()}\n'
-    with serve(private) as url, project.installed({"pyproject.toml": f'{manifest}url = "{url}"'}, "uv", "sync"):
-        project.run("uv", "pip", "install", "--reinstall", "--no-index", "--find-links", own.parent, name)
-        done = history.fix(f"{name}:old", "--apply", "--yes")
-    assert (project.env.site / name / "__init__.py").read_text() == "mine = 1", done.stderr
+@pytest.mark.parametrize(
+    ("name", "version", "is_locked", "kind"),
+    [
+        ("fetcher", "2.0+acme", True, "explicit"),
+        ("xformers", "2.0+acme", True, "first"),
+        ("fetcher", "2.0+acme", False, "first"),
+        ("xformers", "2.0", False, "explicit"),
+        ("fetcher", "2.0", False, "login"),
+        ("fetcher", "2.0", False, "markers"),
+        ("fetcher", "2.0", False, "flat"),
+        ("fetcher", "2.0.post1", False, "flat"),
+    ],
+)
+def test_uv_does_not_replace_a_fork_from_the_index_that_it_is_tied_to(project, name, version, is_locked, kind):
+    env, private = project.env, project.env.folder("private", {"README": ""})
+    for upstream, code in (("1.0", "old = 1"), ("2.0", "")):
+        write_wheel(private, name, upstream, {f"{name}/__init__.py": code})
+    fork = write_wheel(private if is_locked else env.root, name, version, {f"{name}/__init__.py": "mine = 1"})
+    with tied(project, name, private, kind):
+        project.run("uv", "pip", "install", "--no-config", "--reinstall", "--no-index", "-f", fork.parent, name)
+        done = project.history.fix(f"{name}:old", "--apply", "--yes")
+    assert (env.site / name / "__init__.py").read_text() == "mine = 1", done.stderr
     assert f"--trust {name}" in done.stdout + done.stderr
 
 

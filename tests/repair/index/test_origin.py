@@ -12,9 +12,15 @@ from torchdoctor.repair.index.settings import PYPI, Settings
 from torchdoctor.repair.index.sources import Source
 
 
-def listing(url, *versions, sha256=""):
+def listing(url, *versions, sha256="", is_flat=False):
     files = {Version(one): [Link(f"lib-{one}.tar.gz", url, sha256=sha256 and sha256 + one)] for one in versions}
-    return Listing(Source(url, Session(Settings(offline=True)), is_flat=False), files, lambda links: iter(()))
+    return Listing(Source(url, Session(Settings(offline=True)), is_flat), files, lambda links: iter(()))
+
+
+@pytest.mark.parametrize(("installed", "is_allowed"), [("3.0", True), ("2.0", True), ("2.0.post1", False)])
+def test_a_folder_of_wheels_needs_no_installed_release_but_may_hold_a_forks_upstream(installed, is_allowed):
+    folder = listing("file:///wheels", "1.0", "2.0", is_flat=True)
+    assert origin_of(Pages([folder]), InUse(installed)).allows("1.0") == is_allowed
 
 
 def test_a_new_package_comes_from_the_private_index_and_not_from_pypi():

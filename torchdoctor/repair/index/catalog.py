@@ -6,7 +6,7 @@ import functools
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -32,7 +32,7 @@ from torchdoctor.repair.index.releases import (
     wheels_with,
 )
 from torchdoctor.repair.index.session import Session
-from torchdoctor.repair.index.settings import Settings
+from torchdoctor.repair.index.settings import NamedIndex, Settings
 from torchdoctor.repair.index.sources import Source
 from torchdoctor.repair.index.tags import tag_ranks
 from torchdoctor.repair.index.wheel import RemoteWheel, WheelFiles
@@ -55,7 +55,8 @@ class Index:
 
     Where the index cannot be read, a question has an empty answer and `limits` says why. `budget` is the number of
     bytes to spend on whole wheels, where a server has no range requests. `in_use` gives what tells a package from
-    its namesakes, which the hints leave out, or None if any source will do.
+    its namesakes, which the hints leave out, or None if any source will do. `own_indexes` has, for a package that the
+    project sends elsewhere, the indexes to read in place of the installer's.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Index:
         host: Host,
         budget: int = 250 << 20,
         in_use: Callable[[str], InUse | None] = lambda name: None,
+        own_indexes: Mapping[str, Sequence[NamedIndex]] | None = None,
     ) -> None:
         self.settings, self._in_use = settings, Memo(in_use)
         self._python_version = interpreter.version
@@ -74,6 +76,8 @@ class Index:
         self._downloader = Downloader(self._session, budget)
         self._sources = [Source(url, self._session, is_flat=True) for url in settings.find_links]
         self._sources += [Source(url, self._session, is_flat=False) for url in settings.indexes]
+        source = functools.cache(lambda index: Source(index.url, self._session, index.is_flat))
+        self._own_sources = {name: list(map(source, own)) for name, own in (own_indexes or {}).items()}
         self._pages = Memo(self._read_pages)
         self._origins = Memo(self._find_origin)
         self._indirect_origins = Memo(self._find_indirect_origin)
@@ -225,6 +229,8 @@ class Index:
         return self._asked.setdefault(canonical(name), self._projects[canonical(name)])
 
     def _read_pages(self, name: str) -> Pages:
+        if name in self._own_sources:
+            return self._pages_on(self._own_sources[name], name)
         return self._pages_on(self._sources, name, first_index_only=self.settings.first_index_only)
 
     def _pages_on(self, sources: Iterable[Source], name: str, *, first_index_only: bool = False) -> Pages:
@@ -251,21 +257,18 @@ class Index:
         reason = self._why_fork(name, in_use) if in_use.has_builds else ""
         if in_use.has_builds and not reason:
             return Origin()
-        own = in_use.only_indexes
-        origin = origin_of(self._pages[name] if own is None else self._pages_on(map(self._index_at, own), name), in_use)
+        origin = origin_of(self._pages[name], in_use)
         return replace(origin, allows_unlisted=False, doubt=reason, is_fork=True) if reason else origin
 
     def _why_fork(self, name: str, in_use: InUse) -> str:
-        others = list(map(self._index_at, in_use.other_indexes))
+        others = [Source(url, self._session, is_flat=False) for url in in_use.other_indexes]
         others += [Source(url, self._session, is_flat=True) for url in in_use.other_pages]
-        return why_fork(name, self._pages_on([*self._sources, *others], name), in_use)
-
-    def _index_at(self, url: str) -> Source:
-        return Source(url, self._session, is_flat=False)
+        sources = [*self._sources, *self._own_sources.get(name, ()), *others]
+        return why_fork(name, self._pages_on(sources, name), in_use)
 
     def _find_indirect_origin(self, name: str) -> Origin:
         pages, in_use = self._pages[name], self._in_use[name]
-        is_new = in_use and not (in_use.installed or in_use.has_builds or in_use.only_indexes) and in_use.wanted is None
+        is_new = in_use and not (in_use.installed or in_use.has_builds) and in_use.wanted is None
         if is_new and pages.listings and pages.unread:
             return origin_of(replace(pages, failures={}), InUse())
         return self._origins[name]

@@ -34,7 +34,6 @@ class InUse:
     wanted: str | None = None  # the specifier of a requirement that is not met
     is_well_known: bool = False  # so the public package of that name is no stranger's
     has_builds: bool = False  # for several torches or backends, on indexes and pages that a plan chooses among
-    only_indexes: Sequence[str] | None = None  # where uv keeps it to a source of its own, which may be no index
     other_indexes: Sequence[str] = ()  # to compare such a package with, besides the installer's
     other_pages: Sequence[str] = ()
     tags: Sequence[str] = ()  # of the installed wheel, which may be for another machine
@@ -108,7 +107,8 @@ class Origin:
 
 def origin_of(pages: Pages, in_use: InUse) -> Origin:
     own, reason = _own_listings(pages, in_use)
-    own += [listing for listing in pages.listings if listing.source.is_flat]  # the user has chosen their files
+    flat = [listing for listing in pages.listings if listing.source.is_flat]  # the user has chosen their files
+    own += [listing for listing in flat if own or not _has_upstream(listing, in_use.installed)]
     on_own = {version for listing in own for version in listing.files}
     foreign: dict[Source, set[Version]] = {}
     for listing in pages.listings:
@@ -149,6 +149,11 @@ def _own_listings(pages: Pages, in_use: InUse) -> tuple[list[Listing], str]:
     if with_pin and set(with_pin).isdisjoint(own):  # the project asks for another source's release
         return _with_wanted_release(pages, in_use)
     return own, f"none is known to be your {in_use.installed}, which may be private, a fork or another build"
+
+
+def _has_upstream(listing: Listing, installed: str) -> bool:
+    """Return whether a listing that lacks the installed files has the release that they would be a fork of."""
+    return bool(listing.links_of(installed) or listing.links_of(installed.partition(".post")[0]))
 
 
 def _with_installed_release(pages: Pages, in_use: InUse) -> list[Listing]:

@@ -9,16 +9,23 @@ import urllib.request
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from torchdoctor.repair.index.urls import split_login
 
 PYPI = "https://pypi.org/simple"
 
 
+class NamedIndex(NamedTuple):
+    url: str
+    is_flat: bool
+
+
 @dataclass(frozen=True, repr=False)  # no repr, since most fields can hold a password
 class Settings:
     indexes: tuple[str, ...] = ()  # in order of priority, with the default one last
     find_links: tuple[str, ...] = ()
+    named: Mapping[str, NamedIndex] = field(default_factory=dict, compare=False)  # uv's, even the explicit ones
     first_index_only: bool = False  # a name is taken from the first index that has it
     offline: bool = False
     timeout: float = field(default=15, compare=False)  # the longest silence to wait through, in seconds

@@ -14,6 +14,7 @@ from torchdoctor.model.errors import InputError
 from torchdoctor.model.toml import parse_toml
 from torchdoctor.repair.index.settings import (
     PYPI,
+    NamedIndex,
     Settings,
     as_path,
     as_url,
@@ -25,6 +26,7 @@ from torchdoctor.repair.index.settings import (
 )
 
 _NAMED_INDEX = re.compile(r"(?:([\w.-]+)=)?(.*)", re.DOTALL)
+_IndexEntry = tuple[Mapping[str, Any], str]  # its options, and its URL with the login
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ def uv_settings(environ: Mapping[str, str], cwd: str, system: str) -> Settings:
     home = home_folder(environ, system)
     layers = [_Layer(_variables(environ), cwd), *_file_layers(environ, cwd, system)]
     try:
-        indexes, flat_indexes = _indexes(layers, environ, home)
+        entries = _index_entries(layers, environ, home)
+        indexes, flat_indexes = _general_indexes(list(entries.values()))
         find_links = [as_url(place, folder, home) for place, folder in _all(layers, "find-links")]
         trusted_hosts = [host.split("://")[-1].rstrip("/") for host, _ in _all(layers, "allow-insecure-host")]
     except (AttributeError, KeyError, TypeError):
@@ -52,6 +55,7 @@ def uv_settings(environ: Mapping[str, str], cwd: str, system: str) -> Settings:
     return Settings(
         indexes=tuple(indexes),
         find_links=(*flat_indexes, *find_links),
+        named={name: NamedIndex(url, entry.get("format") == "flat") for name, (entry, url) in entries.items()},
         first_index_only=_first(layers, "index-strategy") in (None, "first-index"),
         offline=bool(_first(layers, "offline")),
         timeout=seconds(environ.get("UV_HTTP_TIMEOUT", ""), 30),
@@ -75,9 +79,9 @@ def _all(layers: list[_Layer], name: str) -> list[tuple[Any, str]]:
     return [(item, layer.folder) for layer in layers for item in layer.options.get(name, ())]
 
 
-def _indexes(layers: list[_Layer], environ: Mapping[str, str], home: str) -> tuple[list[str], list[str]]:
-    """The simple indexes, with the default one last, and the flat ones."""
-    entries: dict[str, tuple[Mapping[str, Any], str]] = {}
+def _index_entries(layers: list[_Layer], environ: Mapping[str, str], home: str) -> dict[str, _IndexEntry]:
+    """Every index by name, in order of priority."""
+    entries: dict[str, _IndexEntry] = {}
     for layer in layers:
         listed = [*layer.options.get("index", ()), *({"url": url} for url in layer.options.get("extra-index-url", ()))]
         if "index-url" in layer.options:
@@ -85,9 +89,13 @@ def _indexes(layers: list[_Layer], environ: Mapping[str, str], home: str) -> tup
         for entry in listed:
             url = _with_login(as_url(entry["url"], layer.folder, home), entry.get("name", ""), environ)
             entries.setdefault(entry.get("name") or f"#{len(entries)}", (entry, url))
+    return entries
 
-    others = [(entry, url) for entry, url in entries.values() if not entry.get("default")]
-    default = next(((entry, url) for entry, url in entries.values() if entry.get("default")), ({}, PYPI))
+
+def _general_indexes(entries: list[_IndexEntry]) -> tuple[list[str], list[str]]:
+    """The simple indexes, with the default one last, and the flat ones."""
+    others = [(entry, url) for entry, url in entries if not entry.get("default")]
+    default = next(((entry, url) for entry, url in entries if entry.get("default")), ({}, PYPI))
     simple, flat = [], []
     for entry, url in [*others, default]:
         if entry.get("explicit"):  # it serves only the packages that a project sends to it

@@ -29,7 +29,7 @@ from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.search.hints import Hints
-from torchdoctor.repair.search.in_use import in_use
+from torchdoctor.repair.search.in_use import in_use, own_indexes
 from torchdoctor.repair.search.pins import Options, Pins
 from torchdoctor.repair.search.state import Candidate, State
 
@@ -48,8 +48,9 @@ class SearchContext:
 
     @functools.cached_property
     def hints(self) -> Hints:
-        interpreter = self.snapshot.interpreter
-        index = Index(self.installer.settings, interpreter, self.snapshot.host, in_use=self._in_use)
+        interpreter, settings = self.snapshot.interpreter, self.installer.settings
+        own = own_indexes(self.pins, settings) if self.snapshot.tools.project_manager == "uv" else {}
+        index = Index(settings, interpreter, self.snapshot.host, in_use=self._in_use, own_indexes=own)
         return Hints(index, interpreter.version)
 
     def plan(self, state: State, changes: Iterable[Change]) -> Plan:
@@ -80,12 +81,7 @@ class SearchContext:
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
-        found = in_use(name, self.pins.start, wanted, extra_index=self.policy.extra_index)
-        if found is None or not self.pins.is_tied_to_source(name, self.installer.settings):
-            return found
-        source = self.pins.as_read.sources.get(name, "")
-        own = [Path(source).as_uri() if os.path.isabs(source) else source] if source else []
-        return replace(found, only_indexes=own, other_indexes=[*found.other_indexes, *own])
+        return in_use(name, self.pins.start, wanted, extra_index=self.policy.extra_index)
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""
