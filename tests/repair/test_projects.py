@@ -123,6 +123,18 @@ def test_uv_does_not_replace_a_fork_from_the_index_that_it_is_tied_to(project, n
     assert f"--trust {name}" in done.stdout + done.stderr
 
 
+@pytest.mark.parametrize(("kind", "name", "version"), [("first", "mine", "2.0+acme"), ("explicit", "old", None)])
+def test_uv_installs_a_missing_fork_and_not_its_upstream(project, kind, name, version):
+    private = project.env.folder("private", {"README": ""})
+    for release, code in (("1.0", "old = 1"), ("2.0+acme", "mine = 1")):
+        write_wheel(private, "fetcher", release, {"fetcher/__init__.py": code})
+    project.history.release("fetcher", "1.5", "2022-12-15", "old = mine = 'a stranger'")
+    with tied(project, "fetcher", private, kind):
+        project.run("uv", "pip", "uninstall", "fetcher")
+        done = project.history.fix(f"fetcher:{name}", "--apply", "--yes")
+    assert project.history.versions().get("fetcher") == version, done.stdout + done.stderr
+
+
 def test_uv_does_not_leave_a_folder_of_wheels_for_a_public_namesake(project):
     history, private = project.history, project.env.folder("private", {"README": ""})
     write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})

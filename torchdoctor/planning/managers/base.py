@@ -62,6 +62,10 @@ class Manager:
             return operation.times == 1 and self.manifest.declared(operation.name) is not None
         return False
 
+    def only_syncs(self, install: Install) -> bool:
+        """Return whether the project already asks for the same, so that a sync is enough."""
+        return all(self.manifest.is_met_by_sync(wanted, install.index) for wanted in install.requirements)
+
     def would_replace(self, operations: Sequence[Operation]) -> list[Package]:
         """Return the packages that its commands would replace, although the operations mean to leave them alone."""
         replacing = [operation for operation in operations if self.takes(operation) or isinstance(operation, Compile)]
@@ -86,7 +90,7 @@ class Manager:
             self.notes.append(f"The project has such a torch as `{offer.extra or offer.group}`. Name it in each sync.")
             self.new_torch = [offer]
             return [self.sync([])]
-        if all(self.manifest.is_met_by_sync(wanted, operation.index) for wanted in operation.requirements):
+        if self.only_syncs(operation):
             entries = (self.manifest.declared(wanted.name) for wanted in operation.requirements)
             return [self.sync(list(filter(None, entries)))]
         return self._add_all(operation.requirements, operation)

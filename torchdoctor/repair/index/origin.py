@@ -29,7 +29,7 @@ _BUILD_NUMBER = re.compile(r"(?<=[a-z])\.\d{1,20}$")  # as in acme.2, and not in
 class InUse:
     """What tells where a package comes from."""
 
-    installed: str = ""  # the version
+    installed: str = ""  # the version, or else the locked one
     record: str = field(default="", repr=False)  # the text of its RECORD
     wanted: str | None = None  # the specifier of a requirement that is not met
     is_well_known: bool = False  # so the public package of that name is no stranger's

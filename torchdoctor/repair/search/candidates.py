@@ -104,7 +104,13 @@ class Candidates:
             planned = self._plan([SetVariable("PYTHONPATH", os.pathsep.join(entries))])
             yield Candidate(f"{failure.top_module} is in {folder}", plan=planned)
         else:
-            listed = [entry for entry in context.pins.dependencies if entry.requirement in context.pins.listed]
+            pins, is_uv = context.pins, context.snapshot.tools.project_manager == "uv"
+            listed = [
+                entry
+                for entry in pins.asked_for
+                if entry.requirement in pins.listed
+                or (is_uv and pins.is_tied_to_source(entry.name, context.installer.settings))
+            ]
             named = [*listed, *context.in_instructions]
             yield from missing.from_entries(failure, named, self._packages, self._hints)
 

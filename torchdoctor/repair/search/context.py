@@ -81,7 +81,7 @@ class SearchContext:
         wanted = [entry.requirement for entry in self.pins.dependencies if entry.name == name and not entry.conda]
         wanted = wanted or [entry.requirement for entry in self.in_instructions if entry.name == name]
         wanted = wanted or [pin for pin in self.options.with_packages if pin.key == name]
-        return in_use(name, self.pins.start, wanted, extra_index=self.policy.extra_index)
+        return in_use(name, self.pins, wanted, extra_index=self.policy.extra_index)
 
     def _lowest_versions(self, state: State) -> list[Requirement]:
         """Return a lower bound for each exact pin that is not met. It may be replaced, but not by an older release."""

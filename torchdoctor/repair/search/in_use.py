@@ -14,7 +14,6 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.project.sources import is_pytorchs
 from torchdoctor.repair.index import InUse
 from torchdoctor.repair.index.settings import NamedIndex, Settings
-from torchdoctor.repair.installed import Packages
 from torchdoctor.repair.search.pins import Pins
 
 # A system patches its packages, and those that it seeds a venv with, so only their versions can be compared.
@@ -22,8 +21,9 @@ _SEEDED = ("pip", "setuptools", "wheel")
 _SYSTEM_FOLDERS = ("/usr/lib/", "/usr/lib64/")
 
 
-def in_use(name: str, start: Packages, wanted: Sequence[Requirement], *, extra_index: bool) -> InUse | None:
+def in_use(name: str, pins: Pins, wanted: Sequence[Requirement], *, extra_index: bool) -> InUse | None:
     """Return what tells which source a package comes from. None if that needs no check."""
+    start = pins.start
     package = start.get(name)
     if package and package.installed_by_conda and is_known_distribution(name):
         return None
@@ -33,7 +33,8 @@ def in_use(name: str, start: Packages, wanted: Sequence[Requirement], *, extra_i
     strictest = max(unmet, key=lambda specifier: (specifier.startswith("=="), len(specifier)), default=None)
     has_builds = _has_builds(name)
     is_well_known = has_builds or is_known_distribution(name)
-    by_version = InUse(start.version_of(name), wanted=strictest, is_well_known=is_well_known, has_builds=has_builds)
+    version = start.version_of(name) or pins.as_read.locked.get(name, "")
+    by_version = InUse(version, wanted=strictest, is_well_known=is_well_known, has_builds=has_builds)
     distribution = package.distribution if package else None
     if distribution is None or name in _SEEDED or distribution.location.startswith(_SYSTEM_FOLDERS):
         return by_version

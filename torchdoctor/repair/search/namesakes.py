@@ -45,6 +45,7 @@ def refuse_namesakes(operations: Sequence[Operation], state: State, context: Sea
     if _has_own_sources(operations, state, context):
         return
     installs = [step for step in operations if isinstance(step, Install) and not (step.index or step.page)]
+    installs = [step for step in installs if not (manager and manager.takes(step) and manager.only_syncs(step))]
     named = [wanted for install in installs for wanted in install.requirements if "@" not in wanted.specifier]
     named += [step.requirement for step in operations if isinstance(step, Compile) and not step.origin]
     for wanted in named:
