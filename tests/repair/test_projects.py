@@ -164,6 +164,18 @@ def test_uv_does_not_lock_a_private_package_to_its_namesake(project, is_fixed, o
     assert (done.returncode == 0, url in project.texts("uv.lock")[0]) == (is_fixed, not is_fixed), done.stderr
 
 
+def test_a_missing_package_that_was_locked_from_a_folder_does_not_become_the_strangers(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n'
+    with project.installed(
+        {"pyproject.toml": manifest}, "uv", "sync", "-f", private, "--no-install-package", "fetcher"
+    ):
+        history.release("fetcher", "2.0", "2022-12-15", "'a stranger'")
+        done = history.fix("model", "--apply", "--yes")
+    assert ("fetcher" in history.versions(), "--trust fetcher" in done.stderr) == (False, True), done.stderr
+
+
 @pytest.mark.parametrize("is_explicit", [True, False])
 def test_a_fix_for_another_package_leaves_a_fork_on_its_index(project, is_explicit):
     history, private = project.history, project.env.folder("private", {"README": ""})

@@ -79,11 +79,8 @@ def why_lock_is_wrong(context: SearchContext) -> str:
         LockFile(Owner("uv", path)) for path in (tools.project_file, context.copy.translate(tools.project_file))
     )
     for old, new in before.moved_in(after, {name: package.version for name, package in start.items()}):
-        was_public = old.place == PYPI or is_pytorchs(old.place)
-        if old.name not in start:  # an index need not give hashes
-            is_same = was_public or (old.version == new.version and not (old.hashes and new.hashes))
-        elif context.pins.is_tied_to_source(old.name, context.installer.settings):  # so no other source was compared
-            is_same = was_public
+        if old.name not in start or context.pins.is_tied_to_source(old.name, context.installer.settings):
+            is_same = old.place == PYPI or is_pytorchs(old.place)  # as no files were compared with the other source's
         else:
             is_same = context.hints.index.origin(old.name).allows(new.version)
         if not is_same and old.name not in map(canonical, context.options.trusted):
