@@ -176,6 +176,15 @@ def test_a_missing_package_that_was_locked_from_a_folder_does_not_become_the_str
     assert ("fetcher" in history.versions(), "--trust fetcher" in done.stderr) == (False, True), done.stderr
 
 
+def test_a_missing_package_from_a_file_is_not_called_unusable(project):
+    wheel = write_wheel(project.env.root, "fetcher", "2.0", {"fetcher/__init__.py": ""})
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["fetcher"]\n[tool.uv.sources]\n'
+    manifest += f'fetcher.path = "{wheel}"'
+    with project.installed({"pyproject.toml": manifest}, "uv", "sync", "--no-install-package", "fetcher"):
+        done = project.history.fix("fetcher", "--apply", "--yes")
+    assert "Install it as you install the project" in " ".join((done.stdout + done.stderr).split()), done.stderr
+
+
 @pytest.mark.parametrize("is_explicit", [True, False])
 def test_a_fix_for_another_package_leaves_a_fork_on_its_index(project, is_explicit):
     history, private = project.history, project.env.folder("private", {"README": ""})
