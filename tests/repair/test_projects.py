@@ -164,16 +164,37 @@ def test_uv_does_not_lock_a_private_package_to_its_namesake(project, is_fixed, o
     assert (done.returncode == 0, url in project.texts("uv.lock")[0]) == (is_fixed, not is_fixed), done.stderr
 
 
-def test_a_missing_package_that_was_locked_from_a_folder_does_not_become_the_strangers(project):
-    history, private = project.history, project.env.folder("private", {"README": ""})
+@pytest.mark.parametrize("kind", ["wheel", "source archive"])
+@pytest.mark.parametrize("variable", ["UV_DEFAULT_INDEX", "UV_CONFIG_FILE"])  # each has its own commands
+def test_no_trial_runs_the_code_of_a_locked_packages_namesake(project, kind, variable):
+    history, private, requests = project.history, project.env.folder("private", {"README": ""}), []
     write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
     manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n'
-    with project.installed(
-        {"pyproject.toml": manifest}, "uv", "sync", "-f", private, "--no-install-package", "fetcher"
-    ):
-        history.release("fetcher", "2.0", "2022-12-15", "'a stranger'")
+    sync = ("uv", "sync", "-f", private, "--no-install-package", "fetcher")
+    with project.installed({"pyproject.toml": manifest}, *sync), serve(private, log=requests) as url:
+        code = f"import urllib.request; urllib.request.urlopen('{url}/fetcher/')"
+        if kind == "wheel":
+            history.release("fetcher", "2.0", "2022-12-15", files={"fetcher.py": "", "fetcher.pth": code})
+        else:
+            history.source_release("fetcher", "2.0", code)
+        if variable == "UV_CONFIG_FILE":
+            settings = project.env.root / "uv.toml"
+            settings.write_text(f'index-url = "{project.env.variables.pop("UV_DEFAULT_INDEX")}"')
+            project.env.variables[variable] = settings
         done = history.fix("model", "--apply", "--yes")
-    assert ("fetcher" in history.versions(), "--trust fetcher" in done.stderr) == (False, True), done.stderr
+    assert (requests, "fetcher" in history.versions(), "--trust fetcher" in done.stderr) == ([], False, True), (
+        done.stderr
+    )
+
+
+def test_a_lock_from_a_mirror_can_have_a_source_archive(project):
+    history, mirror = project.history, project.env.root / "mirror"
+    history.source_release("fetcher", "2.0")
+    shutil.copytree(history.folder, mirror)
+    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n'
+    with serve(mirror) as url, project.installed({"pyproject.toml": manifest}, "uv", "sync", "--default-index", url):
+        done = history.fix("model", "--apply", "--yes")
+    assert history.versions()["hub"] == "1.2", done.stderr
 
 
 def test_a_missing_package_from_a_file_is_not_called_unusable(project):

@@ -29,6 +29,7 @@ class Locked(NamedTuple):
     place: str  # the index, the folder or the commit
     editable: bool
     hashes: frozenset[str]  # of its files, where the lock is uv's
+    has_wheel: bool  # likewise
 
 
 class LockFile:
@@ -46,6 +47,9 @@ class LockFile:
                     _entry(package, self._folder) for package in packages if "virtual" not in package.get("source", ())
                 ]
         self._entries = grouped(entries, lambda entry: entry.name)
+
+    def entries(self) -> list[Locked]:
+        return [entry for found in self._entries.values() for entry in found]
 
     def sources(self) -> dict[str, str]:
         """Return the index of each package. Empty where it comes from none, or from several."""
@@ -115,7 +119,8 @@ def _entry(package: Mapping[str, Any], project: str) -> Locked:
     is_editable = word == "editable" or bool(package.get("develop"))
     files = [package.get("sdist", {}), *package.get("wheels", ())]
     hashes = frozenset(file["hash"] for file in files if "hash" in file)
-    return Locked(canonical(package["name"]), package.get("version", ""), kind, place.rstrip("/"), is_editable, hashes)
+    name, version = canonical(package["name"]), package.get("version", "")
+    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes, bool(package.get("wheels")))
 
 
 def _is_installed_from(entry: Locked, package: Package) -> bool:

@@ -9,7 +9,7 @@ from torchdoctor.model.grouping import distinct
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import public
 from torchdoctor.model.project import Dependency
-from torchdoctor.model.report import Manual, PlanStep
+from torchdoctor.model.report import Manual, PlanStep, Run
 from torchdoctor.planning.additions import only_on_index
 from torchdoctor.planning.managers.base import Manager, is_built_against_torch
 from torchdoctor.planning.managers.manifest import Entry
@@ -110,6 +110,17 @@ class UvProject(Manager):
         names = [name for name in ("UV_FROZEN", "UV_LOCKED") if name in self.snapshot.variables]
         changes_lock = words[0] in ("add", "remove", "lock")
         return super().command(*words, env=dict.fromkeys(names, "0") if changes_lock else env)
+
+
+def without_sync(step: PlanStep, uv: str) -> Run | None:
+    """Return a command that writes the same lock file as this step, and installs nothing. None if it writes none."""
+    if not isinstance(step, Run) or step.argv[0] != uv or "--frozen" in step.argv:
+        return None
+    if step.argv[1] == "sync":
+        return Run((uv, "lock", *step.argv[2:6]), step.env)  # with --project and --python
+    if step.argv[1] == "add" and "--no-sync" not in step.argv:
+        return Run((*step.argv, "--no-sync"), step.env)
+    return step if step.argv[1] in ("add", "remove", "lock") else None
 
 
 def _place_options(place: Dependency) -> list[str]:

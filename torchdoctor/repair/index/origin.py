@@ -54,7 +54,7 @@ class Listing:
     def mirrors(self, other: Listing, are_alike: Callable[[Checksums, Checksums], bool] = operator.eq) -> bool:
         """Return whether both are public, or share a file, or have alike files for their newest common release."""
         are_public = self.source.is_public and other.source.is_public
-        if self is other or are_public or _file_hashes(self) & _file_hashes(other):
+        if self is other or are_public or file_hashes(self) & file_hashes(other):
             return True
         common = {version.public for version in self.files} & {version.public for version in other.files}
         if not common:
@@ -199,7 +199,7 @@ def _are_one_project(listings: Sequence[Listing]) -> bool:
     return all(listing.mirrors(other, has_same_code) for listing in listings for other in fullest)
 
 
-def _file_hashes(listing: Listing) -> set[str]:
+def file_hashes(listing: Listing) -> set[str]:
     return {link.sha256 for links in listing.files.values() for link in links if link.sha256}
 
 

@@ -24,6 +24,8 @@ from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import names_mentioned_in, packages_in_instructions
+from torchdoctor.project.lock_file import LockFile
+from torchdoctor.project.owner import Owner
 from torchdoctor.repair.index import Index, InUse
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
@@ -52,6 +54,11 @@ class SearchContext:
         own = own_indexes(self.pins, settings) if self.snapshot.tools.project_manager == "uv" else {}
         index = Index(settings, interpreter, self.snapshot.host, in_use=self._in_use, own_indexes=own)
         return Hints(index, interpreter.version)
+
+    @functools.cached_property
+    def uv_lock(self) -> LockFile:
+        """The real project's lock file."""
+        return LockFile(Owner("uv", self.snapshot.tools.project_file))
 
     def plan(self, state: State, changes: Iterable[Change]) -> Plan:
         snapshot = self.for_planning(state)

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from torchdoctor.collect.project import without_secrets
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.grouping import grouped
-from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.managers import Manager, manager_for
 from torchdoctor.planning.operations import Compile, Install, Operation, names_of
-from torchdoctor.project.lock_file import LockFile
-from torchdoctor.project.owner import Owner
-from torchdoctor.project.sources import PYPI, is_pytorchs
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.state import State
@@ -68,28 +63,6 @@ def newly_installed_namesakes(state: State, context: SearchContext) -> list[tupl
     changed = [after[name] for name in after.changed_since(state.parent.packages) if name in after]
     from_index = {new.name: new.version for new in changed if not (new.is_direct or new.installed_by_conda)}
     return namesakes_in(from_index, state.candidate.reasons_by_name, state.parent, context)
-
-
-def why_lock_is_wrong(context: SearchContext) -> str:
-    """Say which package uv has locked to what may be another project. It uses no index that only its lock names."""
-    tools, start = context.snapshot.tools, context.pins.start
-    if tools.project_manager != "uv":
-        return ""
-    before, after = (
-        LockFile(Owner("uv", path)) for path in (tools.project_file, context.copy.translate(tools.project_file))
-    )
-    for old, new in before.moved_in(after, {name: package.version for name, package in start.items()}):
-        if old.name not in start or context.pins.is_tied_to_source(old.name, context.installer.settings):
-            is_same = old.place == PYPI or is_pytorchs(old.place)  # as no files were compared with the other source's
-        else:
-            is_same = context.hints.index.origin(old.name).allows(new.version)
-        if not is_same and old.name not in map(canonical, context.options.trusted):
-            now, earlier = without_secrets(new.place), without_secrets(old.place)
-            return (
-                f"takes {old.name} from {now}, while uv.lock has it from {earlier}; "
-                f"have uv use the lock's index for it, or add `--trust {old.name}`"
-            )
-    return ""
 
 
 def notes_on_namesakes(context: SearchContext) -> Iterator[str]:

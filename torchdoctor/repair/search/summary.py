@@ -136,7 +136,7 @@ def _on_missing_module(module: str, state: State, context: SearchContext) -> str
         if entry.name == name and name not in state.packages and not (entry.is_optional or entry.conda):
             reason = "no release from its source could be used"
             if context.pins.comes_from_elsewhere(name):
-                reason = "with a source of its own, from which no fix was found. Install it as you install the project"
+                reason = "no fix was found on its own source. Install it as you install the project"
             return f"{entry.file} lists {entry.requirement}, but {reason}."
     return (
         f"Nothing that is installed or listed is known to provide {module}. If the package that you trust for "

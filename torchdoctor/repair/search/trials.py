@@ -21,10 +21,11 @@ from torchdoctor.repair.sandbox.tree import Saved
 from torchdoctor.repair.search.acceptance import OtherPackages, harm_done
 from torchdoctor.repair.search.budget import Budget
 from torchdoctor.repair.search.context import SearchContext
-from torchdoctor.repair.search.namesakes import newly_installed_namesakes, refuse_namesakes, why_lock_is_wrong
+from torchdoctor.repair.search.namesakes import newly_installed_namesakes, refuse_namesakes
 from torchdoctor.repair.search.resolution import Resolution, Resolver, explanation_in
 from torchdoctor.repair.search.state import Candidate, State
 from torchdoctor.repair.search.targets import Imports, Target
+from torchdoctor.repair.search.uv_lock import run_with_checked_lock
 from torchdoctor.repair.trial import packages_on, with_variables
 
 _MOST_NAMED = 4
@@ -125,7 +126,7 @@ class Trials:
         context.check_reproduced()
         self.use_copy(state)
         environ = with_variables(steps, state.environ)
-        context.installer.run(steps, environ)
+        run_with_checked_lock(steps, environ, context)
         self._installed = saved = context.copy.save()
         return State(state.result, packages_on(context.copy, state.snapshot, environ), environ, saved, state, candidate)
 
@@ -196,8 +197,6 @@ class Trials:
             return TrialOutcome(objection=f"changes {kept[0].name}, against --keep")
         if broken and not state.candidate.may_break_pins:
             return TrialOutcome(objection=f"breaks the pin {broken[0]}", pins_in_the_way=broken)
-        if objection := why_lock_is_wrong(context):
-            return TrialOutcome(objection=objection)
         if namesakes := newly_installed_namesakes(state, context):
             return TrialOutcome(objection=f"installs {' '.join(namesakes[0])}, which may not be from your source")
         are_others_the_target = isinstance(target, Imports) and self.others.request_for(state) == target.request
