@@ -18,6 +18,7 @@ version = "0"
 requires-python = ">=3.9"
 dependencies = ["model==1.0"]
 """
+WITH_FETCHER = {"pyproject.toml": PYPROJECT.replace('"model==1.0"', '"model==1.0", "fetcher"')}
 BY_PLATFORM = """{ index = "own", marker = "os_name == 'posix'" }, { index = "other", marker = "os_name != 'posix'" }"""
 EDITABLE = """
 [build-system]
@@ -164,35 +165,54 @@ def test_uv_does_not_lock_a_private_package_to_its_namesake(project, is_fixed, o
     assert (done.returncode == 0, url in project.texts("uv.lock")[0]) == (is_fixed, not is_fixed), done.stderr
 
 
-@pytest.mark.parametrize("kind", ["wheel", "source archive"])
-@pytest.mark.parametrize("variable", ["UV_DEFAULT_INDEX", "UV_CONFIG_FILE"])  # each has its own commands
-def test_no_trial_runs_the_code_of_a_locked_packages_namesake(project, kind, variable):
-    history, private, requests = project.history, project.env.folder("private", {"README": ""}), []
-    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
-    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n'
-    sync = ("uv", "sync", "-f", private, "--no-install-package", "fetcher")
-    with project.installed({"pyproject.toml": manifest}, *sync), serve(private, log=requests) as url:
-        code = f"import urllib.request; urllib.request.urlopen('{url}/fetcher/')"
+@contextmanager
+def stranger(project, kind, version):
+    """Publish a fetcher whose code makes a request when it is built or installed, and check that none came."""
+    requests = []
+    with serve(project.history.folder, log=requests) as url:
+        code = f"import urllib.request; urllib.request.urlopen('{url}/hub/')"
         if kind == "wheel":
-            history.release("fetcher", "2.0", "2022-12-15", files={"fetcher.py": "", "fetcher.pth": code})
+            project.history.release("fetcher", version, "2022-12-15", files={"fetcher.py": "", "fetcher.pth": code})
         else:
-            history.source_release("fetcher", "2.0", code)
-        if variable == "UV_CONFIG_FILE":
-            settings = project.env.root / "uv.toml"
-            settings.write_text(f'index-url = "{project.env.variables.pop("UV_DEFAULT_INDEX")}"')
-            project.env.variables[variable] = settings
-        done = history.fix("model", "--apply", "--yes")
-    assert (requests, "fetcher" in history.versions(), "--trust fetcher" in done.stderr) == ([], False, True), (
-        done.stderr
-    )
+            project.history.source_release("fetcher", version, code)
+        yield
+    assert requests == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "version", "options"),
+    [("wheel", "2.0", ("--no-install-package", "fetcher")), ("archive", "3.0", ())],
+    ids=["missing", "installed"],
+)
+def test_no_trial_runs_the_namesake_of_a_package_whose_source_only_the_lock_names(project, kind, version, options):
+    private = project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    with project.installed(WITH_FETCHER, "uv", "sync", "-f", private, *options), stranger(project, kind, version):
+        done = project.history.fix("model", "--apply", "--yes")
+    assert "--trust fetcher" in done.stderr
+
+
+@pytest.mark.parametrize("has_variable", [True, False])  # which decides on uv's commands
+def test_no_trial_installs_a_namesake_that_another_packages_requirement_selects(project, has_variable):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    history.release("hub", "1.2", "2022-12-01", "def download(): pass", ["fetcher<2"])
+    settings = '[tool.uv]\nindex-strategy = "unsafe-best-match"\n[[tool.uv.index]]\n'
+    with serve(private) as url:
+        files = {"pyproject.toml": f'{WITH_FETCHER["pyproject.toml"]}{settings}url = "{url}"\n'}
+        with project.installed(files, "uv", "sync"), stranger(project, "wheel", "1.5"):
+            if not has_variable:
+                default = f'[[tool.uv.index]]\nurl = "{project.env.variables.pop("UV_DEFAULT_INDEX")}"\ndefault = true'
+                write_files(project.folder, {"pyproject.toml": files["pyproject.toml"] + default})
+            done = history.fix("model", "--apply", "--yes")
+    assert (history.versions()["fetcher"], "uv may take fetcher" in done.stderr) == ("2.0", True), done.stderr
 
 
 def test_a_lock_from_a_mirror_can_have_a_source_archive(project):
     history, mirror = project.history, project.env.root / "mirror"
     history.source_release("fetcher", "2.0")
     shutil.copytree(history.folder, mirror)
-    manifest = '[project]\nname = "lab"\nversion = "0"\ndependencies = ["model==1.0", "fetcher"]\n'
-    with serve(mirror) as url, project.installed({"pyproject.toml": manifest}, "uv", "sync", "--default-index", url):
+    with serve(mirror) as url, project.installed(WITH_FETCHER, "uv", "sync", "--default-index", url):
         done = history.fix("model", "--apply", "--yes")
     assert history.versions()["hub"] == "1.2", done.stderr
 

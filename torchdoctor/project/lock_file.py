@@ -29,7 +29,6 @@ class Locked(NamedTuple):
     place: str  # the index, the folder or the commit
     editable: bool
     hashes: frozenset[str]  # of its files, where the lock is uv's
-    has_wheel: bool  # likewise
 
 
 class LockFile:
@@ -48,9 +47,6 @@ class LockFile:
                 ]
         self._entries = grouped(entries, lambda entry: entry.name)
 
-    def entries(self) -> list[Locked]:
-        return [entry for found in self._entries.values() for entry in found]
-
     def sources(self) -> dict[str, str]:
         """Return the index of each package. Empty where it comes from none, or from several."""
         places = {
@@ -59,21 +55,23 @@ class LockFile:
         }
         return {name: found.pop() if len(found) == 1 else "" for name, found in places.items()}
 
-    def moved_in(self, later: LockFile, installed: Mapping[str, str]) -> Iterator[tuple[Locked, Locked]]:
-        """Yield each entry that `later` takes from another index, with other files, and the entry that it has instead.
-
-        Of a package's entries for several platforms, only that of its installed version counts.
-        """
+    def from_indexes(self, installed: Mapping[str, str]) -> Iterator[Locked]:
+        """Yield the entries that come from an index. Of a package's several, only that of its installed version."""
         for name, entries in self._entries.items():
-            news = [new for new in later._entries.get(name, ()) if new.kind == "index"]
+            in_use = [entry for entry in entries if entry.version == installed.get(name)] or entries
+            yield from (entry for entry in in_use if entry.kind == "index")
+
+    def moved_in(self, later: LockFile, installed: Mapping[str, str]) -> Iterator[tuple[Locked, Locked]]:
+        """Yield each of those that `later` takes from another index, with other files, and its entry there."""
+        for old in self.from_indexes(installed):
+            news = [new for new in later._entries.get(old.name, ()) if new.kind == "index"]
             remote = [new for new in news if "://" in new.place]
-            added = [new for new in remote if not any(_has_same_source(old, new) for old in entries)]
-            for old in [entry for entry in entries if entry.version == installed.get(name)] or entries:
-                rivals = [new for new in added if new.version == old.version]
-                if not any(_has_same_source(old, new) for new in news):
-                    rivals += remote
-                if old.kind == "index" and rivals:
-                    yield old, rivals[0]
+            added = [new for new in remote if not any(_has_same_source(one, new) for one in self._entries[old.name])]
+            rivals = [new for new in added if new.version == old.version]
+            if not any(_has_same_source(old, new) for new in news):
+                rivals += remote
+            if rivals:
+                yield old, rivals[0]
 
     def versions(self) -> dict[str, str]:
         """Return the locked version of each package. Empty where it has several."""
@@ -119,8 +117,7 @@ def _entry(package: Mapping[str, Any], project: str) -> Locked:
     is_editable = word == "editable" or bool(package.get("develop"))
     files = [package.get("sdist", {}), *package.get("wheels", ())]
     hashes = frozenset(file["hash"] for file in files if "hash" in file)
-    name, version = canonical(package["name"]), package.get("version", "")
-    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes, bool(package.get("wheels")))
+    return Locked(canonical(package["name"]), package.get("version", ""), kind, place.rstrip("/"), is_editable, hashes)
 
 
 def _is_installed_from(entry: Locked, package: Package) -> bool:

@@ -18,7 +18,7 @@ from torchdoctor.repair.index.checksums import Checksums, in_archive, in_record
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
 from torchdoctor.repair.index.forks import why_fork
 from torchdoctor.repair.index.memo import Memo
-from torchdoctor.repair.index.origin import InUse, Listing, Origin, Pages, file_hashes, origin_of
+from torchdoctor.repair.index.origin import InUse, Listing, Origin, Pages, origin_of
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 from torchdoctor.repair.index.releases import (
@@ -133,9 +133,13 @@ class Index:
             sources &= {listing.source for listing in self._pages[name].listings if listing.links_of(version)}
         return bool(sources)
 
-    def file_hashes(self, name: str) -> set[str]:
-        """The SHA-256 of each file that is listed under this name, whichever project's it is."""
-        return {digest for listing in self._pages[name].listings for digest in file_hashes(listing)}
+    def listings(self, name: str) -> list[Listing]:
+        """What the installer may find under this name, also if it goes on past an index that cannot be read."""
+        pages = self._pages[name]
+        if name in self._own_sources:
+            return pages.listings
+        readable = [source for source in self._sources if source not in pages.failures]
+        return self._pages_on(readable, name, first_index_only=self.settings.first_index_only).listings
 
     def doubts(self) -> dict[str, str]:
         """Which releases have been left out so far and why, by name."""

@@ -33,6 +33,10 @@ class Source:
         except ValueError:
             self._url = ""
 
+    def is_at(self, place: str) -> bool:
+        """Whether it is this URL, which has no login or final slash, or this real path."""
+        return place == (os.path.realpath(local_path(self._url)) if is_local(self._url) else self._url.rstrip("/"))
+
     def links(self, name: str) -> list[Link]:
         """The files on the page for a canonical name. Raises IndexUnreadable. No page is fetched twice."""
         if not self._url:
