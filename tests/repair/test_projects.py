@@ -208,6 +208,32 @@ def test_no_trial_installs_a_namesake_that_another_packages_requirement_selects(
     assert (history.versions()["fetcher"], "uv may take fetcher" in done.stderr) == ("2.0", True), done.stderr
 
 
+@pytest.mark.parametrize("kind", ["wheel", "archive"])
+def test_a_package_does_not_leave_an_index_that_refuses_the_login(project, kind):
+    private, answers = project.env.folder("private", {"README": ""}), {}
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    with serve(project.env.root) as first, serve(private, answers=answers) as url:
+        indexes = f'[[tool.uv.index]]\nurl = "{first}"\n[[tool.uv.index]]\nurl = "{url}"\nignore-error-codes = [401]'
+        files = {"pyproject.toml": WITH_FETCHER["pyproject.toml"] + indexes}
+        with project.installed(files, "uv", "sync"), stranger(project, kind, "3.0"):
+            answers["/simple/fetcher/"] = (401, {}, b"")
+            project.env.variables["UV_NO_CACHE"] = "1"
+            done = project.history.fix("model", "--apply", "--yes")
+    assert (project.history.versions()["fetcher"], "--trust fetcher" in done.stderr) == ("2.0", True), done.stderr
+
+
+def test_a_private_index_that_only_uv_can_read_needs_no_trust(project):
+    private = project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    project.env.variables["UV_CREDENTIALS_DIR"] = project.env.root / "logins"
+    with serve(private, auth=("me", "secret")) as url:
+        project.run("uv", "auth", "login", url, "--username", "me", "--password", "secret")
+        files = {"pyproject.toml": f'{WITH_FETCHER["pyproject.toml"]}[[tool.uv.index]]\nurl = "{url}"'}
+        with project.installed(files, "uv", "sync"), stranger(project, "archive", "3.0"):
+            done = project.history.fix("model", "--apply", "--yes")
+    assert project.history.versions()["hub"] == "1.2", done.stderr
+
+
 def test_a_lock_from_a_mirror_can_have_a_source_archive(project):
     history, mirror = project.history, project.env.root / "mirror"
     history.source_release("fetcher", "2.0")

@@ -29,6 +29,7 @@ class Locked(NamedTuple):
     place: str  # the index, the folder or the commit
     editable: bool
     hashes: frozenset[str]  # of its files, where the lock is uv's
+    has_wheel: bool  # likewise
 
 
 class LockFile:
@@ -117,7 +118,8 @@ def _entry(package: Mapping[str, Any], project: str) -> Locked:
     is_editable = word == "editable" or bool(package.get("develop"))
     files = [package.get("sdist", {}), *package.get("wheels", ())]
     hashes = frozenset(file["hash"] for file in files if "hash" in file)
-    return Locked(canonical(package["name"]), package.get("version", ""), kind, place.rstrip("/"), is_editable, hashes)
+    name, version = canonical(package["name"]), package.get("version", "")
+    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes, bool(package.get("wheels")))
 
 
 def _is_installed_from(entry: Locked, package: Package) -> bool:

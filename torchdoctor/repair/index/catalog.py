@@ -133,13 +133,9 @@ class Index:
             sources &= {listing.source for listing in self._pages[name].listings if listing.links_of(version)}
         return bool(sources)
 
-    def listings(self, name: str) -> list[Listing]:
-        """What the installer may find under this name, also if it goes on past an index that cannot be read."""
-        pages = self._pages[name]
-        if name in self._own_sources:
-            return pages.listings
-        readable = [source for source in self._sources if source not in pages.failures]
-        return self._pages_on(readable, name, first_index_only=self.settings.first_index_only).listings
+    def pages_past_failures(self, name: str) -> Pages:
+        """What an installer finds under this name if it goes on past an index that cannot be read, as uv may."""
+        return self._pages_on(self._sources, name, first_index_only=self.settings.first_index_only, goes_on=True)
 
     def doubts(self) -> dict[str, str]:
         """Which releases have been left out so far and why, by name."""
@@ -241,7 +237,9 @@ class Index:
             return self._pages_on(self._own_sources[name], name)
         return self._pages_on(self._sources, name, first_index_only=self.settings.first_index_only)
 
-    def _pages_on(self, sources: Iterable[Source], name: str, *, first_index_only: bool = False) -> Pages:
+    def _pages_on(
+        self, sources: Iterable[Source], name: str, *, first_index_only: bool = False, goes_on: bool = False
+    ) -> Pages:
         pages = Pages()
         for source in sources if is_name(name) else ():
             is_decisive = first_index_only and not source.is_flat
@@ -249,7 +247,7 @@ class Index:
                 files = by_version(name, source.links(name))
             except IndexUnreadable as error:
                 pages.failures[source] = error
-                if is_decisive and not self.settings.offline:  # uv stops there too, while pip goes on
+                if is_decisive and not (goes_on or self.settings.offline):  # uv stops there too, while pip goes on
                     break
                 continue
             if files:

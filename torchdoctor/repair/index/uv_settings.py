@@ -37,9 +37,11 @@ class _Layer:
     folder: str  # where its relative paths start
 
 
-def uv_settings(environ: Mapping[str, str], cwd: str, system: str) -> Settings:
+def uv_settings(environ: Mapping[str, str], cwd: str, system: str, *, for_pip: bool = True) -> Settings:
+    """Without `for_pip`, return those of `uv lock`, which reads no [pip] table."""
     home = home_folder(environ, system)
-    layers = [_Layer(_variables(environ), cwd), *_file_layers(environ, cwd, system)]
+    files = _file_layers(environ, cwd, system) if for_pip else _config_files(environ, cwd, system)
+    layers = [_Layer(_variables(environ), cwd), *files]
     try:
         entries = _index_entries(layers, environ, home)
         indexes, flat_indexes = _general_indexes(list(entries.values()))

@@ -24,8 +24,6 @@ from torchdoctor.planning.operations import Operation
 from torchdoctor.planning.plan import Plan, plan_for
 from torchdoctor.project import folders
 from torchdoctor.project.instructions import names_mentioned_in, packages_in_instructions
-from torchdoctor.project.lock_file import LockFile
-from torchdoctor.project.owner import Owner
 from torchdoctor.repair.index import Index, InUse
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.installers import InstallerOnCopy
@@ -52,13 +50,8 @@ class SearchContext:
     def hints(self) -> Hints:
         interpreter, settings = self.snapshot.interpreter, self.installer.settings
         own = own_indexes(self.pins, settings) if self.snapshot.tools.project_manager == "uv" else {}
-        index = Index(settings, interpreter, self.snapshot.host, in_use=self._in_use, own_indexes=own)
+        index = Index(settings, interpreter, self.snapshot.host, in_use=self.in_use, own_indexes=own)
         return Hints(index, interpreter.version)
-
-    @functools.cached_property
-    def uv_lock(self) -> LockFile:
-        """The real project's lock file."""
-        return LockFile(Owner("uv", self.snapshot.tools.project_file))
 
     def plan(self, state: State, changes: Iterable[Change]) -> Plan:
         snapshot = self.for_planning(state)
@@ -81,7 +74,7 @@ class SearchContext:
         pins = [pin for pin in pins if not (candidate.is_optional and pin.key in {new.key for new in candidate.bounds})]
         return pins if candidate.may_break_pins else [*pins, *self._lowest_versions(state)]
 
-    def _in_use(self, name: str) -> InUse | None:
+    def in_use(self, name: str) -> InUse | None:
         """Return what tells which source a package comes from. None if that needs no check."""
         if name in map(canonical, self.options.trusted):
             return None

@@ -25,7 +25,7 @@ from torchdoctor.repair.search.namesakes import newly_installed_namesakes, refus
 from torchdoctor.repair.search.resolution import Resolution, Resolver, explanation_in
 from torchdoctor.repair.search.state import Candidate, State
 from torchdoctor.repair.search.targets import Imports, Target
-from torchdoctor.repair.search.uv_lock import run_with_checked_lock
+from torchdoctor.repair.search.uv_lock import UvLock
 from torchdoctor.repair.trial import packages_on, with_variables
 
 _MOST_NAMED = 4
@@ -57,6 +57,7 @@ class Trials:
         self._installed: Saved | None = start.saved  # the state whose packages the copy holds
         self._has_run = True  # whether a program may have changed the copy since
         self._tried: dict[object, TrialOutcome] = {_identity(start): TrialOutcome(objection="changes nothing")}
+        self._uv_lock = UvLock(context, start.environ) if context.snapshot.tools.project_manager == "uv" else None
         self.may_remove: dict[str, bool] = {}  # the user's answers
         self.others = OtherPackages(target.request, context)
         self.budget = Budget()
@@ -126,7 +127,7 @@ class Trials:
         context.check_reproduced()
         self.use_copy(state)
         environ = with_variables(steps, state.environ)
-        run_with_checked_lock(steps, environ, context)
+        (self._uv_lock or context.installer).run(steps, environ)
         self._installed = saved = context.copy.save()
         return State(state.result, packages_on(context.copy, state.snapshot, environ), environ, saved, state, candidate)
 

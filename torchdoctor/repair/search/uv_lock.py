@@ -1,12 +1,16 @@
 """Keep a uv project's private packages on their sources. uv uses no index that only its lock file names.
 
-To lock a package can build it, and to install one can run it. So the indexes are read before uv locks, and the new lock
-file is read before uv installs.
+To install a package can run its code, so a trial locks first and reads the new lock file. To lock can build a source
+archive, so uv may not build a private package while another source has its name.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from torchdoctor.collect.project import without_secrets
@@ -17,80 +21,114 @@ from torchdoctor.planning.managers.uv import without_sync
 from torchdoctor.project.lock_file import Locked, LockFile
 from torchdoctor.project.owner import Owner
 from torchdoctor.project.sources import PYPI, is_pytorchs
+from torchdoctor.repair.index import Index
 from torchdoctor.repair.index.origin import Listing, file_hashes
 from torchdoctor.repair.index.settings import as_url
+from torchdoctor.repair.index.uv_settings import uv_settings
 from torchdoctor.repair.sandbox.commands import CommandFailed
 from torchdoctor.repair.search.context import SearchContext
-
-_Move = tuple[Locked, str]  # an entry, and the other source
-
-
-def run_with_checked_lock(steps: Iterable[PlanStep], environ: Mapping[str, str], context: SearchContext) -> None:
-    """Run a plan on the copy. Raises CommandFailed, also where uv would take what may be another project."""
-    tools = context.snapshot.tools
-    installed = {name: package.version for name, package in context.pins.start.items()}
-    for step in steps:
-        locking = without_sync(step, tools.programs.get("uv", "uv")) if tools.project_manager == "uv" else None
-        if locking:
-            _refuse(list(_moves_by_the_indexes(context.uv_lock.from_indexes(installed), context)))
-            _lock(locking, environ, context)
-            after = LockFile(Owner("uv", context.copy.translate(tools.project_file)))
-            moved = context.uv_lock.moved_in(after, installed)
-            _refuse([(old, new.place) for old, new in moved if not _may_move(old, [new.version], context)])
-        if step != locking:
-            context.installer.run([step], environ)
+from torchdoctor.repair.search.in_use import own_indexes
 
 
-def _lock(step: Run, environ: Mapping[str, str], context: SearchContext) -> None:
-    if "UV_FROZEN" in step.env:  # which turns it off. An old uv refuses --no-sync even so
-        step, environ = replace(step, env=_without_frozen(step.env)), _without_frozen(environ)
-    context.installer.run([step], environ)
+class UvLock:
+    def __init__(self, context: SearchContext, environ: Mapping[str, str]) -> None:
+        snapshot, self._context = context.snapshot, context
+        self._manifest = snapshot.tools.project_file
+        self._before = LockFile(Owner("uv", self._manifest))
+        self._installed = {name: package.version for name, package in context.pins.start.items()}
+        self._settings = uv_settings(environ, os.path.dirname(self._manifest), snapshot.host.system, for_pip=False)
+        own = own_indexes(context.pins, self._settings)
+        self._index = Index(self._settings, snapshot.interpreter, snapshot.host, in_use=context.in_use, own_indexes=own)
 
+    def run(self, steps: Iterable[PlanStep], environ: Mapping[str, str]) -> None:
+        """Run a plan on the copy. Raises CommandFailed, also where uv would take what may be another project."""
+        for step in steps:
+            if locking := without_sync(step, self._context.snapshot.tools.programs.get("uv", "uv")):
+                with closing(self._index):
+                    self._lock(locking, environ)
+                    self._check_new_lock()
+            if step != locking:
+                self._context.installer.run([step], environ)
 
-def _without_frozen(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if name != "UV_FROZEN"}
+    def _lock(self, step: Run, environ: Mapping[str, str]) -> None:
+        options = [f"--no-build-package={entry.name}" for entry in self._at_risk]
+        # Any wheel of these is another source's, and uv would install it for a build that requires it.
+        options += [f"--no-binary-package={entry.name}" for entry in self._at_risk if not self._is_configured(entry)]
+        if "UV_FROZEN" in step.env:  # which turns it off. An old uv refuses --no-sync even so
+            step, environ = replace(step, env=_without_frozen(step.env)), _without_frozen(environ)
+        try:
+            self._context.installer.run([replace(step, argv=(*step.argv, *options))], environ)
+        except CommandFailed as failure:
+            if options and re.search("--no-build|--no-binary", failure.output):
+                raise _refusal(self._at_risk, "another source") from None
+            raise
 
+    def _check_new_lock(self) -> None:
+        after = LockFile(Owner("uv", self._context.copy.translate(self._manifest)))
+        moved = self._before.moved_in(after, self._installed)
+        if refused := [(old, new) for old, new in moved if not self._may_move(old, [new.version])]:
+            raise _refusal([old for old, _ in refused], _places(new for _, new in refused))
 
-def _moves_by_the_indexes(entries: Iterable[Locked], context: SearchContext) -> Iterator[_Move]:
-    """Yield the private entries that uv would not find as they are locked, while another source has their name."""
-    index, settings = context.hints.index, context.installer.settings
-    has_one_source = len(settings.indexes) + len(settings.find_links) == 1
-    private = [entry for entry in entries if not _is_public(entry)]
-    private = [entry for entry in private if not (has_one_source and settings.has_source(as_url(entry.place, "", "")))]
-    index.prefetch(entry.name for entry in private)
-    for entry in private:
-        listings = index.listings(entry.name)
-        own = [listing for listing in listings if _is_same_project(listing, entry)]
-        if not any(listing.links_of(entry.version) for listing in own):
-            for other in listings:
-                if other not in own and not _may_move(entry, map(str, other.files), context):
-                    yield entry, other.source.place
+    @functools.cached_property
+    def _at_risk(self) -> list[Locked]:
+        """The private entries for which uv could build another project's source archive."""
+        has_one_source = len(self._settings.indexes) + len(self._settings.find_links) == 1
+        tied = {entry.name for entry in self._context.pins.as_read.dependencies if entry.index}
+        entries = [
+            entry
+            for entry in self._before.from_indexes(self._installed)
+            if not (_is_public(entry) or self._is_trusted(entry) or entry.name in tied)
+            and not (has_one_source and self._is_configured(entry))
+        ]
+        self._index.prefetch(entry.name for entry in entries)
+        return list(filter(self._has_namesake, entries))
 
+    def _has_namesake(self, entry: Locked) -> bool:
+        pages = self._index.pages_past_failures(entry.name)
+        own = [listing for listing in pages.listings if _is_same_project(listing, entry)]
+        is_found = any(listing.links_of(entry.version) for listing in own)
+        if is_found and not entry.has_wheel:  # so uv keeps it, and may have to build it
+            return False
+        if pages.failures and not (is_found or self._is_configured(entry)):
+            return True
+        return any(other not in own and not self._may_move(entry, map(str, other.files)) for other in pages.listings)
 
-def _is_same_project(listing: Listing, entry: Locked) -> bool:
-    return listing.source.is_at(entry.place) or any(f"sha256:{one}" in entry.hashes for one in file_hashes(listing))
+    def _may_move(self, entry: Locked, versions: Iterable[str]) -> bool:
+        """Return whether it may come from another source, which has these versions of it."""
+        if self._is_trusted(entry):
+            return True
+        if entry.name not in self._installed or self._context.pins.is_tied_to_source(entry.name, self._settings):
+            return _is_public(entry)  # as no files were compared with the other source's
+        is_compared = _is_public(entry) or not self._index.pages_past_failures(entry.name).failures
+        return is_compared and any(map(self._index.origin(entry.name).allows, versions))
 
+    def _is_configured(self, entry: Locked) -> bool:
+        return self._settings.has_source(as_url(entry.place, "", ""))
 
-def _may_move(entry: Locked, versions: Iterable[str], context: SearchContext) -> bool:
-    """Return whether it may come from a source that has these versions of it."""
-    if entry.name in map(canonical, context.options.trusted):
-        return True
-    if entry.name not in context.pins.start or context.pins.is_tied_to_source(entry.name, context.installer.settings):
-        return _is_public(entry)  # as no files were compared with the other source's
-    return any(map(context.hints.index.origin(entry.name).allows, versions))
+    def _is_trusted(self, entry: Locked) -> bool:
+        return entry.name in map(canonical, self._context.options.trusted)
 
 
 def _is_public(entry: Locked) -> bool:
     return entry.place == PYPI or is_pytorchs(entry.place)
 
 
-def _refuse(moves: list[_Move]) -> None:
-    if moves:
-        names = distinct(entry.name for entry, _ in moves)
-        now = ", ".join(distinct(without_secrets(place) for _, place in moves))
-        locked = ", ".join(distinct(without_secrets(entry.place) for entry, _ in moves))
-        options = " ".join(f"--trust {name}" for name in names)
-        raise CommandFailed(
-            f"uv may take {', '.join(names)} from {now}, while uv.lock has {locked}; "
-            f"have uv use the lock's source, with its login, or add `{options}`"
-        )
+def _is_same_project(listing: Listing, entry: Locked) -> bool:
+    return listing.source.is_at(entry.place) or any(f"sha256:{one}" in entry.hashes for one in file_hashes(listing))
+
+
+def _without_frozen(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name != "UV_FROZEN"}
+
+
+def _refusal(entries: Sequence[Locked], source: str) -> CommandFailed:
+    names = distinct(entry.name for entry in entries)
+    options = " ".join(f"--trust {name}" for name in names)
+    return CommandFailed(
+        f"uv may take {', '.join(names)} from {source}, while uv.lock has {_places(entries)}; "
+        f"have uv use the lock's source, with its login, or add `{options}`"
+    )
+
+
+def _places(entries: Iterable[Locked]) -> str:
+    return ", ".join(distinct(without_secrets(entry.place) for entry in entries))
