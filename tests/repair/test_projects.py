@@ -234,6 +234,30 @@ def test_a_private_index_that_only_uv_can_read_needs_no_trust(project):
     assert project.history.versions()["hub"] == "1.2", done.stderr
 
 
+def test_a_fix_keeps_the_entries_that_other_platforms_take_from_another_source(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": ""})
+    history.source_release("fetcher", "1.0")
+    dependencies = """"model==1.0", "fetcher>=2; os_name == 'posix'", "fetcher<2; os_name != 'posix'\""""
+    manifest = PYPROJECT.replace('"model==1.0"', dependencies) + f'[tool.uv]\nfind-links = ["{private}"]'
+    with project.installed({"pyproject.toml": manifest}, "uv", "sync"):
+        done = history.fix("model", "--apply", "--yes")
+    assert (history.versions()["hub"], "fetcher-1.0.tar.gz" in project.texts("uv.lock")[0]) == ("1.2", True), (
+        done.stderr
+    )
+
+
+def test_no_plan_avoids_a_namesake_in_a_way_that_its_commands_would_not(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    history.release("lib", "1.0", "2021-01-01")
+    history.release("lib", "2.0", "2022-01-01", "", ["fetcher"])
+    files = {"pyproject.toml": PYPROJECT.replace('"model==1.0"', '"model==1.0", "lib"')}
+    with project.installed(files, "uv", "sync", "-f", private), stranger(project, "archive", "3.0"):
+        done = history.fix("model", "--apply", "--yes")
+    assert (history.versions()["lib"], "--trust fetcher" in done.stderr) == ("2.0", True), done.stderr
+
+
 def test_a_lock_from_a_mirror_can_have_a_source_archive(project):
     history, mirror = project.history, project.env.root / "mirror"
     history.source_release("fetcher", "2.0")

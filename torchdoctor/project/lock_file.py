@@ -56,6 +56,13 @@ class LockFile:
         }
         return {name: found.pop() if len(found) == 1 else "" for name, found in places.items()}
 
+    def entries_of(self, name: str) -> list[Locked]:
+        return self._entries.get(name, [])
+
+    def has_entry(self, entry: Locked) -> bool:
+        """Return whether it has that entry of another lock file: the same version, from the same source."""
+        return any(own.version == entry.version and _has_same_source(entry, own) for own in self.entries_of(entry.name))
+
     def from_indexes(self, installed: Mapping[str, str]) -> Iterator[Locked]:
         """Yield the entries that come from an index. Of a package's several, only that of its installed version."""
         for name, entries in self._entries.items():
@@ -65,7 +72,7 @@ class LockFile:
     def moved_in(self, later: LockFile, installed: Mapping[str, str]) -> Iterator[tuple[Locked, Locked]]:
         """Yield each of those that `later` takes from another index, with other files, and its entry there."""
         for old in self.from_indexes(installed):
-            news = [new for new in later._entries.get(old.name, ()) if new.kind == "index"]
+            news = [new for new in later.entries_of(old.name) if new.kind == "index"]
             remote = [new for new in news if "://" in new.place]
             added = [new for new in remote if not any(_has_same_source(one, new) for one in self._entries[old.name])]
             rivals = [new for new in added if new.version == old.version]

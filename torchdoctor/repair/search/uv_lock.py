@@ -1,7 +1,7 @@
 """Keep a uv project's private packages on their sources. uv uses no index that only its lock file names.
 
 To install a package can run its code, so a trial locks first and reads the new lock file. To lock can build a source
-archive, so uv may not build a private package while another source has its name.
+archive, so where another source has a private package's name, uv must first keep that package with no build of it.
 """
 
 from __future__ import annotations
@@ -45,29 +45,35 @@ class UvLock:
         for step in steps:
             if locking := without_sync(step, self._context.snapshot.tools.programs.get("uv", "uv")):
                 with closing(self._index):
-                    self._lock(locking, environ)
-                    self._check_new_lock()
+                    if self._at_risk:
+                        self._lock_without_namesakes(locking, environ)
+                    moved = self._before.moved_in(self._lock(locking, environ), self._installed)
+                    if refused := [(old, new) for old, new in moved if not self._may_move(old, [new.version])]:
+                        raise _refusal([old for old, _ in refused], _places(new for _, new in refused))
             if step != locking:
                 self._context.installer.run([step], environ)
 
-    def _lock(self, step: Run, environ: Mapping[str, str]) -> None:
+    def _lock(self, step: Run, environ: Mapping[str, str]) -> LockFile:
+        if "UV_FROZEN" in step.env:  # which turns it off. An old uv refuses --no-sync even so
+            step, environ = replace(step, env=_without_frozen(step.env)), _without_frozen(environ)
+        self._context.installer.run([step], environ)
+        return LockFile(Owner("uv", self._context.copy.translate(self._manifest)))
+
+    def _lock_without_namesakes(self, step: Run, environ: Mapping[str, str]) -> None:
+        """Refuse unless uv keeps each entry at risk. The result is undone, as the plan does not have these options."""
         options = [f"--no-build-package={entry.name}" for entry in self._at_risk]
         # Any wheel of these is another source's, and uv would install it for a build that requires it.
         options += [f"--no-binary-package={entry.name}" for entry in self._at_risk if not self._is_configured(entry)]
-        if "UV_FROZEN" in step.env:  # which turns it off. An old uv refuses --no-sync even so
-            step, environ = replace(step, env=_without_frozen(step.env)), _without_frozen(environ)
+        saved = self._context.copy.save()
         try:
-            self._context.installer.run([replace(step, argv=(*step.argv, *options))], environ)
+            after = self._lock(replace(step, argv=(*step.argv, *options)), environ)
         except CommandFailed as failure:
-            if options and re.search("--no-build|--no-binary", failure.output):
+            if re.search("--no-build|--no-binary", failure.output):
                 raise _refusal(self._at_risk, "another source") from None
             raise
-
-    def _check_new_lock(self) -> None:
-        after = LockFile(Owner("uv", self._context.copy.translate(self._manifest)))
-        moved = self._before.moved_in(after, self._installed)
-        if refused := [(old, new) for old, new in moved if not self._may_move(old, [new.version])]:
-            raise _refusal([old for old, _ in refused], _places(new for _, new in refused))
+        if lost := [entry for entry in self._at_risk if not after.has_entry(entry)]:
+            raise _refusal(lost, "another source")
+        self._context.copy.restore(saved)
 
     @functools.cached_property
     def _at_risk(self) -> list[Locked]:
@@ -91,7 +97,9 @@ class UvLock:
             return False
         if pages.failures and not (is_found or self._is_configured(entry)):
             return True
-        return any(other not in own and not self._may_move(entry, map(str, other.files)) for other in pages.listings)
+        in_lock = self._before.entries_of(entry.name)  # other platforms may have it from another source
+        others = [listing for listing in pages.listings if not any(_is_same_project(listing, one) for one in in_lock)]
+        return not all(self._may_move(entry, map(str, listing.files)) for listing in others)
 
     def _may_move(self, entry: Locked, versions: Iterable[str]) -> bool:
         """Return whether it may come from another source, which has these versions of it."""
@@ -126,7 +134,7 @@ def _refusal(entries: Sequence[Locked], source: str) -> CommandFailed:
     options = " ".join(f"--trust {name}" for name in names)
     return CommandFailed(
         f"uv may take {', '.join(names)} from {source}, while uv.lock has {_places(entries)}; "
-        f"have uv use the lock's source, with its login, or add `{options}`"
+        f"name that in [tool.uv.sources] and check its login, or add `{options}`"
     )
 
 
