@@ -247,6 +247,19 @@ def test_a_fix_keeps_the_entries_that_other_platforms_take_from_another_source(p
     )
 
 
+def test_a_namesake_is_not_locked_for_another_platform(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    by_platform = ["fetcher>=2; os_name == 'posix'", "fetcher<2; os_name != 'posix'"]
+    history.release("hub", "1.2", "2022-12-01", "def download(): pass", by_platform)
+    files = {"pyproject.toml": f'{WITH_FETCHER["pyproject.toml"]}[tool.uv]\nfind-links = ["{private}"]'}
+    with project.installed(files, "uv", "sync"), stranger(project, "wheel", "1.5"):
+        done = history.fix("model", "--apply", "--yes")
+    assert ("fetcher-1.5" in project.texts("uv.lock")[0], "--trust fetcher" in done.stderr) == (False, True), (
+        done.stderr
+    )
+
+
 def test_no_plan_avoids_a_namesake_in_a_way_that_its_commands_would_not(project):
     history, private = project.history, project.env.folder("private", {"README": ""})
     write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})

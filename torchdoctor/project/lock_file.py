@@ -63,6 +63,10 @@ class LockFile:
         """Return whether it has that entry of another lock file: the same version, from the same source."""
         return any(own.version == entry.version and _has_same_source(entry, own) for own in self.entries_of(entry.name))
 
+    def has_source_of(self, entry: Locked) -> bool:
+        """Return whether it takes any version of that package from the same source."""
+        return any(_has_same_source(own, entry) for own in self.entries_of(entry.name))
+
     def from_indexes(self, installed: Mapping[str, str]) -> Iterator[Locked]:
         """Yield the entries that come from an index. Of a package's several, only that of its installed version."""
         for name, entries in self._entries.items():
@@ -74,7 +78,7 @@ class LockFile:
         for old in self.from_indexes(installed):
             news = [new for new in later.entries_of(old.name) if new.kind == "index"]
             remote = [new for new in news if "://" in new.place]
-            added = [new for new in remote if not any(_has_same_source(one, new) for one in self._entries[old.name])]
+            added = [new for new in remote if not self.has_source_of(new)]
             rivals = [new for new in added if new.version == old.version]
             if not any(_has_same_source(old, new) for new in news):
                 rivals += remote

@@ -47,9 +47,7 @@ class UvLock:
                 with closing(self._index):
                     if self._at_risk:
                         self._lock_without_namesakes(locking, environ)
-                    moved = self._before.moved_in(self._lock(locking, environ), self._installed)
-                    if refused := [(old, new) for old, new in moved if not self._may_move(old, [new.version])]:
-                        raise _refusal([old for old, _ in refused], _places(new for _, new in refused))
+                    self._check(self._lock(locking, environ))
             if step != locking:
                 self._context.installer.run([step], environ)
 
@@ -58,6 +56,14 @@ class UvLock:
             step, environ = replace(step, env=_without_frozen(step.env)), _without_frozen(environ)
         self._context.installer.run([step], environ)
         return LockFile(Owner("uv", self._context.copy.translate(self._manifest)))
+
+    def _check(self, after: LockFile) -> None:
+        moved = self._before.moved_in(after, self._installed)
+        refused = [(old, new) for old, new in moved if not self._may_move(old, [new.version])]
+        for old in self._at_risk:  # which can stay while its namesake is added for another platform
+            refused += [(old, new) for new in after.entries_of(old.name) if not self._before.has_source_of(new)]
+        if refused:
+            raise _refusal([old for old, _ in refused], _places(new for _, new in refused))
 
     def _lock_without_namesakes(self, step: Run, environ: Mapping[str, str]) -> None:
         """Refuse unless uv keeps each entry at risk. The result is undone, as the plan does not have these options."""
