@@ -247,9 +247,13 @@ def test_a_fix_keeps_the_entries_that_other_platforms_take_from_another_source(p
     )
 
 
-def test_a_namesake_is_not_locked_for_another_platform(project):
+@pytest.mark.parametrize("has_wheel", [True, False])
+def test_a_namesake_is_not_locked_for_another_platform(project, has_wheel):
     history, private = project.history, project.env.folder("private", {"README": ""})
-    write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
+    history.source_release("fetcher", "2.0")
+    shutil.move(history.folder / "fetcher-2.0.tar.gz", private)
+    if has_wheel:
+        write_wheel(private, "fetcher", "2.0", {"fetcher.py": ""})
     by_platform = ["fetcher>=2; os_name == 'posix'", "fetcher<2; os_name != 'posix'"]
     history.release("hub", "1.2", "2022-12-01", "def download(): pass", by_platform)
     files = {"pyproject.toml": f'{WITH_FETCHER["pyproject.toml"]}[tool.uv]\nfind-links = ["{private}"]'}

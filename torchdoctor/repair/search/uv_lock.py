@@ -60,7 +60,7 @@ class UvLock:
     def _check(self, after: LockFile) -> None:
         moved = self._before.moved_in(after, self._installed)
         refused = [(old, new) for old, new in moved if not self._may_move(old, [new.version])]
-        for old in self._at_risk:  # which can stay while its namesake is added for another platform
+        for old in self._with_namesake:  # which can stay while its namesake is added for another platform
             refused += [(old, new) for new in after.entries_of(old.name) if not self._before.has_source_of(new)]
         if refused:
             raise _refusal([old for old, _ in refused], _places(new for _, new in refused))
@@ -83,7 +83,12 @@ class UvLock:
 
     @functools.cached_property
     def _at_risk(self) -> list[Locked]:
-        """The private entries for which uv could build another project's source archive."""
+        """The entries with a namesake, apart from a source archive that uv finds and may have to build."""
+        return [entry for entry in self._with_namesake if entry.has_wheel or not self._is_found(entry)]
+
+    @functools.cached_property
+    def _with_namesake(self) -> list[Locked]:
+        """The private entries whose name may be another project's on a source that uv reads."""
         has_one_source = len(self._settings.indexes) + len(self._settings.find_links) == 1
         tied = {entry.name for entry in self._context.pins.as_read.dependencies if entry.index}
         entries = [
@@ -97,15 +102,15 @@ class UvLock:
 
     def _has_namesake(self, entry: Locked) -> bool:
         pages = self._index.pages_past_failures(entry.name)
-        own = [listing for listing in pages.listings if _is_same_project(listing, entry)]
-        is_found = any(listing.links_of(entry.version) for listing in own)
-        if is_found and not entry.has_wheel:  # so uv keeps it, and may have to build it
-            return False
-        if pages.failures and not (is_found or self._is_configured(entry)):
+        if pages.failures and not (self._is_found(entry) or self._is_configured(entry)):
             return True
         in_lock = self._before.entries_of(entry.name)  # other platforms may have it from another source
         others = [listing for listing in pages.listings if not any(_is_same_project(listing, one) for one in in_lock)]
         return not all(self._may_move(entry, map(str, listing.files)) for listing in others)
+
+    def _is_found(self, entry: Locked) -> bool:
+        listings = self._index.pages_past_failures(entry.name).listings
+        return any(_is_same_project(listing, entry) and listing.links_of(entry.version) for listing in listings)
 
     def _may_move(self, entry: Locked, versions: Iterable[str]) -> bool:
         """Return whether it may come from another source, which has these versions of it."""
