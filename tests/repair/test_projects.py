@@ -3,7 +3,7 @@
 import json
 import shutil
 import sysconfig
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 from kit.drift import with_dropped_name
@@ -222,14 +222,19 @@ def test_a_package_does_not_leave_an_index_that_refuses_the_login(project, kind)
     assert (project.history.versions()["fetcher"], "--trust fetcher" in done.stderr) == ("2.0", True), done.stderr
 
 
-def test_a_private_index_that_only_uv_can_read_needs_no_trust(project):
+@pytest.mark.parametrize("has_namesake", [True, False])
+def test_a_private_index_that_only_uv_can_read_needs_no_trust(project, has_namesake):
     private = project.env.folder("private", {"README": ""})
     write_wheel(private, "fetcher", "2.0", {"fetcher/__init__.py": "mine = 1"})
     project.env.variables["UV_CREDENTIALS_DIR"] = project.env.root / "logins"
     with serve(private, auth=("me", "secret")) as url:
         project.run("uv", "auth", "login", url, "--username", "me", "--password", "secret")
-        files = {"pyproject.toml": f'{WITH_FETCHER["pyproject.toml"]}[[tool.uv.index]]\nurl = "{url}"'}
-        with project.installed(files, "uv", "sync"), stranger(project, "archive", "3.0"):
+        manifest = f'{WITH_FETCHER["pyproject.toml"]}[[tool.uv.index]]\nname = "own"\nurl = "{url}"\n'
+        manifest += '[tool.uv.sources]\nfetcher = { index = "own" }' * has_namesake
+        with (
+            project.installed({"pyproject.toml": manifest}, "uv", "sync"),
+            stranger(project, "archive", "3.0") if has_namesake else nullcontext(),
+        ):
             done = project.history.fix("model", "--apply", "--yes")
     assert project.history.versions()["hub"] == "1.2", done.stderr
 
@@ -248,7 +253,8 @@ def test_a_fix_keeps_the_entries_that_other_platforms_take_from_another_source(p
 
 
 @pytest.mark.parametrize("has_wheel", [True, False])
-def test_a_namesake_is_not_locked_for_another_platform(project, has_wheel):
+@pytest.mark.parametrize("kind", ["wheel", "archive"])
+def test_a_namesake_is_not_built_or_locked_for_another_platform(project, kind, has_wheel):
     history, private = project.history, project.env.folder("private", {"README": ""})
     history.source_release("fetcher", "2.0")
     shutil.move(history.folder / "fetcher-2.0.tar.gz", private)
@@ -257,11 +263,45 @@ def test_a_namesake_is_not_locked_for_another_platform(project, has_wheel):
     by_platform = ["fetcher>=2; os_name == 'posix'", "fetcher<2; os_name != 'posix'"]
     history.release("hub", "1.2", "2022-12-01", "def download(): pass", by_platform)
     files = {"pyproject.toml": f'{WITH_FETCHER["pyproject.toml"]}[tool.uv]\nfind-links = ["{private}"]'}
-    with project.installed(files, "uv", "sync"), stranger(project, "wheel", "1.5"):
+    with project.installed(files, "uv", "sync"), stranger(project, kind, "1.5"):
         done = history.fix("model", "--apply", "--yes")
     assert ("fetcher-1.5" in project.texts("uv.lock")[0], "--trust fetcher" in done.stderr) == (False, True), (
         done.stderr
     )
+
+
+def test_a_namesake_is_not_built_where_uv_could_also_choose_an_older_private_wheel(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    for version in ("1.0", "2.0"):
+        write_wheel(private, "fetcher", version, {"fetcher.py": ""})
+    by_platform = ["fetcher>=2; os_name == 'posix'", "fetcher<2; os_name != 'posix'"]
+    history.release("hub", "1.2", "2022-12-01", "def download(): pass", by_platform)
+    manifest = f'{WITH_FETCHER["pyproject.toml"]}[[tool.uv.index]]\nname = "own"\nurl = "{private}"\nformat = "flat"\n'
+    manifest += '[tool.uv]\nindex-strategy = "unsafe-best-match"\n'
+    with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "1.5"):
+        assert "[tool.uv.sources]" in history.fix("model", "--prove").stdout
+        write_files(project.folder, {"pyproject.toml": manifest + 'sources.fetcher = { index = "own" }'})
+        project.apply()
+
+
+def test_nothing_is_locked_where_uv_merges_a_pypi_that_cannot_be_read(project):
+    private = project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher.py": ""})
+    files = {"pyproject.toml": f'{WITH_FETCHER["pyproject.toml"]}[tool.uv]\nfind-links = ["{private}"]'}
+    with project.installed(files, "uv", "sync"):
+        own = project.env.variables.pop("UV_DEFAULT_INDEX")
+        project.env.variables |= {"UV_INDEX": own, "https_proxy": own.removesuffix("/simple")}  # which refuses CONNECT
+        assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
+
+
+def test_a_build_of_a_well_known_package_in_find_links_does_not_stop_a_fix(project):
+    private = project.env.folder("private", {"README": ""})
+    write_wheel(private, "numpy", "2.0+mkl", {"numpy/__init__.py": "mine = 1"})
+    manifest = PYPROJECT.replace('"model==1.0"', '"model==1.0", "numpy"') + f'[tool.uv]\nfind-links = ["{private}"]'
+    with project.installed({"pyproject.toml": manifest}, "uv", "sync"):
+        project.history.release("numpy", "2.1", "2022-12-15")
+        project.apply()
+    assert project.history.versions()["numpy"] == "2.0+mkl"
 
 
 def test_no_plan_avoids_a_namesake_in_a_way_that_its_commands_would_not(project):

@@ -29,7 +29,6 @@ class Locked(NamedTuple):
     place: str  # the index, the folder or the commit
     editable: bool
     hashes: frozenset[str]  # of its files, where the lock is uv's
-    has_wheel: bool  # likewise
 
 
 class LockFile:
@@ -59,14 +58,6 @@ class LockFile:
     def entries_of(self, name: str) -> list[Locked]:
         return self._entries.get(name, [])
 
-    def has_entry(self, entry: Locked) -> bool:
-        """Return whether it has that entry of another lock file: the same version, from the same source."""
-        return any(own.version == entry.version and _has_same_source(entry, own) for own in self.entries_of(entry.name))
-
-    def has_source_of(self, entry: Locked) -> bool:
-        """Return whether it takes any version of that package from the same source."""
-        return any(_has_same_source(own, entry) for own in self.entries_of(entry.name))
-
     def from_indexes(self, installed: Mapping[str, str]) -> Iterator[Locked]:
         """Yield the entries that come from an index. Of a package's several, only that of its installed version."""
         for name, entries in self._entries.items():
@@ -78,7 +69,7 @@ class LockFile:
         for old in self.from_indexes(installed):
             news = [new for new in later.entries_of(old.name) if new.kind == "index"]
             remote = [new for new in news if "://" in new.place]
-            added = [new for new in remote if not self.has_source_of(new)]
+            added = [new for new in remote if not any(_has_same_source(own, new) for own in self._entries[old.name])]
             rivals = [new for new in added if new.version == old.version]
             if not any(_has_same_source(old, new) for new in news):
                 rivals += remote
@@ -130,7 +121,7 @@ def _entry(package: Mapping[str, Any], project: str) -> Locked:
     files = [package.get("sdist", {}), *package.get("wheels", ())]
     hashes = frozenset(file["hash"] for file in files if "hash" in file)
     name, version = canonical(package["name"]), package.get("version", "")
-    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes, bool(package.get("wheels")))
+    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes)
 
 
 def _is_installed_from(entry: Locked, package: Package) -> bool:

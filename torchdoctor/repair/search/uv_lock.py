@@ -1,19 +1,19 @@
 """Keep a uv project's private packages on their sources. uv uses no index that only its lock file names.
 
-To install a package can run its code, so a trial locks first and reads the new lock file. To lock can build a source
-archive, so where another source has a private package's name, uv must first keep that package with no build of it.
+To install a package can run its code, so a trial locks first and reads the new lock file. To lock can build any source
+archive that uv considers, so nothing is locked while uv reads a source where a private name may be a stranger's.
 """
 
 from __future__ import annotations
 
 import functools
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from torchdoctor.collect.project import without_secrets
+from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import canonical
 from torchdoctor.model.report import PlanStep, Run
@@ -39,15 +39,17 @@ class UvLock:
         self._settings = uv_settings(environ, os.path.dirname(self._manifest), snapshot.host.system, for_pip=False)
         own = own_indexes(context.pins, self._settings)
         self._index = Index(self._settings, snapshot.interpreter, snapshot.host, in_use=context.in_use, own_indexes=own)
+        self.refusals: list[str] = []
 
     def run(self, steps: Iterable[PlanStep], environ: Mapping[str, str]) -> None:
         """Run a plan on the copy. Raises CommandFailed, also where uv would take what may be another project."""
         for step in steps:
             if locking := without_sync(step, self._context.snapshot.tools.programs.get("uv", "uv")):
                 with closing(self._index):
-                    if self._at_risk:
-                        self._lock_without_namesakes(locking, environ)
-                    self._check(self._lock(locking, environ))
+                    self._refuse(self._with_namesake, "another source")
+                    moved = self._before.moved_in(self._lock(locking, environ), self._installed)
+                    refused = {old: new for old, new in moved if not self._may_move(old, [new.version])}
+                    self._refuse(list(refused), _places(refused.values()))
             if step != locking:
                 self._context.installer.run([step], environ)
 
@@ -57,60 +59,43 @@ class UvLock:
         self._context.installer.run([step], environ)
         return LockFile(Owner("uv", self._context.copy.translate(self._manifest)))
 
-    def _check(self, after: LockFile) -> None:
-        moved = self._before.moved_in(after, self._installed)
-        refused = [(old, new) for old, new in moved if not self._may_move(old, [new.version])]
-        for old in self._with_namesake:  # which can stay while its namesake is added for another platform
-            refused += [(old, new) for new in after.entries_of(old.name) if not self._before.has_source_of(new)]
-        if refused:
-            raise _refusal([old for old, _ in refused], _places(new for _, new in refused))
-
-    def _lock_without_namesakes(self, step: Run, environ: Mapping[str, str]) -> None:
-        """Refuse unless uv keeps each entry at risk. The result is undone, as the plan does not have these options."""
-        options = [f"--no-build-package={entry.name}" for entry in self._at_risk]
-        # Any wheel of these is another source's, and uv would install it for a build that requires it.
-        options += [f"--no-binary-package={entry.name}" for entry in self._at_risk if not self._is_configured(entry)]
-        saved = self._context.copy.save()
-        try:
-            after = self._lock(replace(step, argv=(*step.argv, *options)), environ)
-        except CommandFailed as failure:
-            if re.search("--no-build|--no-binary", failure.output):
-                raise _refusal(self._at_risk, "another source") from None
-            raise
-        if lost := [entry for entry in self._at_risk if not after.has_entry(entry)]:
-            raise _refusal(lost, "another source")
-        self._context.copy.restore(saved)
-
-    @functools.cached_property
-    def _at_risk(self) -> list[Locked]:
-        """The entries with a namesake, apart from a source archive that uv finds and may have to build."""
-        return [entry for entry in self._with_namesake if entry.has_wheel or not self._is_found(entry)]
+    def _refuse(self, entries: Sequence[Locked], other_source: str) -> None:
+        if not entries:
+            return
+        names = distinct(entry.name for entry in entries)
+        options = " ".join(f"--trust {name}" for name in names)
+        reason = f"uv may take {', '.join(names)} from {other_source}, while uv.lock has {_places(entries)}"
+        self.refusals.append(
+            f"Plans were refused because {reason}. To keep your source, give it in [tool.uv.sources] of "
+            f"{self._manifest}. To allow any source, add `{options}`."
+        )
+        raise CommandFailed(reason)
 
     @functools.cached_property
     def _with_namesake(self) -> list[Locked]:
-        """The private entries whose name may be another project's on a source that uv reads."""
+        """The private entries whose name may be a stranger's on a source that uv reads."""
         has_one_source = len(self._settings.indexes) + len(self._settings.find_links) == 1
         tied = {entry.name for entry in self._context.pins.as_read.dependencies if entry.index}
         entries = [
             entry
             for entry in self._before.from_indexes(self._installed)
-            if not (_is_public(entry) or self._is_trusted(entry) or entry.name in tied)
-            and not (has_one_source and self._is_configured(entry))
+            if not (_is_public(entry) or is_known_distribution(entry.name))
+            and not (self._is_trusted(entry) or entry.name in tied or (has_one_source and self._is_configured(entry)))
         ]
         self._index.prefetch(entry.name for entry in entries)
         return list(filter(self._has_namesake, entries))
 
     def _has_namesake(self, entry: Locked) -> bool:
         pages = self._index.pages_past_failures(entry.name)
-        if pages.failures and not (self._is_found(entry) or self._is_configured(entry)):
+        is_found = any(_is_same_project(one, entry) and one.links_of(entry.version) for one in pages.listings)
+        if pages.failures and not (is_found or self._is_configured(entry)):
+            return True
+        merges = (self._settings.find_links or not self._settings.first_index_only) and not self._settings.offline
+        if merges and any(source.is_at(PYPI) for source in pages.failures):
             return True
         in_lock = self._before.entries_of(entry.name)  # other platforms may have it from another source
         others = [listing for listing in pages.listings if not any(_is_same_project(listing, one) for one in in_lock)]
         return not all(self._may_move(entry, map(str, listing.files)) for listing in others)
-
-    def _is_found(self, entry: Locked) -> bool:
-        listings = self._index.pages_past_failures(entry.name).listings
-        return any(_is_same_project(listing, entry) and listing.links_of(entry.version) for listing in listings)
 
     def _may_move(self, entry: Locked, versions: Iterable[str]) -> bool:
         """Return whether it may come from another source, which has these versions of it."""
@@ -138,15 +123,6 @@ def _is_same_project(listing: Listing, entry: Locked) -> bool:
 
 def _without_frozen(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name != "UV_FROZEN"}
-
-
-def _refusal(entries: Sequence[Locked], source: str) -> CommandFailed:
-    names = distinct(entry.name for entry in entries)
-    options = " ".join(f"--trust {name}" for name in names)
-    return CommandFailed(
-        f"uv may take {', '.join(names)} from {source}, while uv.lock has {_places(entries)}; "
-        f"name that in [tool.uv.sources] and check its login, or add `{options}`"
-    )
 
 
 def _places(entries: Iterable[Locked]) -> str:
