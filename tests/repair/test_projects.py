@@ -294,6 +294,51 @@ def test_nothing_is_locked_where_uv_merges_a_pypi_that_cannot_be_read(project):
         assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
+@pytest.mark.parametrize("required_by", ["the project", "its build", "the fix"])
+def test_the_namesake_of_a_package_that_the_lock_lacks_is_not_built(project, required_by):
+    private = project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher.py": ""})
+    project.history.release(
+        "hub", "1.2", "2022-12-01", "def download(): pass", ["fetcher"] * (required_by == "the fix")
+    )
+    with serve(private) as url:
+        settings = f'[tool.uv]\nindex-strategy = "unsafe-best-match"\n[[tool.uv.index]]\nurl = "{url}"\n'
+        if required_by == "the fix":
+            settings = f'[tool.uv]\nfind-links = ["{private}"]\n'
+        elif required_by == "its build":
+            settings += EDITABLE.replace("requires = []", 'requires = ["fetcher"]')
+        files = {"pyproject.toml": PYPROJECT + settings, "backend.py": BACKEND}
+        with project.installed(files, "uv", "sync"), stranger(project, "archive", "3.0"):
+            if required_by == "the project":
+                write_files(project.folder, {"pyproject.toml": WITH_FETCHER["pyproject.toml"] + settings})
+            assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
+
+
+def test_a_namesake_that_only_a_new_release_requires_is_not_installed(project):
+    private = project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher.py": "mine = 1"})
+    project.history.release("hub", "1.2", "2022-12-01", "def download(): pass", ["fetcher"])
+    with serve(private) as url:
+        settings = f'[tool.uv]\nindex-strategy = "unsafe-best-match"\n[[tool.uv.index]]\nurl = "{url}"\n'
+        with project.installed({"pyproject.toml": PYPROJECT + settings}, "uv", "sync"), stranger(project, "wheel", "3"):
+            assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
+
+
+@pytest.mark.parametrize("reason", ["path", "tag", "same files"])
+def test_a_wheel_in_find_links_that_no_stranger_can_replace_needs_no_trust(project, reason):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    wheel = write_wheel(private, "fetcher", "2.0+acme" if reason == "tag" else "2.0", {"fetcher.py": "mine = 1"})
+    line = {"tag": "fetcher==2.0+acme", "same files": "fetcher; os_name != 'posix'"}.get(reason, "fetcher")
+    manifest = PYPROJECT.replace('"model==1.0"', f'"model==1.0", "{line}"') + f'[tool.uv]\nfind-links = ["{private}"]\n'
+    with project.installed({"pyproject.toml": manifest}, "uv", "sync"):
+        if reason == "path":
+            write_files(project.folder, {"pyproject.toml": f'{manifest}sources.fetcher.path = "{wheel}"'})
+        if reason == "same files":
+            shutil.copy(wheel, history.folder)
+        with nullcontext() if reason == "same files" else stranger(project, "archive", "3.0"):
+            project.apply()
+
+
 def test_a_build_of_a_well_known_package_in_find_links_does_not_stop_a_fix(project):
     private = project.env.folder("private", {"README": ""})
     write_wheel(private, "numpy", "2.0+mkl", {"numpy/__init__.py": "mine = 1"})

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from torchdoctor.model.names import canonical
 from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.toml import parse_toml
 from torchdoctor.project import pixi, poetry, pyproject
@@ -17,6 +20,7 @@ from torchdoctor.project.text import UnreadableFile, read_text
 
 _LARGEST_FILE = 8 << 20
 LARGEST_LOCK = 64 << 20
+_NAME_AND_URL = re.compile(r" {0,20}([\w.-]{1,200})[^@;]{0,200}(@?)")
 # What reading a table of the wrong form raises.
 WRONG_FORM = (AttributeError, IndexError, KeyError, TypeError, ValueError)
 
@@ -77,6 +81,22 @@ def of_uv(table: dict[str, Any], file: str, root: dict[str, Any], markers: Mappi
     listed += pyproject.parse(limits, Dependency("", file=file, is_constraint=True), markers)
     sources = pyproject.tool(root, "uv").get("sources", {}) | settings.get("sources", {})
     return [pyproject.with_uv_source(dependency, sources, markers) for dependency in listed]
+
+
+def uv_requirements(manifests: Sequence[str]) -> dict[str, bool]:
+    """Return each name that a workspace requires on any machine or to build, and whether it gives that a source."""
+    lines, sources = [], set()
+    for manifest in manifests:
+        with suppress(UnreadableFile, *WRONG_FORM):
+            table = read_toml(manifest)
+            project, settings = table.get("project", {}), pyproject.tool(table, "uv")
+            lists = [*project.get("optional-dependencies", {}).values(), *table.get("dependency-groups", {}).values()]
+            lists += [project.get("dependencies", ()), settings.get("dev-dependencies", ())]
+            lists += [table.get("build-system", {}).get("requires", ())]
+            lines += [line for entries in lists for line in entries if isinstance(line, str)]
+            sources |= set(map(canonical, settings.get("sources", ())))
+    matches = filter(None, map(_NAME_AND_URL.match, lines))
+    return {canonical(match[1]): bool(match[2]) or canonical(match[1]) in sources for match in matches}
 
 
 def _members(root: dict[str, Any], manifest: str) -> Iterator[str]:

@@ -171,7 +171,7 @@ def _with_installed_release(pages: Pages, in_use: InUse) -> list[Listing]:
             unknown.append(listing)
     if with_wheel and ours.libraries:  # another build from the same source may be for another GPU
         return with_wheel
-    is_version_enough = (in_use.is_well_known or not pages.unread) and (not unknown or _are_one_project(with_version))
+    is_version_enough = (in_use.is_well_known or not pages.unread) and (not unknown or are_one_project(with_version))
     return [*with_wheel, *with_source, *(unknown if is_version_enough else ())]
 
 
@@ -183,14 +183,14 @@ def _with_wanted_release(pages: Pages, in_use: InUse) -> tuple[list[Listing], st
         return [], f"{unread} may have a private one, and cannot be read. Fix that, or take it out of your settings"
     if not own and in_use.is_well_known and "+" not in wanted and "post" not in wanted:  # which would name a fork
         own = list(pages.listings)
-    if in_use.is_well_known or _are_one_project(own):
+    if in_use.is_well_known or are_one_project(own):
         return own, f"none meets {wanted}, which may name a private release"
     private = [listing for listing in own if listing.source.is_flat]
     private = private or [listing for listing in own if not listing.source.is_public]
-    return private if _are_one_project(private) else [], "your sources have different files under that name"
+    return private if are_one_project(private) else [], "your sources have different files under that name"
 
 
-def _are_one_project(listings: Sequence[Listing]) -> bool:
+def are_one_project(listings: Sequence[Listing]) -> bool:
     def has_same_code(one: Checksums, two: Checksums) -> bool:
         return one.is_build_of(two) or two.is_build_of(one)
 

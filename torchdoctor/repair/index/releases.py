@@ -14,6 +14,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from torchdoctor.knowledge.specifiers import satisfies
+from torchdoctor.model.names import canonical
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.urls import is_local
 
@@ -51,6 +52,12 @@ def by_version(name: str, links: Iterable[Link]) -> dict[Version, list[Link]]:
         except ValueError:
             continue
     return {version: versions[version] for version in sorted(versions, reverse=True)}
+
+
+def names_in(links: Iterable[Link]) -> set[str]:
+    """The canonical names that these wheels and source archives have."""
+    files = (link.filename for link in links if link.filename.endswith(ARCHIVE_SUFFIXES))
+    return {canonical(file.partition("-")[0] if file.endswith(".whl") else file.rpartition("-")[0]) for file in files}
 
 
 def meeting(versions: Mapping[Version, list[Link]], specifier: str) -> list[Link]:

@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -45,6 +45,7 @@ class SearchContext:
     options: Options
     policy: Policy
     check_reproduced: Callable[[], None]  # waits for the target's first run on the copy
+    lock_refusals: list[str] = field(default_factory=list)  # why plans were refused under uv, as the user is told
 
     @functools.cached_property
     def hints(self) -> Hints:

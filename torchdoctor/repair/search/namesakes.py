@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from torchdoctor.knowledge.specifiers import satisfies
-from torchdoctor.model.grouping import grouped
+from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.packages import Requirement
 from torchdoctor.planning.managers import Manager, manager_for
 from torchdoctor.planning.operations import Compile, Install, Operation, names_of
@@ -66,6 +66,7 @@ def newly_installed_namesakes(state: State, context: SearchContext) -> list[tupl
 
 
 def notes_on_namesakes(context: SearchContext) -> Iterator[str]:
+    yield from distinct(context.lock_refusals)
     index = context.hints.index
     doubts = index.doubts()
     for name in [name for name in sorted(doubts) if index.origin(name).is_fork]:

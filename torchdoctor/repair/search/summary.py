@@ -96,7 +96,6 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
             yield _on_missing_module(error.failure.top_module, state, context)
     yield from notes_on_namesakes(context)
-    yield from distinct(trials.uv_lock.refusals) if trials.uv_lock else ()
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
 

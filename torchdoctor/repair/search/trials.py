@@ -57,7 +57,7 @@ class Trials:
         self._installed: Saved | None = start.saved  # the state whose packages the copy holds
         self._has_run = True  # whether a program may have changed the copy since
         self._tried: dict[object, TrialOutcome] = {_identity(start): TrialOutcome(objection="changes nothing")}
-        self.uv_lock = UvLock(context, start.environ) if context.snapshot.tools.project_manager == "uv" else None
+        self._uv_lock = UvLock(context, start.environ) if context.snapshot.tools.project_manager == "uv" else None
         self.may_remove: dict[str, bool] = {}  # the user's answers
         self.others = OtherPackages(target.request, context)
         self.budget = Budget()
@@ -127,7 +127,7 @@ class Trials:
         context.check_reproduced()
         self.use_copy(state)
         environ = with_variables(steps, state.environ)
-        (self.uv_lock or context.installer).run(steps, environ)
+        (self._uv_lock or context.installer).run(steps, environ)
         self._installed = saved = context.copy.save()
         return State(state.result, packages_on(context.copy, state.snapshot, environ), environ, saved, state, candidate)
 

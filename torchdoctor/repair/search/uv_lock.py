@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 
@@ -19,10 +19,11 @@ from torchdoctor.model.names import canonical
 from torchdoctor.model.report import PlanStep, Run
 from torchdoctor.planning.managers.uv import without_sync
 from torchdoctor.project.lock_file import Locked, LockFile
+from torchdoctor.project.manifests import uv_requirements
 from torchdoctor.project.owner import Owner
 from torchdoctor.project.sources import PYPI, is_pytorchs
 from torchdoctor.repair.index import Index
-from torchdoctor.repair.index.origin import Listing, file_hashes
+from torchdoctor.repair.index.origin import Listing, are_one_project, file_hashes
 from torchdoctor.repair.index.settings import as_url
 from torchdoctor.repair.index.uv_settings import uv_settings
 from torchdoctor.repair.sandbox.commands import CommandFailed
@@ -36,20 +37,25 @@ class UvLock:
         self._manifest = snapshot.tools.project_file
         self._before = LockFile(Owner("uv", self._manifest))
         self._installed = {name: package.version for name, package in context.pins.start.items()}
-        self._settings = uv_settings(environ, os.path.dirname(self._manifest), snapshot.host.system, for_pip=False)
-        own = own_indexes(context.pins, self._settings)
-        self._index = Index(self._settings, snapshot.interpreter, snapshot.host, in_use=context.in_use, own_indexes=own)
-        self.refusals: list[str] = []
+        self._private = [entry for entry in self._before.from_indexes(self._installed) if not _is_public(entry)]
+        self._required = uv_requirements([self._manifest, *context.pins.as_read.members])
+        settings = uv_settings(environ, os.path.dirname(self._manifest), snapshot.host.system, for_pip=False)
+        self._settings, self._merges_sources = settings, bool(settings.find_links) or not settings.first_index_only
+        own = own_indexes(context.pins, settings)
+        self._index = Index(settings, snapshot.interpreter, snapshot.host, in_use=context.in_use, own_indexes=own)
 
     def run(self, steps: Iterable[PlanStep], environ: Mapping[str, str]) -> None:
         """Run a plan on the copy. Raises CommandFailed, also where uv would take what may be another project."""
         for step in steps:
             if locking := without_sync(step, self._context.snapshot.tools.programs.get("uv", "uv")):
                 with closing(self._index):
-                    self._refuse(self._with_namesake, "another source")
-                    moved = self._before.moved_in(self._lock(locking, environ), self._installed)
-                    refused = {old: new for old, new in moved if not self._may_move(old, [new.version])}
-                    self._refuse(list(refused), _places(refused.values()))
+                    self._refuse(self._known_namesakes)
+                    after = self._lock(locking, environ)
+                    moved = self._before.moved_in(after, self._installed)
+                    self._refuse(
+                        {old.name: [new.place] for old, new in moved if not self._may_move(old, [new.version])}
+                    )
+                    self._refuse(self._namesakes(entry.name for entry in after.from_indexes({})))
             if step != locking:
                 self._context.installer.run([step], environ)
 
@@ -59,47 +65,66 @@ class UvLock:
         self._context.installer.run([step], environ)
         return LockFile(Owner("uv", self._context.copy.translate(self._manifest)))
 
-    def _refuse(self, entries: Sequence[Locked], other_source: str) -> None:
-        if not entries:
+    def _refuse(self, places_by_name: Mapping[str, list[str]]) -> None:
+        if not places_by_name:
             return
-        names = distinct(entry.name for entry in entries)
-        options = " ".join(f"--trust {name}" for name in names)
-        reason = f"uv may take {', '.join(names)} from {other_source}, while uv.lock has {_places(entries)}"
-        self.refusals.append(
-            f"Plans were refused because {reason}. To keep your source, give it in [tool.uv.sources] of "
-            f"{self._manifest}. To allow any source, add `{options}`."
+        places = _in_words(place for places in places_by_name.values() for place in places)
+        reason = f"uv may take {', '.join(places_by_name)} from {places}"
+        locked = _in_words(entry.place for entry in self._private if entry.name in places_by_name)
+        self._context.lock_refusals.append(
+            f"Plans were refused because {reason}, which may have another project of that name. "
+            + (f"uv.lock has it from {locked}. " if locked else "")
+            + f"In {self._manifest}, list it as a dependency and give it a path or an index in [tool.uv.sources]. "
+            + f"To allow any source, add `{' '.join(f'--trust {name}' for name in places_by_name)}`."
         )
         raise CommandFailed(reason)
 
     @functools.cached_property
-    def _with_namesake(self) -> list[Locked]:
-        """The private entries whose name may be a stranger's on a source that uv reads."""
-        has_one_source = len(self._settings.indexes) + len(self._settings.find_links) == 1
-        tied = {entry.name for entry in self._context.pins.as_read.dependencies if entry.index}
-        entries = [
-            entry
-            for entry in self._before.from_indexes(self._installed)
-            if not (_is_public(entry) or is_known_distribution(entry.name))
-            and not (self._is_trusted(entry) or entry.name in tied or (has_one_source and self._is_configured(entry)))
-        ]
-        self._index.prefetch(entry.name for entry in entries)
-        return list(filter(self._has_namesake, entries))
+    def _known_namesakes(self) -> dict[str, list[str]]:
+        """Those of the names that are known before uv runs. A build or a new release may require one in find-links."""
+        return self._namesakes([*(entry.name for entry in self._private), *self._required, *self._index.flat_names()])
 
-    def _has_namesake(self, entry: Locked) -> bool:
-        pages = self._index.pages_past_failures(entry.name)
-        is_found = any(_is_same_project(one, entry) and one.links_of(entry.version) for one in pages.listings)
-        if pages.failures and not (is_found or self._is_configured(entry)):
-            return True
-        merges = (self._settings.find_links or not self._settings.first_index_only) and not self._settings.offline
-        if merges and any(source.is_at(PYPI) for source in pages.failures):
-            return True
-        in_lock = self._before.entries_of(entry.name)  # other platforms may have it from another source
-        others = [listing for listing in pages.listings if not any(_is_same_project(listing, one) for one in in_lock)]
-        return not all(self._may_move(entry, map(str, listing.files)) for listing in others)
+    def _namesakes(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """Return, by name, the sources that uv reads and that may have another project of that name."""
+        names = list(filter(self._needs_check, distinct(names)))
+        self._index.prefetch(names)
+        return {name: places for name in names if (places := self._doubtful_sources(name))}
+
+    def _needs_check(self, name: str) -> bool:
+        pins = [entry.specifier for entry in self._context.pins.as_read.dependencies if entry.name == name]
+        is_tied = self._required.get(name) or any("+" in pin for pin in pins)  # PyPI has no local versions
+        if is_tied or is_known_distribution(name) or self._is_trusted(name):
+            return False
+        if not self._before.entries_of(name):
+            return self._merges_sources or name in self._installed
+        has_one_source = len(self._settings.indexes) + len(self._settings.find_links) == 1
+        return any(
+            entry.name == name and not (has_one_source and self._is_configured(entry)) for entry in self._private
+        )
+
+    def _doubtful_sources(self, name: str) -> list[str]:
+        pages, in_lock = self._index.pages_past_failures(name), self._before.entries_of(name)
+        entries = [entry for entry in self._private if entry.name == name]
+        # Other platforms may have it from another source.
+        own = [listing for listing in pages.listings if any(_is_same_project(listing, entry) for entry in in_lock)]
+        is_lost = any(
+            not self._is_configured(entry) and not any(listing.links_of(entry.version) for listing in own)
+            for entry in entries
+        )
+        may_merge_pypi = self._merges_sources and not self._settings.offline and bool(pages.listings or entries)
+        sources = [source for source in pages.failures if is_lost or (may_merge_pypi and source.is_at(PYPI))]
+        others = [listing for listing in pages.listings if not any(are_one_project([listing, one]) for one in own)]
+        if entries:
+            others = [one for one in others if not all(self._may_move(entry, map(str, one.files)) for entry in entries)]
+        elif name in self._installed and not pages.failures:
+            others = [one for one in others if not any(map(self._index.origin(name).allows, map(str, one.files)))]
+        elif are_one_project(others):
+            others = []
+        return [source.place for source in (*sources, *(listing.source for listing in others))]
 
     def _may_move(self, entry: Locked, versions: Iterable[str]) -> bool:
         """Return whether it may come from another source, which has these versions of it."""
-        if self._is_trusted(entry):
+        if self._is_trusted(entry.name):
             return True
         if entry.name not in self._installed or self._context.pins.is_tied_to_source(entry.name, self._settings):
             return _is_public(entry)  # as no files were compared with the other source's
@@ -109,8 +134,8 @@ class UvLock:
     def _is_configured(self, entry: Locked) -> bool:
         return self._settings.has_source(as_url(entry.place, "", ""))
 
-    def _is_trusted(self, entry: Locked) -> bool:
-        return entry.name in map(canonical, self._context.options.trusted)
+    def _is_trusted(self, name: str) -> bool:
+        return name in map(canonical, self._context.options.trusted)
 
 
 def _is_public(entry: Locked) -> bool:
@@ -125,5 +150,5 @@ def _without_frozen(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name != "UV_FROZEN"}
 
 
-def _places(entries: Iterable[Locked]) -> str:
-    return ", ".join(distinct(without_secrets(entry.place) for entry in entries))
+def _in_words(places: Iterable[str]) -> str:
+    return " or ".join(distinct(map(without_secrets, places)))
