@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 from kit.drift import with_dropped_name
-from kit.environment import wheel_files, write_files, write_wheel
+from kit.environment import TAG, wheel_files, write_files, write_wheel
 from kit.index import serve
 from kit.projects import COMMENT, ManagedProject
 from kit.scenes import as_conda_environment, run, state_of
@@ -327,7 +327,8 @@ def test_a_namesake_that_only_a_new_release_requires_is_not_installed(project):
 @pytest.mark.parametrize("reason", ["path", "tag", "same files"])
 def test_a_wheel_in_find_links_that_no_stranger_can_replace_needs_no_trust(project, reason):
     history, private = project.history, project.env.folder("private", {"README": ""})
-    wheel = write_wheel(private, "fetcher", "2.0+acme" if reason == "tag" else "2.0", {"fetcher.py": "mine = 1"})
+    version, tag = "2.0+acme" if reason == "tag" else "2.0", "py3-none-win_amd64" if reason == "same files" else TAG
+    wheel = write_wheel(private, "fetcher", version, {"fetcher.py": "mine = 1"}, tag=tag)
     line = {"tag": "fetcher==2.0+acme", "same files": "fetcher; os_name != 'posix'"}.get(reason, "fetcher")
     manifest = PYPROJECT.replace('"model==1.0"', f'"model==1.0", "{line}"') + f'[tool.uv]\nfind-links = ["{private}"]\n'
     with project.installed({"pyproject.toml": manifest}, "uv", "sync"):
@@ -337,6 +338,35 @@ def test_a_wheel_in_find_links_that_no_stranger_can_replace_needs_no_trust(proje
             shutil.copy(wheel, history.folder)
         with nullcontext() if reason == "same files" else stranger(project, "archive", "3.0"):
             project.apply()
+
+
+def test_a_dependency_that_the_lock_lacks_may_be_on_an_index_that_cannot_be_read(project):
+    private, answers = project.env.folder("private", {"README": ""}), {}
+    with serve(private, answers=answers) as url:
+        index = f'[[tool.uv.index]]\nurl = "{url}"\nignore-error-codes = [401]'
+        with project.installed({"pyproject.toml": PYPROJECT + index}, "uv", "sync"), stranger(project, "archive", "3"):
+            write_files(project.folder, {"pyproject.toml": WITH_FETCHER["pyproject.toml"] + index})
+            answers["/simple/fetcher/"] = (401, {}, b"")
+            assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
+
+
+def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(project):
+    history, private = project.history, project.env.folder("private", {"README": ""})
+    wheel = write_wheel(private, "fetcher", "2.0", {"fetcher.py": "mine = 1"})
+    history.source_release("own", "1.0")
+    shutil.move(history.folder / "own-1.0.tar.gz", private)
+    manifest = PYPROJECT.replace('"model==1.0"', '"model==1.0", "fetcher", "own"')
+    manifest += f'[tool.uv]\nfind-links = ["{private}"]\nsources.fetcher.path = "{wheel}"'
+    with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "3.0"):
+        assert "--trust fetcher" in history.fix("model", "--prove").stdout
+
+
+def test_an_installed_build_tool_is_not_compared_with_the_one_that_a_build_gets(project):
+    project.history.release("tool", "1.0", "2022-01-01")
+    manifest = PYPROJECT + EDITABLE.replace("requires = []", 'requires = ["tool"]')
+    with project.installed({"pyproject.toml": manifest, "backend.py": BACKEND}, "uv", "sync"):
+        project.env.add("tool", "2.0.dev0", {"tool.py": "mine = 1"})
+        project.apply()
 
 
 def test_a_build_of_a_well_known_package_in_find_links_does_not_stop_a_fix(project):

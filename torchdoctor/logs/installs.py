@@ -46,7 +46,6 @@ _INSTALLERS = {
     "uv": re.compile(r"builds-v\d|Failed to (?:download and )?build:? `|tool\.uv|This error likely indicates"),
 }
 _FAILED_BUILD = re.compile(rf"Failed (?:building wheel for|to (?:download and )?build:?) [`']?{_NAME}")
-_BUILD_TOOLS = ("Cython", "pybind11", "setuptools_scm")
 
 
 def in_its_build(failure: Failure, text: str, position: int) -> Failure:
@@ -94,7 +93,7 @@ def _missed_module(failure: Failure) -> str:
 def _may_be_installed(failure: MissingModule) -> bool:
     """Return whether the module is a known package. Any other module may be the project's own."""
     module = failure.module
-    is_known = module in _BUILD_TOOLS or companions.is_known_distribution(companions.distribution_for(module))
+    is_known = companions.is_known_distribution(companions.distribution_for(module))
     return module == failure.top_module and module != "distutils" and is_known
 
 

@@ -29,7 +29,6 @@ from torchdoctor.repair.index.releases import (
     by_version,
     is_small_source,
     meeting,
-    names_in,
     release_date,
     wheels_with,
 )
@@ -139,14 +138,13 @@ class Index:
         """What an installer finds under this name if it goes on past an index that cannot be read, as uv may."""
         return self._pages_on(self._sources, name, first_index_only=self.settings.first_index_only, goes_on=True)
 
-    def flat_names(self) -> list[str]:
-        """The projects in find-links, apart from the pages that have only builds of PyPI's packages."""
-        names: set[str] = set()
+    def flat_files(self) -> list[Link]:
+        """Those in find-links, apart from the pages that have only builds of PyPI's packages."""
+        files = []
         for source in self._sources:
             with suppress(IndexUnreadable):
-                if source.is_flat and not source.is_public:
-                    names |= names_in(source.links(""))
-        return sorted(names)
+                files += source.links("") if source.is_flat and not source.is_public else []
+        return files
 
     def doubts(self) -> dict[str, str]:
         """Which releases have been left out so far and why, by name."""

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import io
 import posixpath
 import re
 import tarfile
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from torchdoctor.collect.packages.distribution import as_in_record
+from torchdoctor.native.binary import BadBinary
+from torchdoctor.native.files import mapped
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 
@@ -54,6 +58,14 @@ def in_archive(link: Link, downloader: Downloader) -> Checksums:
     except Exception:  # for a damaged archive, tarfile lets all kinds of error through
         modules = []
     return Checksums(_without_generated(modules), is_archive=True)
+
+
+@functools.cache
+def of_file(path: str) -> str:
+    """Return its SHA-256, as an index gives it. Empty if it cannot be read."""
+    with suppress(BadBinary), mapped(path) as data:
+        return hashlib.sha256(data).hexdigest()
+    return ""
 
 
 def _modules_in(data: bytes) -> list[tuple[str, str]]:

@@ -15,11 +15,12 @@ from packaging.version import InvalidVersion, Version
 
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.grouping import distinct
-from torchdoctor.repair.index.checksums import Checksums, in_record
+from torchdoctor.repair.index.checksums import Checksums, in_record, of_file
 from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.releases import meeting
 from torchdoctor.repair.index.sources import Source
+from torchdoctor.repair.index.urls import is_local, local_path
 
 _COMMIT = re.compile(r"(?:g|git)?[0-9a-f]{6,40}|d\d{8}|dirty")
 _BUILD_NUMBER = re.compile(r"(?<=[a-z])\.\d{1,20}$")  # as in acme.2, and not in rocm6.1
@@ -55,6 +56,8 @@ class Listing:
         """Return whether both are public, or share a file, or have alike files for their newest common release."""
         are_public = self.source.is_public and other.source.is_public
         if self is other or are_public or file_hashes(self) & file_hashes(other):
+            return True
+        if _has_local_copy(self, other) or _has_local_copy(other, self):
             return True
         common = {version.public for version in self.files} & {version.public for version in other.files}
         if not common:
@@ -201,6 +204,13 @@ def are_one_project(listings: Sequence[Listing]) -> bool:
 
 def file_hashes(listing: Listing) -> set[str]:
     return {link.sha256 for links in listing.files.values() for link in links if link.sha256}
+
+
+def _has_local_copy(listing: Listing, of: Listing) -> bool:
+    """Return whether one of its files on disk, which no page gives a hash for, is also the other listing's."""
+    hashes = {link.filename: link.sha256 for links in of.files.values() for link in links if link.sha256}
+    on_disk = [link for links in listing.files.values() for link in links if is_local(link.url)]
+    return any(of_file(local_path(link.url)) == hashes[link.filename] for link in on_disk if link.filename in hashes)
 
 
 def _parsed(version: str) -> Version:

@@ -54,10 +54,11 @@ def by_version(name: str, links: Iterable[Link]) -> dict[Version, list[Link]]:
     return {version: versions[version] for version in sorted(versions, reverse=True)}
 
 
-def names_in(links: Iterable[Link]) -> set[str]:
+def names_in(links: Iterable[Link]) -> list[str]:
     """The canonical names that these wheels and source archives have."""
     files = (link.filename for link in links if link.filename.endswith(ARCHIVE_SUFFIXES))
-    return {canonical(file.partition("-")[0] if file.endswith(".whl") else file.rpartition("-")[0]) for file in files}
+    names = (file.partition("-")[0] if file.endswith(".whl") else file.rpartition("-")[0] for file in files)
+    return sorted(set(map(canonical, names)))
 
 
 def meeting(versions: Mapping[Version, list[Link]], specifier: str) -> list[Link]:
