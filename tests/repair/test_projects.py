@@ -350,15 +350,27 @@ def test_a_dependency_that_the_lock_lacks_may_be_on_an_index_that_cannot_be_read
             assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
-def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(project):
+@pytest.mark.parametrize("has_path", [True, False])
+def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(project, has_path):
     history, private = project.history, project.env.folder("private", {"README": ""})
     wheel = write_wheel(private, "fetcher", "2.0", {"fetcher.py": "mine = 1"})
     history.source_release("own", "1.0")
     shutil.move(history.folder / "own-1.0.tar.gz", private)
     manifest = PYPROJECT.replace('"model==1.0"', '"model==1.0", "fetcher", "own"')
-    manifest += f'[tool.uv]\nfind-links = ["{private}"]\nsources.fetcher.path = "{wheel}"'
+    manifest += f'[tool.uv]\nfind-links = ["{private}"]\nsources.fetcher.path = "{wheel}"\n'
+    manifest += f'sources.own.path = "{private}/own-1.0.tar.gz"' * has_path
     with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "3.0"):
-        assert "--trust fetcher" in history.fix("model", "--prove").stdout
+        assert "builds with a wheel: own." in history.fix("model", "--prove").stdout
+
+
+@pytest.mark.parametrize("form", ["gztar", "zip"])
+def test_a_wheel_that_was_built_from_the_indexs_archive_needs_no_trust(project, form):
+    private, files = project.env.folder("private", {"README": ""}), {"fetcher.py": "code = 1"}
+    write_wheel(private, "fetcher", "2.0", files)
+    source = project.env.folder("fetcher-2.0", files)
+    shutil.make_archive(str(project.history.folder / source.name), form, source.parent, source.name)
+    with project.installed({"pyproject.toml": f'{PYPROJECT}[tool.uv]\nfind-links = ["{private}"]'}, "uv", "sync"):
+        project.apply()
 
 
 def test_an_installed_build_tool_is_not_compared_with_the_one_that_a_build_gets(project):

@@ -29,6 +29,7 @@ class Locked(NamedTuple):
     place: str  # the index, the folder or the commit
     editable: bool
     hashes: frozenset[str]  # of its files, where the lock is uv's
+    has_wheel: bool  # likewise
 
 
 class LockFile:
@@ -57,6 +58,10 @@ class LockFile:
 
     def entries_of(self, name: str) -> list[Locked]:
         return self._entries.get(name, [])
+
+    def to_build(self) -> list[Locked]:
+        """Return the entries that have no wheel, such as a source archive, a folder or a commit."""
+        return [entry for entries in self._entries.values() for entry in entries if not entry.has_wheel]
 
     def from_indexes(self, installed: Mapping[str, str]) -> Iterator[Locked]:
         """Yield the entries that come from an index. Of a package's several, only that of its installed version."""
@@ -121,7 +126,7 @@ def _entry(package: Mapping[str, Any], project: str) -> Locked:
     files = [package.get("sdist", {}), *package.get("wheels", ())]
     hashes = frozenset(file["hash"] for file in files if "hash" in file)
     name, version = canonical(package["name"]), package.get("version", "")
-    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes)
+    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes, bool(package.get("wheels")))
 
 
 def _is_installed_from(entry: Locked, package: Package) -> bool:

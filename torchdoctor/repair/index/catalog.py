@@ -29,6 +29,7 @@ from torchdoctor.repair.index.releases import (
     by_version,
     is_small_source,
     meeting,
+    names_in,
     release_date,
     wheels_with,
 )
@@ -138,13 +139,13 @@ class Index:
         """What an installer finds under this name if it goes on past an index that cannot be read, as uv may."""
         return self._pages_on(self._sources, name, first_index_only=self.settings.first_index_only, goes_on=True)
 
-    def flat_files(self) -> list[Link]:
-        """Those in find-links, apart from the pages that have only builds of PyPI's packages."""
+    def flat_names(self) -> list[str]:
+        """The projects in find-links, apart from the pages that have only builds of PyPI's packages."""
         files = []
         for source in self._sources:
             with suppress(IndexUnreadable):
                 files += source.links("") if source.is_flat and not source.is_public else []
-        return files
+        return names_in(files)
 
     def doubts(self) -> dict[str, str]:
         """Which releases have been left out so far and why, by name."""

@@ -8,7 +8,8 @@ import io
 import posixpath
 import re
 import tarfile
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -50,7 +51,7 @@ def in_record(record: str) -> Checksums:
 
 
 def in_archive(link: Link, downloader: Downloader) -> Checksums:
-    """Return those of a small tar archive. Empty if it cannot be read."""
+    """Return those of a small source archive. Empty if it cannot be read."""
     try:
         file = RangedFile(link, downloader)
         size = file.seek(0, io.SEEK_END)
@@ -70,16 +71,29 @@ def of_file(path: str) -> str:
 
 def _modules_in(data: bytes) -> list[tuple[str, str]]:
     modules = []
+    for name, code in _code_in_zip(data) if data.startswith(b"PK") else _code_in_tar(data):
+        digest = as_in_record(hashlib.sha256(code).digest())
+        parts = posixpath.normpath(name).split("/")
+        # The package is in the archive's top folder, or in a folder such as src below that.
+        modules += [("/".join(parts[depth:]), digest) for depth in (1, 2) if parts[depth:]]
+    return modules
+
+
+def _code_in_tar(data: bytes) -> Iterator[tuple[str, bytes]]:
     with tarfile.open(fileobj=io.BytesIO(data), mode="r|*") as archive:
         for member in archive:
             if member.offset_data + member.size > _MOST_UNPACKED:
-                return []
+                raise ValueError("too large")
             if member.isfile() and member.name.endswith(".py") and (content := archive.extractfile(member)):
-                digest = as_in_record(hashlib.sha256(content.read()).digest())
-                parts = posixpath.normpath(member.name).split("/")
-                # The package is in the archive's top folder, or in a folder such as src below that.
-                modules += [("/".join(parts[depth:]), digest) for depth in (1, 2) if parts[depth:]]
-    return modules
+                yield member.name, content.read()
+
+
+def _code_in_zip(data: bytes) -> Iterator[tuple[str, bytes]]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".py")]
+        if sum(member.file_size for member in members) > _MOST_UNPACKED:
+            raise ValueError("too large")
+        yield from ((member.filename, archive.read(member)) for member in members)
 
 
 def _without_generated(modules: Iterable[tuple[str, str]]) -> frozenset[tuple[str, str]]:

@@ -53,8 +53,10 @@ class UvLock:
             *(f"uv.lock has {name} from {_any_of(entry.place for entry in locked[name])}." for name in locked),
             f"Make each package that you use a dependency in {self._manifest}, with a path or an index in",
             "[tool.uv.sources], and take any other out of find-links.",
-            f"To allow any source, add `{' '.join(f'--trust {name}' for name in namesakes)}`.",
         ]
+        if (to_build := ", ".join(self._sources.to_build)) and self._sources.index.flat_names():
+            sentences.append(f"A build ignores that table, so also replace what uv builds with a wheel: {to_build}.")
+        sentences.append(f"To allow any source, add `{' '.join(f'--trust {name}' for name in namesakes)}`.")
         self._context.lock_refusals.append(" ".join(sentences))
         raise CommandFailed(reason)
 

@@ -14,7 +14,6 @@ from torchdoctor.project.manifests import uv_requirements
 from torchdoctor.project.sources import PYPI, is_pytorchs
 from torchdoctor.repair.index import Index
 from torchdoctor.repair.index.origin import Listing, Pages, are_one_project, file_hashes
-from torchdoctor.repair.index.releases import names_in
 from torchdoctor.repair.index.settings import as_url
 from torchdoctor.repair.index.sources import Source
 from torchdoctor.repair.index.uv_settings import uv_settings
@@ -32,7 +31,11 @@ class UvSources:
         entries = list(lock.from_indexes(self._installed))
         self._locked = {entry.name for entry in entries}
         self.private = grouped([entry for entry in entries if not _is_public(entry)], lambda entry: entry.name)
-        self._required = uv_requirements([manifest, *pins.as_read.members])
+        manifests = [manifest, *pins.as_read.members]
+        self._required = uv_requirements(manifests)
+        members = {os.path.realpath(os.path.dirname(file)) for file in manifests}
+        # Their builds may require a private package, and ignore the project's sources and pins.
+        self.to_build = [entry.name for entry in lock.to_build() if not (_is_public(entry) or entry.place in members)]
         self._dependencies = grouped(pins.as_read.dependencies, lambda entry: entry.name)
         settings = uv_settings(environ, os.path.dirname(manifest), snapshot.host.system, for_pip=False)
         self._settings, self._merges = settings, bool(settings.find_links) or not settings.first_index_only
@@ -42,12 +45,9 @@ class UvSources:
     @functools.cached_property
     def before_locking(self) -> dict[str, list[str]]:
         """Check the names that are known by then. A build or a new release may require any in find-links."""
-        files = self.index.flat_files()
-        names = self._not_tied([*self.private, *self._required, *names_in(files)])
-        archives = names_in(file for file in files if not file.filename.endswith(".whl"))
-        if any(name in self.private and not is_known_distribution(name) for name in archives):
-            names += names_in(files)  # such an archive's build ignores the project's sources and pins
-        return self._namesakes(names)
+        in_find_links = self.index.flat_names()
+        names = self._not_tied([*self.private, *self._required, *in_find_links])
+        return self._namesakes([*names, *in_find_links] if self.to_build else names)
 
     def after_locking(self, after: LockFile) -> dict[str, list[str]]:
         """Check the entries that have moved to another source, and the new ones."""
