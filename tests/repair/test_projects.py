@@ -350,17 +350,26 @@ def test_a_dependency_that_the_lock_lacks_may_be_on_an_index_that_cannot_be_read
             assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
-@pytest.mark.parametrize("has_path", [True, False])
-def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(project, has_path):
+@pytest.mark.parametrize("archive", ["find-links", "beside a wheel for Windows", "path", "not locked"])
+def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(project, archive):
     history, private = project.history, project.env.folder("private", {"README": ""})
     wheel = write_wheel(private, "fetcher", "2.0", {"fetcher.py": "mine = 1"})
     history.source_release("own", "1.0")
     shutil.move(history.folder / "own-1.0.tar.gz", private)
-    manifest = PYPROJECT.replace('"model==1.0"', '"model==1.0", "fetcher", "own"')
-    manifest += f'[tool.uv]\nfind-links = ["{private}"]\nsources.fetcher.path = "{wheel}"\n'
-    manifest += f'sources.own.path = "{private}/own-1.0.tar.gz"' * has_path
-    with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "3.0"):
-        assert "builds with a wheel: own." in history.fix("model", "--prove").stdout
+    if archive == "beside a wheel for Windows":
+        write_wheel(private, "own", "1.0", {"own.py": ""}, tag="py3-none-win_amd64")
+    before = WITH_FETCHER["pyproject.toml"] + f'[tool.uv]\nfind-links = ["{private}"]\n'
+    before += f'sources.fetcher.path = "{wheel}"\n'
+    manifest = before.replace('"fetcher"]', '"fetcher", "own"]')
+    manifest += f'sources.own.path = "{private}/own-1.0.tar.gz"' * (archive == "path")
+    files = {"pyproject.toml": before if archive == "not locked" else manifest}
+    with project.installed(files, "uv", "sync"), stranger(project, "archive", "3.0"):
+        write_files(project.folder, {"pyproject.toml": manifest})
+        assert "give uv a wheel of own," in history.fix("model", "--prove").stdout
+        own = write_wheel(private, "own", "1.0", {"own.py": ""})
+        manifest = manifest.partition("sources.own")[0] + f'sources.own.path = "{own}"'
+        write_files(project.folder, {"pyproject.toml": manifest})
+        project.apply()
 
 
 @pytest.mark.parametrize("form", ["gztar", "zip"])

@@ -33,9 +33,7 @@ class UvSources:
         self.private = grouped([entry for entry in entries if not _is_public(entry)], lambda entry: entry.name)
         manifests = [manifest, *pins.as_read.members]
         self._required = uv_requirements(manifests)
-        members = {os.path.realpath(os.path.dirname(file)) for file in manifests}
-        # Their builds may require a private package, and ignore the project's sources and pins.
-        self.to_build = [entry.name for entry in lock.to_build() if not (_is_public(entry) or entry.place in members)]
+        self._members = {os.path.realpath(os.path.dirname(file)) for file in manifests}
         self._dependencies = grouped(pins.as_read.dependencies, lambda entry: entry.name)
         settings = uv_settings(environ, os.path.dirname(manifest), snapshot.host.system, for_pip=False)
         self._settings, self._merges = settings, bool(settings.find_links) or not settings.first_index_only
@@ -48,6 +46,18 @@ class UvSources:
         in_find_links = self.index.flat_names()
         names = self._not_tied([*self.private, *self._required, *in_find_links])
         return self._namesakes([*names, *in_find_links] if self.to_build else names)
+
+    @functools.cached_property
+    def to_build(self) -> list[str]:
+        """The packages that may be private and that uv may build. Such a build ignores the project's sources."""
+        entries = [one for one in self._lock.with_source() if not (_is_public(one) or one.place in self._members)]
+        names = [entry.name for entry in entries if not self.index.can_install_any(entry.wheels)]
+        listed = [
+            entry for entry in self._context.pins.as_read.dependencies if not (entry.is_constraint or entry.conda)
+        ]
+        names += [entry.name for entry in listed if not self._lock.entries_of(entry.name)]
+        wheels = [entry.name for entry in listed if entry.path.endswith(".whl")]
+        return [name for name in distinct(names) if not (name in wheels or is_known_distribution(name))]
 
     def after_locking(self, after: LockFile) -> dict[str, list[str]]:
         """Check the entries that have moved to another source, and the new ones."""
