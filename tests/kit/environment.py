@@ -1,12 +1,16 @@
 """A real virtual environment with a tiny torch in it, which loads and fails as the real one does."""
 
+import atexit
 import base64
+import functools
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import venv
 import zipfile
 from pathlib import Path
@@ -153,6 +157,16 @@ def extension_files(module, *, uses=(ADD,), needs=(), init=LOADS, **options):
     return {f"{module}/__init__.py": init, f"{module}/_ops.so": binary}
 
 
+@functools.cache
+def _folder_with_pip():
+    folder = Path(tempfile.mkdtemp(prefix="pip-alone-"))
+    atexit.register(shutil.rmtree, folder)
+    for pattern in ("pip", "pip-*"):
+        for path in Path(sysconfig.get_paths()["purelib"]).glob(pattern):
+            (folder / path.name).symlink_to(path)
+    return folder
+
+
 class Environment:
     def __init__(self, folder, python=None):
         self.root = Path(folder)
@@ -185,10 +199,8 @@ class Environment:
         return write_files(self.root / name, files)
 
     def with_pip(self):
-        """The test run's own pip, by a link, which is quicker than ensurepip."""
-        for path in Path(sysconfig.get_paths()["purelib"]).glob("pip*"):
-            if path.name == "pip" or path.name.startswith("pip-"):
-                (self.site / path.name).symlink_to(path)
+        """The test run's own pip, from a folder outside, so that no copy of the environment has to take its files."""
+        (self.site / "pip.pth").write_text(f"{_folder_with_pip()}\n")
 
     def with_torchdoctor(self):
         (self.site / "dependencies.pth").write_text(f"{ROOT}\n{sysconfig.get_paths()['purelib']}\n")

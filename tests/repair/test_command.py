@@ -428,7 +428,7 @@ def test_a_job_script_uses_the_active_environment_and_so_does_undo(history):
         environ = env.environ | {"PATH": f"{env.prefix}/bin:{os.environ['PATH']}", "VIRTUAL_ENV": str(env.prefix)}
         done = doctor("fix", "--apply", "--yes", "--", "sh", "job.sh", env=environ, cwd=env.project)
     assert (done.returncode, history.versions()) == (0, {"mel": "1.0"}), done.stderr
-    assert not list(env.site.glob("*.pth"))
+    assert [path.name for path in env.site.glob("*.pth")] == ["pip.pth"]
     doctor("fix", "--undo", "--yes", env=environ, cwd=env.project)
     assert history.versions() == {"mel": "2.0"}
 

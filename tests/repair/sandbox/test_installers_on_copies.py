@@ -119,6 +119,7 @@ def test_uv_does_not_link_the_copys_files_into_its_cache(env):
 def test_a_linked_package_is_replaced_and_its_target_is_left_alone(env, installer):
     other = Environment(env.root / "other")
     other.add("tool", "1", {"tool/__init__.py": "", "tool/old.py": ""})
+    other.add("other", "1", {"other/__init__.py": ""})
     for path in other.site.iterdir():
         (env.site / path.name).symlink_to(path)
     interpreter, before, outside = describe(env.python), state_of(env.prefix), state_of(other.prefix)
@@ -127,7 +128,7 @@ def test_a_linked_package_is_replaced_and_its_target_is_left_alone(env, installe
         begin(copy, []).keep()
     assert run(env.prefix / "bin/tool").startswith("2 ")
     assert not env.imports("tool.old")
-    assert (env.site / "pip").is_symlink()
+    assert (env.site / "other").is_symlink()
     assert state_of(other.prefix) == outside
     undo(interpreter)
     assert (state_of(env.prefix), state_of(other.prefix)) == (before, outside)
