@@ -330,7 +330,9 @@ def test_a_wheel_in_find_links_that_no_stranger_can_replace_needs_no_trust(proje
     version, tag = "2.0+acme" if reason == "tag" else "2.0", "py3-none-win_amd64" if reason == "same files" else TAG
     wheel = write_wheel(private, "fetcher", version, {"fetcher.py": "mine = 1"}, tag=tag)
     line = {"tag": "fetcher==2.0+acme", "same files": "fetcher; os_name != 'posix'"}.get(reason, "fetcher")
-    manifest = PYPROJECT.replace('"model==1.0"', f'"model==1.0", "{line}"') + f'[tool.uv]\nfind-links = ["{private}"]\n'
+    manifest = PYPROJECT.replace('"model==1.0"', f'"model==1.0", "{line}"')
+    manifest += 'optional-dependencies = { x = [], all = ["lab[x]"] }\n'  # the project itself needs no build
+    manifest += f'[tool.uv]\nfind-links = ["{private}"]\n'
     with project.installed({"pyproject.toml": manifest}, "uv", "sync"):
         if reason == "path":
             write_files(project.folder, {"pyproject.toml": f'{manifest}sources.fetcher.path = "{wheel}"'})
@@ -350,7 +352,7 @@ def test_a_dependency_that_the_lock_lacks_may_be_on_an_index_that_cannot_be_read
             assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
-@pytest.mark.parametrize("archive", ["find-links", "beside a wheel for Windows", "path", "not locked"])
+@pytest.mark.parametrize("archive", ["find-links", "beside a wheel for Windows", "path", "not locked", "new pin"])
 def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(project, archive):
     history, private = project.history, project.env.folder("private", {"README": ""})
     wheel = write_wheel(private, "fetcher", "2.0", {"fetcher.py": "mine = 1"})
@@ -363,9 +365,13 @@ def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(proje
     manifest = before.replace('"fetcher"]', '"fetcher", "own"]')
     manifest += f'sources.own.path = "{private}/own-1.0.tar.gz"' * (archive == "path")
     files = {"pyproject.toml": before if archive == "not locked" else manifest}
+    if archive == "new pin":
+        write_wheel(private, "own", "0.9", {"own.py": ""})
+        files = {"pyproject.toml": manifest.replace('"own"', '"own<1"')}
+        manifest = manifest.replace('"own"', '"own>=1"')
     with project.installed(files, "uv", "sync"), stranger(project, "archive", "3.0"):
         write_files(project.folder, {"pyproject.toml": manifest})
-        assert "give uv a wheel of own," in history.fix("model", "--prove").stdout
+        assert "has a wheel of own." in history.fix("model", "--prove").stdout
         own = write_wheel(private, "own", "1.0", {"own.py": ""})
         manifest = manifest.partition("sources.own")[0] + f'sources.own.path = "{own}"'
         write_files(project.folder, {"pyproject.toml": manifest})

@@ -84,8 +84,8 @@ def of_uv(table: dict[str, Any], file: str, root: dict[str, Any], markers: Mappi
 
 
 def uv_requirements(manifests: Sequence[str]) -> dict[str, bool]:
-    """Return each name that a workspace requires on any machine or to build, and whether it gives that a source."""
-    lines, sources = [], set()
+    """Return each other project that a workspace requires, on any machine or to build, and whether it has a source."""
+    lines, sources, own = [], set(), set()
     for manifest in manifests:
         with suppress(UnreadableFile, *WRONG_FORM):
             table = read_toml(manifest)
@@ -95,7 +95,8 @@ def uv_requirements(manifests: Sequence[str]) -> dict[str, bool]:
             lists += [table.get("build-system", {}).get("requires", ())]
             lines += [line for entries in lists for line in entries if isinstance(line, str)]
             sources |= set(map(canonical, settings.get("sources", ())))
-    matches = filter(None, map(_NAME_AND_URL.match, lines))
+            own.add(canonical(project.get("name", "")))
+    matches = [match for match in map(_NAME_AND_URL.match, lines) if match and canonical(match[1]) not in own]
     return {canonical(match[1]): bool(match[2]) or canonical(match[1]) in sources for match in matches}
 
 

@@ -55,7 +55,7 @@ class UvLock:
             "[tool.uv.sources], and take any other out of find-links.",
         ]
         if (to_build := ", ".join(self._sources.to_build)) and self._sources.index.flat_names():
-            sentences.append(f"A build ignores that table, so also give uv a wheel of {to_build}, and run `uv lock`.")
+            sentences.append(f"A build ignores that table, so also make sure that uv.lock has a wheel of {to_build}.")
         sentences.append(f"To allow any source, add `{' '.join(f'--trust {name}' for name in namesakes)}`.")
         self._context.lock_refusals.append(" ".join(sentences))
         raise CommandFailed(reason)

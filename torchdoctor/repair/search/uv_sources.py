@@ -7,8 +7,10 @@ import os
 from collections.abc import Iterable, Mapping
 
 from torchdoctor.knowledge.companions import is_known_distribution
+from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.names import canonical
+from torchdoctor.model.project import Dependency
 from torchdoctor.project.lock_file import Locked, LockFile
 from torchdoctor.project.manifests import uv_requirements
 from torchdoctor.project.sources import PYPI, is_pytorchs
@@ -51,13 +53,12 @@ class UvSources:
     def to_build(self) -> list[str]:
         """The packages that may be private and that uv may build. Such a build ignores the project's sources."""
         entries = [one for one in self._lock.with_source() if not (_is_public(one) or one.place in self._members)]
+        entries = [one for one in entries if not (one.kind == "index" and is_known_distribution(one.name))]
         names = [entry.name for entry in entries if not self.index.can_install_any(entry.wheels)]
-        listed = [
-            entry for entry in self._context.pins.as_read.dependencies if not (entry.is_constraint or entry.conda)
-        ]
-        names += [entry.name for entry in listed if not self._lock.entries_of(entry.name)]
+        listed = [entry for name in self._required for entry in self._dependencies.get(name, ())]
+        names += [entry.name for entry in listed if not self._is_locked(entry)]
         wheels = [entry.name for entry in listed if entry.path.endswith(".whl")]
-        return [name for name in distinct(names) if not (name in wheels or is_known_distribution(name))]
+        return [name for name in distinct(names) if name not in wheels]
 
     def after_locking(self, after: LockFile) -> dict[str, list[str]]:
         """Check the entries that have moved to another source, and the new ones."""
@@ -117,6 +118,10 @@ class UvSources:
             return _is_public(entry)  # as no files were compared with the other source's
         is_compared = _is_public(entry) or not self.index.pages_past_failures(entry.name).failures
         return is_compared and any(map(self.index.origin(entry.name).allows, versions))
+
+    def _is_locked(self, wanted: Dependency) -> bool:
+        versions = [entry.version for entry in self._lock.entries_of(wanted.name)]  # empty where it is dynamic
+        return any(not version or satisfies(version, wanted.specifier) for version in versions)
 
     def _is_configured(self, entry: Locked) -> bool:
         return self._settings.has_source(as_url(entry.place, "", ""))
