@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 from kit.drift import with_dropped_name
-from kit.environment import TAG, wheel_files, write_files, write_wheel
+from kit.environment import wheel_files, write_files, write_wheel
 from kit.index import serve
 from kit.projects import COMMENT, ManagedProject
 from kit.scenes import as_conda_environment, run, state_of
@@ -280,6 +280,7 @@ def test_a_namesake_is_not_built_where_uv_could_also_choose_an_older_private_whe
     manifest += '[tool.uv]\nindex-strategy = "unsafe-best-match"\n'
     with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "1.5"):
         assert "[tool.uv.sources]" in history.fix("model", "--prove").stdout
+        manifest = manifest.replace("format =", "explicit = true\nformat =")
         write_files(project.folder, {"pyproject.toml": manifest + 'sources.fetcher = { index = "own" }'})
         project.apply()
 
@@ -324,22 +325,32 @@ def test_a_namesake_that_only_a_new_release_requires_is_not_installed(project):
             assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
-@pytest.mark.parametrize("reason", ["path", "tag", "same files"])
-def test_a_wheel_in_find_links_that_no_stranger_can_replace_needs_no_trust(project, reason):
-    history, private = project.history, project.env.folder("private", {"README": ""})
-    version, tag = "2.0+acme" if reason == "tag" else "2.0", "py3-none-win_amd64" if reason == "same files" else TAG
-    wheel = write_wheel(private, "fetcher", version, {"fetcher.py": "mine = 1"}, tag=tag)
-    line = {"tag": "fetcher==2.0+acme", "same files": "fetcher; os_name != 'posix'"}.get(reason, "fetcher")
-    manifest = PYPROJECT.replace('"model==1.0"', f'"model==1.0", "{line}"')
-    manifest += 'optional-dependencies = { x = [], all = ["lab[x]"] }\n'  # the project itself needs no build
-    manifest += f'[tool.uv]\nfind-links = ["{private}"]\n'
-    with project.installed({"pyproject.toml": manifest}, "uv", "sync"):
-        if reason == "path":
-            write_files(project.folder, {"pyproject.toml": f'{manifest}sources.fetcher.path = "{wheel}"'})
-        if reason == "same files":
-            shutil.copy(wheel, history.folder)
-        with nullcontext() if reason == "same files" else stranger(project, "archive", "3.0"):
+@pytest.mark.parametrize("reason", ["path", "tag"])
+def test_a_package_that_no_stranger_can_replace_needs_no_trust(project, reason):
+    private = project.env.folder("private", {"README": ""})
+    wheel = write_wheel(private, "fetcher", "2.0+acme", {"fetcher.py": "mine = 1"})
+    with serve(private) as url:
+        manifest = WITH_FETCHER["pyproject.toml"].replace("fetcher", "fetcher" + "==2.0+acme" * (reason == "tag"))
+        manifest += f'[[tool.uv.index]]\nurl = "{url}"\n[tool.uv]\nindex-strategy = "unsafe-best-match"\n'
+        with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "3.0"):
+            if reason == "path":
+                write_files(project.folder, {"pyproject.toml": f'{manifest}sources.fetcher.path = "{wheel}"'})
             project.apply()
+
+
+def test_a_copy_of_a_public_wheel_for_another_platform_needs_no_trust(project):
+    private = project.env.folder("private", {"README": ""})
+    wheel = write_wheel(private, "fetcher", "2.0", {"fetcher.py": ""}, tag="py3-none-win_amd64")
+    shutil.copy(wheel, project.history.folder)
+    with project.installed({"pyproject.toml": f'{PYPROJECT}[tool.uv]\nfind-links = ["{private}"]'}, "uv", "sync"):
+        project.apply()
+
+
+def test_a_project_that_requires_its_own_extra_is_not_its_namesake(project):
+    project.history.release("lab", "3.0", "2022-01-01", "'a stranger'")
+    manifest = PYPROJECT + 'optional-dependencies = { x = [], all = ["lab[x]"] }\n' + EDITABLE
+    with project.installed({"pyproject.toml": manifest, "backend.py": BACKEND}, "uv", "sync"):
+        project.apply()
 
 
 def test_a_dependency_that_the_lock_lacks_may_be_on_an_index_that_cannot_be_read(project):
@@ -352,30 +363,15 @@ def test_a_dependency_that_the_lock_lacks_may_be_on_an_index_that_cannot_be_read
             assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
-@pytest.mark.parametrize("archive", ["find-links", "beside a wheel for Windows", "path", "not locked", "new pin"])
-def test_a_source_of_the_projects_does_not_protect_the_build_of_an_archive(project, archive):
+def test_a_source_of_the_projects_does_not_protect_a_name_in_find_links_in_other_builds(project):
     history, private = project.history, project.env.folder("private", {"README": ""})
     wheel = write_wheel(private, "fetcher", "2.0", {"fetcher.py": "mine = 1"})
-    history.source_release("own", "1.0")
-    shutil.move(history.folder / "own-1.0.tar.gz", private)
-    if archive == "beside a wheel for Windows":
-        write_wheel(private, "own", "1.0", {"own.py": ""}, tag="py3-none-win_amd64")
-    before = WITH_FETCHER["pyproject.toml"] + f'[tool.uv]\nfind-links = ["{private}"]\n'
-    before += f'sources.fetcher.path = "{wheel}"\n'
-    manifest = before.replace('"fetcher"]', '"fetcher", "own"]')
-    manifest += f'sources.own.path = "{private}/own-1.0.tar.gz"' * (archive == "path")
-    files = {"pyproject.toml": before if archive == "not locked" else manifest}
-    if archive == "new pin":
-        write_wheel(private, "own", "0.9", {"own.py": ""})
-        files = {"pyproject.toml": manifest.replace('"own"', '"own<1"')}
-        manifest = manifest.replace('"own"', '"own>=1"')
-    with project.installed(files, "uv", "sync"), stranger(project, "archive", "3.0"):
-        write_files(project.folder, {"pyproject.toml": manifest})
-        assert "has a wheel of own." in history.fix("model", "--prove").stdout
-        own = write_wheel(private, "own", "1.0", {"own.py": ""})
-        manifest = manifest.partition("sources.own")[0] + f'sources.own.path = "{own}"'
-        write_files(project.folder, {"pyproject.toml": manifest})
-        project.apply()
+    manifest = f'{WITH_FETCHER["pyproject.toml"]}[tool.uv]\nfind-links = ["{private}"]\n'
+    with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "3.0"):
+        write_files(project.folder, {"pyproject.toml": f'{manifest}sources.fetcher.path = "{wheel}"'})
+        assert "a name in find-links is refused even then" in history.fix("model", "--prove").stdout
+        project.apply("--trust", "fetcher")
+    assert history.versions()["fetcher"] == "2.0"
 
 
 @pytest.mark.parametrize("form", ["gztar", "zip"])

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 from torchdoctor.model.grouping import grouped
 from torchdoctor.model.names import canonical, public
@@ -30,8 +29,6 @@ class Locked(NamedTuple):
     place: str  # the index, the folder or the commit
     editable: bool
     hashes: frozenset[str]  # of its files, where the lock is uv's
-    wheels: tuple[str, ...]  # their file names, likewise
-    has_source: bool  # that can be built: an archive, a folder or a commit
 
 
 class LockFile:
@@ -60,9 +57,6 @@ class LockFile:
 
     def entries_of(self, name: str) -> list[Locked]:
         return self._entries.get(name, [])
-
-    def with_source(self) -> list[Locked]:
-        return [entry for entries in self._entries.values() for entry in entries if entry.has_source]
 
     def from_indexes(self, installed: Mapping[str, str]) -> Iterator[Locked]:
         """Yield the entries that come from an index. Of a package's several, only that of its installed version."""
@@ -127,9 +121,7 @@ def _entry(package: Mapping[str, Any], project: str) -> Locked:
     files = [package.get("sdist", {}), *package.get("wheels", ())]
     hashes = frozenset(file["hash"] for file in files if "hash" in file)
     name, version = canonical(package["name"]), package.get("version", "")
-    places = (file.get("filename") or file.get("url") or file.get("path", "") for file in package.get("wheels", ()))
-    wheels = tuple(unquote(place.rpartition("/")[2]) for place in places)
-    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes, wheels, "sdist" in package or not wheels)
+    return Locked(name, version, kind, place.rstrip("/"), is_editable, hashes)
 
 
 def _is_installed_from(entry: Locked, package: Package) -> bool:

@@ -139,10 +139,6 @@ class Index:
         """What an installer finds under this name if it goes on past an index that cannot be read, as uv may."""
         return self._pages_on(self._sources, name, first_index_only=self.settings.first_index_only, goes_on=True)
 
-    def can_install_any(self, wheels: Iterable[str]) -> bool:
-        """Whether one of these file names is that of a wheel for the examined interpreter."""
-        return bool(wheels_with([Link(name, "") for name in wheels], self._tags))
-
     def flat_names(self) -> list[str]:
         """The projects in find-links, apart from the pages that have only builds of PyPI's packages."""
         files = []

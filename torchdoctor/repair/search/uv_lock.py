@@ -51,12 +51,12 @@ class UvLock:
         sentences = [
             f"Plans were refused because {reason}, where a name may be another project's.",
             *(f"uv.lock has {name} from {_any_of(entry.place for entry in locked[name])}." for name in locked),
-            f"Make each package that you use a dependency in {self._manifest}, with a path or an index in",
-            "[tool.uv.sources], and take any other out of find-links.",
+            f"To keep your source, make each a dependency in {self._manifest}, with a path or an index in",
+            "[tool.uv.sources].",
         ]
-        if (to_build := ", ".join(self._sources.to_build)) and self._sources.index.flat_names():
-            sentences.append(f"A build ignores that table, so also make sure that uv.lock has a wheel of {to_build}.")
-        sentences.append(f"To allow any source, add `{' '.join(f'--trust {name}' for name in namesakes)}`.")
+        if not namesakes.keys().isdisjoint(self._sources.index.flat_names()):
+            sentences.append("Other packages' builds ignore that table, so a name in find-links is refused even then.")
+        sentences.append(f"To allow the other source, add `{' '.join(f'--trust {name}' for name in namesakes)}`.")
         self._context.lock_refusals.append(" ".join(sentences))
         raise CommandFailed(reason)
 

@@ -7,10 +7,8 @@ import os
 from collections.abc import Iterable, Mapping
 
 from torchdoctor.knowledge.companions import is_known_distribution
-from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.names import canonical
-from torchdoctor.model.project import Dependency
 from torchdoctor.project.lock_file import Locked, LockFile
 from torchdoctor.project.manifests import uv_requirements
 from torchdoctor.project.sources import PYPI, is_pytorchs
@@ -33,9 +31,7 @@ class UvSources:
         entries = list(lock.from_indexes(self._installed))
         self._locked = {entry.name for entry in entries}
         self.private = grouped([entry for entry in entries if not _is_public(entry)], lambda entry: entry.name)
-        manifests = [manifest, *pins.as_read.members]
-        self._required = uv_requirements(manifests)
-        self._members = {os.path.realpath(os.path.dirname(file)) for file in manifests}
+        self._required = uv_requirements([manifest, *pins.as_read.members])
         self._dependencies = grouped(pins.as_read.dependencies, lambda entry: entry.name)
         settings = uv_settings(environ, os.path.dirname(manifest), snapshot.host.system, for_pip=False)
         self._settings, self._merges = settings, bool(settings.find_links) or not settings.first_index_only
@@ -44,21 +40,8 @@ class UvSources:
 
     @functools.cached_property
     def before_locking(self) -> dict[str, list[str]]:
-        """Check the names that are known by then. A build or a new release may require any in find-links."""
-        in_find_links = self.index.flat_names()
-        names = self._not_tied([*self.private, *self._required, *in_find_links])
-        return self._namesakes([*names, *in_find_links] if self.to_build else names)
-
-    @functools.cached_property
-    def to_build(self) -> list[str]:
-        """The packages that may be private and that uv may build. Such a build ignores the project's sources."""
-        entries = [one for one in self._lock.with_source() if not (_is_public(one) or one.place in self._members)]
-        entries = [one for one in entries if not (one.kind == "index" and is_known_distribution(one.name))]
-        names = [entry.name for entry in entries if not self.index.can_install_any(entry.wheels)]
-        listed = [entry for name in self._required for entry in self._dependencies.get(name, ())]
-        names += [entry.name for entry in listed if not self._is_locked(entry)]
-        wheels = [entry.name for entry in listed if entry.path.endswith(".whl")]
-        return [name for name in distinct(names) if name not in wheels]
+        """Check the names that are known by then. Any build may require one in find-links, and has its own sources."""
+        return self._namesakes([*self._not_tied([*self.private, *self._required]), *self.index.flat_names()])
 
     def after_locking(self, after: LockFile) -> dict[str, list[str]]:
         """Check the entries that have moved to another source, and the new ones."""
@@ -118,10 +101,6 @@ class UvSources:
             return _is_public(entry)  # as no files were compared with the other source's
         is_compared = _is_public(entry) or not self.index.pages_past_failures(entry.name).failures
         return is_compared and any(map(self.index.origin(entry.name).allows, versions))
-
-    def _is_locked(self, wanted: Dependency) -> bool:
-        versions = [entry.version for entry in self._lock.entries_of(wanted.name)]  # empty where it is dynamic
-        return any(not version or satisfies(version, wanted.specifier) for version in versions)
 
     def _is_configured(self, entry: Locked) -> bool:
         return self._settings.has_source(as_url(entry.place, "", ""))
