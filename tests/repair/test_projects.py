@@ -295,7 +295,7 @@ def test_nothing_is_locked_where_uv_merges_a_pypi_that_cannot_be_read(project):
         assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
-@pytest.mark.parametrize("required_by", ["the project", "its build", "the fix"])
+@pytest.mark.parametrize("required_by", ["the project", "its build", "an added build requirement", "the fix"])
 def test_the_namesake_of_a_package_that_the_lock_lacks_is_not_built(project, required_by):
     private = project.env.folder("private", {"README": ""})
     write_wheel(private, "fetcher", "2.0", {"fetcher.py": ""})
@@ -306,6 +306,9 @@ def test_the_namesake_of_a_package_that_the_lock_lacks_is_not_built(project, req
         settings = f'[tool.uv]\nindex-strategy = "unsafe-best-match"\n[[tool.uv.index]]\nurl = "{url}"\n'
         if required_by == "the fix":
             settings = f'[tool.uv]\nfind-links = ["{private}"]\n'
+        elif required_by == "an added build requirement":
+            settings += '[tool.uv.extra-build-dependencies]\nlab = [{ requirement = "fetcher", match-runtime = false }]'
+            settings += EDITABLE
         elif required_by == "its build":
             settings += EDITABLE.replace("requires = []", 'requires = ["fetcher"]')
         files = {"pyproject.toml": PYPROJECT + settings, "backend.py": BACKEND}

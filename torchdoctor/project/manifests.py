@@ -93,7 +93,9 @@ def uv_requirements(manifests: Sequence[str]) -> dict[str, bool]:
             lists = [*project.get("optional-dependencies", {}).values(), *table.get("dependency-groups", {}).values()]
             lists += [project.get("dependencies", ()), settings.get("dev-dependencies", ())]
             lists += [table.get("build-system", {}).get("requires", ())]
-            lines += [line for entries in lists for line in entries if isinstance(line, str)]
+            lists += settings.get("extra-build-dependencies", {}).values()
+            entries = [entry for listed in lists for entry in listed]
+            lines += [entry if isinstance(entry, str) else str(entry.get("requirement", "")) for entry in entries]
             sources |= set(map(canonical, settings.get("sources", ())))
             own.add(canonical(project.get("name", "")))
     matches = [match for match in map(_NAME_AND_URL.match, lines) if match and canonical(match[1]) not in own]
