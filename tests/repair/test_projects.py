@@ -328,17 +328,27 @@ def test_a_namesake_that_only_a_new_release_requires_is_not_installed(project):
             assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
-@pytest.mark.parametrize("reason", ["path", "tag"])
-def test_a_package_that_no_stranger_can_replace_needs_no_trust(project, reason):
+def test_a_path_keeps_a_package_from_its_namesake_and_a_pin_does_not(project):
     private = project.env.folder("private", {"README": ""})
     wheel = write_wheel(private, "fetcher", "2.0+acme", {"fetcher.py": "mine = 1"})
     with serve(private) as url:
-        manifest = WITH_FETCHER["pyproject.toml"].replace("fetcher", "fetcher" + "==2.0+acme" * (reason == "tag"))
+        manifest = WITH_FETCHER["pyproject.toml"].replace("fetcher", "fetcher==2.0+acme")
         manifest += f'[[tool.uv.index]]\nurl = "{url}"\n[tool.uv]\nindex-strategy = "unsafe-best-match"\n'
         with project.installed({"pyproject.toml": manifest}, "uv", "sync"), stranger(project, "archive", "3.0"):
-            if reason == "path":
-                write_files(project.folder, {"pyproject.toml": f'{manifest}sources.fetcher.path = "{wheel}"'})
+            assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
+            write_files(project.folder, {"pyproject.toml": f'{manifest}sources.fetcher.path = "{wheel}"'})
             project.apply()
+
+
+def test_a_build_requirement_in_uv_toml_is_checked_for_a_namesake(project):
+    private = project.env.folder("private", {"README": ""})
+    write_wheel(private, "fetcher", "2.0", {"fetcher.py": ""})
+    with serve(private) as url:
+        settings = f'index-strategy = "unsafe-best-match"\nextra-index-url = ["{url}"]\n'
+        files = {"pyproject.toml": PYPROJECT + EDITABLE, "backend.py": BACKEND}
+        files["uv.toml"] = settings + 'extra-build-dependencies.lab = ["fetcher"]'
+        with project.installed(files, "uv", "sync"), stranger(project, "archive", "3.0"):
+            assert "--trust fetcher" in project.history.fix("model", "--prove").stdout
 
 
 def test_a_copy_of_a_public_wheel_for_another_platform_needs_no_trust(project):

@@ -89,7 +89,8 @@ def uv_requirements(manifests: Sequence[str]) -> dict[str, bool]:
     for manifest in manifests:
         with suppress(UnreadableFile, *WRONG_FORM):
             table = read_toml(manifest)
-            project, settings = table.get("project", {}), pyproject.tool(table, "uv")
+            project = table.get("project", {})
+            settings = table if manifest.endswith("uv.toml") else pyproject.tool(table, "uv")
             lists = [*project.get("optional-dependencies", {}).values(), *table.get("dependency-groups", {}).values()]
             lists += [project.get("dependencies", ()), settings.get("dev-dependencies", ())]
             lists += [table.get("build-system", {}).get("requires", ())]

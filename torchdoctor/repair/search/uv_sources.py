@@ -31,9 +31,10 @@ class UvSources:
         entries = list(lock.from_indexes(self._installed))
         self._locked = {entry.name for entry in entries}
         self.private = grouped([entry for entry in entries if not _is_public(entry)], lambda entry: entry.name)
-        self._required = uv_requirements([manifest, *pins.as_read.members])
+        folder = os.path.dirname(manifest)
+        self._required = uv_requirements([manifest, os.path.join(folder, "uv.toml"), *pins.as_read.members])
         self._dependencies = grouped(pins.as_read.dependencies, lambda entry: entry.name)
-        settings = uv_settings(environ, os.path.dirname(manifest), snapshot.host.system, for_pip=False)
+        settings = uv_settings(environ, folder, snapshot.host.system, for_pip=False)
         self._settings, self._merges = settings, bool(settings.find_links) or not settings.first_index_only
         own = own_indexes(pins, settings)
         self.index = Index(settings, snapshot.interpreter, snapshot.host, in_use=context.in_use, own_indexes=own)
@@ -51,9 +52,8 @@ class UvSources:
         return refused | self._namesakes(self._not_tied(added))
 
     def _not_tied(self, names: Iterable[str]) -> list[str]:
-        """Leave out those with a source of their own, or a pin with a local version, which PyPI cannot have."""
-        tagged = {name for name, entries in self._dependencies.items() for entry in entries if "+" in entry.specifier}
-        return [name for name in names if not self._required.get(name) and name not in tagged]
+        """Leave out those that the project gives a source. A pin would not do, since no build keeps to it."""
+        return [name for name in names if not self._required.get(name)]
 
     def _namesakes(self, names: Iterable[str]) -> dict[str, list[str]]:
         names = list(filter(self._needs_check, distinct(names)))
