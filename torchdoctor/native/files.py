@@ -47,6 +47,17 @@ def mapped(path: str) -> Iterator[Data]:
         yield data
 
 
+def sha256_of(path: str) -> bytes:
+    """Return the file's digest. Empty if the file is, or if it cannot be read."""
+    import hashlib
+
+    try:
+        with mapped(path) as data:
+            return hashlib.sha256(data).digest()
+    except BadBinary:
+        return b""
+
+
 def _reader(data: Data) -> Any:
     for magic, name in _READERS.items():
         if data[: len(magic)] == magic:

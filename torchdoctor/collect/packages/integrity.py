@@ -16,8 +16,7 @@ from torchdoctor.model.grouping import distinct
 from torchdoctor.model.packages import Damage
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.native import symbols
-from torchdoctor.native.binary import BadBinary
-from torchdoctor.native.files import Files, mapped
+from torchdoctor.native.files import Files, sha256_of
 
 _MAX_PER_PACKAGE = 20
 _CODE = re.compile(r"\.(?:py|so(?:\.\d+)*|pyd|dll|dylib)$|/bin/[\w-]{1,100}$")
@@ -126,7 +125,7 @@ def _matches_record(distribution: Distribution, path: str, size: int) -> bool:
 def _hash_differs(path: str, recorded: Recorded) -> bool:
     if not recorded.sha256:
         return False
-    actual = _sha256(path)
+    actual = as_in_record(sha256_of(path))
     return bool(actual) and actual != recorded.sha256
 
 
@@ -144,16 +143,6 @@ def _left_over(distribution: Distribution, site: Site) -> Iterator[Damage]:
         still_there = (path for path in sorted(only_in_other) if _CODE.search(path) and os.path.exists(path))
         for path in islice(still_there, _MAX_PER_PACKAGE):
             yield Damage(distribution.name, path, "left over", other.version, other.name)
-
-
-def _sha256(path: str) -> str:
-    import hashlib
-
-    try:
-        with mapped(path) as data:
-            return as_in_record(hashlib.sha256(data).digest())
-    except BadBinary:
-        return ""
 
 
 def involved_distributions(snapshot: Snapshot, scope: Scope) -> list[Distribution]:

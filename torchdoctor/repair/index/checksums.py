@@ -10,12 +10,10 @@ import re
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 from torchdoctor.collect.packages.distribution import as_in_record
-from torchdoctor.native.binary import BadBinary
-from torchdoctor.native.files import mapped
+from torchdoctor.native.files import sha256_of
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 
@@ -64,9 +62,7 @@ def in_archive(link: Link, downloader: Downloader) -> Checksums:
 @functools.cache
 def of_file(path: str) -> str:
     """Return its SHA-256, as an index gives it. Empty if it cannot be read."""
-    with suppress(BadBinary), mapped(path) as data:
-        return hashlib.sha256(data).hexdigest()
-    return ""
+    return sha256_of(path).hex()
 
 
 def _modules_in(data: bytes) -> list[tuple[str, str]]:

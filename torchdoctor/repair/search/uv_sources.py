@@ -41,7 +41,7 @@ class UvSources:
 
     @functools.cached_property
     def before_locking(self) -> dict[str, list[str]]:
-        """Check the names that are known by then. Any build may require one in find-links, and has its own sources."""
+        """Check the names that are known by then. One in find-links is never left out, as any build may require it."""
         return self._namesakes([*self._not_tied([*self.private, *self._required]), *self.index.flat_names()])
 
     def after_locking(self, after: LockFile) -> dict[str, list[str]]:
