@@ -1,6 +1,7 @@
 """A fix lasts in the user's project. Poetry and pixi are in tests/real."""
 
 import json
+import re
 import shutil
 import sysconfig
 from contextlib import contextmanager, nullcontext
@@ -71,6 +72,58 @@ def test_uv_does_not_take_a_public_namesake(project, settings, hub):
             done = history.fix("model", "--apply", "--yes")
     assert history.versions()["hub"] == hub
     assert ("--trust hub" in done.stdout + done.stderr) == (hub == "2.0")
+
+
+@contextmanager
+def without_lock(env, files=None, then=""):
+    """Give a project an index of its own, which has a missing package that a stranger has on the public one."""
+    history = with_dropped_name(env)
+    write_wheel(env.root / "private", "fetcher", "1.0", {"fetcher.py": ""})
+    history.release("fetcher", "9.0", "2022-12-15", "'a stranger'")
+    with history.served("uv"), serve(env.root / "private", auth=("me", "secret")) as url:
+        env.variables["UV_NO_CONFIG"] = "0"
+        index = f'[[tool.uv.index]]\nname = "own"\nurl = "{url.replace("//", "//me:secret@")}"\n'
+        if then == "default":
+            index += f'[[tool.uv.index]]\nurl = "{env.variables.pop("UV_DEFAULT_INDEX")}"\ndefault = true\n'
+        (env.project / ".venv").symlink_to(env.prefix)
+        write_files(env.project, {"pyproject.toml": WITH_FETCHER["pyproject.toml"] + index, **(files or {})})
+        yield history
+
+
+@pytest.mark.parametrize("then", ["public", "default"])
+def test_uv_uses_every_index_of_a_project_without_a_lock(env, then):
+    with without_lock(env, then=then) as history:
+        done = history.fix("model", "fetcher", "--apply", "--yes")
+    assert history.versions() == {"model": "1.0", "hub": "1.2", "fetcher": "1.0"}, done.stdout + done.stderr
+    assert not re.search("secret|index's URL", done.stdout + done.stderr)
+
+
+def test_a_printed_plan_uses_every_index_of_a_project_without_a_lock_from_any_folder(env):
+    with without_lock(env) as history:
+        history.release("tqdm", "4.0", "2023-01-01")
+        write_wheel(env.root / "private", "einops", "1.0", {"einops.py": ""})
+        report = env.check("tqdm", "einops")
+        env.project = env.root
+        env.follow(report.plan)
+    assert (history.versions()["tqdm"], history.versions()["einops"]) == ("4.0", "1.0")
+    assert "login" not in json.dumps(report.json)
+
+
+@pytest.mark.parametrize(
+    ("files", "variables"),
+    [
+        ({"uv.toml": ""}, {}),
+        ({"../pyproject.toml": '[tool.uv.workspace]\nmembers = ["project"]'}, {}),
+        ({}, {"UV_NO_CONFIG": "1"}),
+        ({"other.toml": ""}, {"UV_CONFIG_FILE": "other.toml"}),
+    ],
+    ids=["uv.toml", "workspace", "no config", "other config"],
+)
+def test_uv_is_given_the_index_of_a_project_that_it_would_not_read(env, files, variables):
+    with without_lock(env, files) as history:
+        env.variables |= variables
+        done = history.fix("fetcher", "--apply", "--yes")
+    assert history.versions().get("fetcher") == "1.0", done.stdout + done.stderr
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, sources
 from torchdoctor.project.environment_file import read_environment_file
 from torchdoctor.project.lock_file import LockFile
-from torchdoctor.project.manifests import read_manifest
+from torchdoctor.project.manifests import read_manifest, uv_reads_first_index
 from torchdoctor.project.owner import Owner
 from torchdoctor.project.pins import find_pins, measure
 from torchdoctor.project.requirements import RequirementsFile, read_chain, without_login
@@ -158,12 +158,14 @@ def _first(nearby: list[Path], names: tuple[str, ...]) -> str:
 def _with_pyproject(project: Project, path: str, snapshot: Snapshot, markers: dict[str, str]) -> Project:
     """Add a pyproject.toml whose manager, if it has one, did not make this environment."""
     read = read_manifest(Owner("", path), snapshot.interpreter.prefix, markers)
+    is_uvs = read.index_options and not project.index_options and uv_reads_first_index(Path(path), os.environ)
     return replace(
         project,
         dependencies=project.dependencies + read.dependencies,
         pyproject=read.pyproject,
         indexes=read.indexes,
         index_options=project.index_options or read.index_options,
+        uv_folder=os.path.dirname(path) if is_uvs else "",
         unreadable=project.unreadable | read.unreadable,
     )
 

@@ -62,16 +62,21 @@ def with_uv_source(dependency: Dependency, sources: Mapping[str, Any], markers: 
 
 def first_index(table: Mapping[str, Any]) -> str:
     """Return the index that the project's manager asks first for any package. Empty if that is PyPI."""
-    uv = tool(table, "uv")
-    general = [entry for entry in uv.get("index", ()) if not entry.get("explicit")]
-    urls = [entry["url"] for entry in sorted(general, key=lambda entry: bool(entry.get("default")))]
-    urls += [*uv.get("extra-index-url", ()), *filter(None, [uv.get("index-url")])]
+    urls = uv_indexes(table)
     for source in tool(table, "poetry").get("source", ()):
         if source.get("priority", "primary") in ("primary", "default") and not source.get("secondary"):
             urls.append(source.get("url", ""))
     others = [*tool(table, "pdm").get("source", ()), *tool(table, "rye").get("sources", ())]
     urls += [source["url"] for source in others if "url" in source]
     return next((url.rstrip("/") for url in urls if not is_pytorchs(url)), "")
+
+
+def uv_indexes(table: Mapping[str, Any]) -> list[str]:
+    """Return the indexes that uv asks for any package, in order."""
+    uv = tool(table, "uv")
+    general = [entry for entry in uv.get("index", ()) if not entry.get("explicit")]
+    urls = [entry["url"] for entry in sorted(general, key=lambda entry: bool(entry.get("default")))]
+    return [*urls, *uv.get("extra-index-url", ()), *filter(None, [uv.get("index-url")])]
 
 
 def holds(marker: str, markers: Mapping[str, str]) -> bool:

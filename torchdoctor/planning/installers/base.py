@@ -36,6 +36,10 @@ class Installer:
     def uninstall(self) -> tuple[str, ...]:
         raise NotImplementedError
 
+    def index_folder(self) -> str:
+        """Return the folder in which it reads the project's indexes. Empty if its commands have to name one."""
+        return ""
+
     def index_options(self) -> list[str]:
         """Return the options that select the project's indexes."""
         return list(self.snapshot.project.index_options)

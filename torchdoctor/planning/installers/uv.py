@@ -28,8 +28,13 @@ class Uv(Installer):
     def uninstall(self) -> tuple[str, ...]:
         return self.snapshot.tools.programs["uv"], "pip", "uninstall", "--python", self.python
 
+    def index_folder(self) -> str:
+        return self.snapshot.project.uv_folder
+
     def index_options(self) -> list[str]:
-        """Use --default-index, since a default index in uv's own settings would win over --index-url."""
+        if self.index_folder():
+            return ["--directory", self.index_folder()]
+        # A default index in uv's own settings would win over --index-url.
         return ["--default-index" if word == "--index-url" else word for word in super().index_options()]
 
     def upgrading(self, names: Sequence[str]) -> list[str]:

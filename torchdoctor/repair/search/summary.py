@@ -35,10 +35,8 @@ def whole_plan(end: State, context: SearchContext) -> Plan:
         for step in whole.steps
     ]
     notes = list(whole.notes)
-    if any(with_variables(word) != without_secrets(word) for word in context.pins.index_options):
-        notes.append(
-            f"To run these commands yourself, write the index's URL as {context.pins.as_read.requirements_file} has it."
-        )
+    if any(with_variables(word) != without_secrets(word) for word in context.installer.index_options):
+        notes.append("To run these commands yourself, write the index's URL as your project has it.")
     replaced = context.pins.replaced_in(end.packages)
     if replaced or context.pins.broken_in(end.packages):  # a release that was left out might have kept the pin
         notes += notes_on_namesakes(context)
