@@ -75,7 +75,7 @@ def test_uv_does_not_take_a_public_namesake(project, settings, hub):
 
 
 @contextmanager
-def without_lock(env, files=None, then=""):
+def without_lock(env, more="", files=None):
     """Give a project an index of its own, which has a missing package that a stranger has on the public one."""
     history = with_dropped_name(env)
     write_wheel(env.root / "private", "fetcher", "1.0", {"fetcher.py": ""})
@@ -83,16 +83,17 @@ def without_lock(env, files=None, then=""):
     with history.served("uv"), serve(env.root / "private", auth=("me", "secret")) as url:
         env.variables["UV_NO_CONFIG"] = "0"
         index = f'[[tool.uv.index]]\nname = "own"\nurl = "{url.replace("//", "//me:secret@")}"\n'
-        if then == "default":
-            index += f'[[tool.uv.index]]\nurl = "{env.variables.pop("UV_DEFAULT_INDEX")}"\ndefault = true\n'
+        index += more.replace("PUBLIC", env.variables["UV_DEFAULT_INDEX"])
         (env.project / ".venv").symlink_to(env.prefix)
         write_files(env.project, {"pyproject.toml": WITH_FETCHER["pyproject.toml"] + index, **(files or {})})
         yield history
 
 
-@pytest.mark.parametrize("then", ["public", "default"])
-def test_uv_uses_every_index_of_a_project_without_a_lock(env, then):
-    with without_lock(env, then=then) as history:
+@pytest.mark.parametrize("more", ["", '[[tool.uv.index]]\nurl = "PUBLIC"\ndefault = true'], ids=["public", "default"])
+def test_uv_uses_every_index_of_a_project_without_a_lock(env, more):
+    with without_lock(env, more) as history:
+        env.project = env.folder("project/sub", {"limits.txt": "hub<3"})
+        env.variables["UV_CONSTRAINT"] = "limits.txt"
         done = history.fix("model", "fetcher", "--apply", "--yes")
     assert history.versions() == {"model": "1.0", "hub": "1.2", "fetcher": "1.0"}, done.stdout + done.stderr
     assert not re.search("secret|index's URL", done.stdout + done.stderr)
@@ -110,17 +111,19 @@ def test_a_printed_plan_uses_every_index_of_a_project_without_a_lock_from_any_fo
 
 
 @pytest.mark.parametrize(
-    ("files", "variables"),
+    ("more", "files", "variables"),
     [
-        ({"uv.toml": ""}, {}),
-        ({"../pyproject.toml": '[tool.uv.workspace]\nmembers = ["project"]'}, {}),
-        ({}, {"UV_NO_CONFIG": "1"}),
-        ({"other.toml": ""}, {"UV_CONFIG_FILE": "other.toml"}),
+        ("", {"uv.toml": ""}, {}),
+        ("", {"../pyproject.toml": '[tool.uv.workspace]\nmembers = ["project"]'}, {}),
+        ("", {}, {"UV_NO_CONFIG": "1"}),
+        ("", {}, {"UV_PROJECT": "/"}),
+        ("default = true", {}, {}),
+        ('[tool.uv]\nlink-mode = "hard"', {}, {}),
     ],
-    ids=["uv.toml", "workspace", "no config", "other config"],
+    ids=["uv.toml", "workspace", "no config", "other project", "other default", "bad value"],
 )
-def test_uv_is_given_the_index_of_a_project_that_it_would_not_read(env, files, variables):
-    with without_lock(env, files) as history:
+def test_uv_takes_no_namesake_where_its_settings_overrule_the_project(env, more, files, variables):
+    with without_lock(env, more, files) as history:
         env.variables |= variables
         done = history.fix("fetcher", "--apply", "--yes")
     assert history.versions().get("fetcher") == "1.0", done.stdout + done.stderr

@@ -13,6 +13,7 @@ from urllib.request import url2pathname
 from torchdoctor.collect.fs import read_text
 from torchdoctor.collect.pip_config import ask_pip, pip_options
 from torchdoctor.collect.tools import version_of
+from torchdoctor.collect.uv_config import ask_uv
 from torchdoctor.logs.credentials import remove_credentials
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.markers import marker_values
@@ -20,10 +21,10 @@ from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
-from torchdoctor.project import folders, sources
+from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
 from torchdoctor.project.lock_file import LockFile
-from torchdoctor.project.manifests import read_manifest, uv_reads_first_index
+from torchdoctor.project.manifests import read_manifest, read_toml
 from torchdoctor.project.owner import Owner
 from torchdoctor.project.pins import find_pins, measure
 from torchdoctor.project.requirements import RequirementsFile, read_chain, without_login
@@ -158,16 +159,25 @@ def _first(nearby: list[Path], names: tuple[str, ...]) -> str:
 def _with_pyproject(project: Project, path: str, snapshot: Snapshot, markers: dict[str, str]) -> Project:
     """Add a pyproject.toml whose manager, if it has one, did not make this environment."""
     read = read_manifest(Owner("", path), snapshot.interpreter.prefix, markers)
-    is_uvs = read.index_options and not project.index_options and uv_reads_first_index(Path(path), os.environ)
+    if read.index_options and not project.index_options and _uv_uses_indexes_of(path, snapshot):
+        project = replace(project, uv_folder=os.path.dirname(path))
     return replace(
         project,
         dependencies=project.dependencies + read.dependencies,
         pyproject=read.pyproject,
         indexes=read.indexes,
         index_options=project.index_options or read.index_options,
-        uv_folder=os.path.dirname(path) if is_uvs else "",
         unreadable=project.unreadable | read.unreadable,
     )
+
+
+def _uv_uses_indexes_of(manifest: str, snapshot: Snapshot) -> bool:
+    table, uv = read_toml(manifest), snapshot.tools.programs.get("uv")
+    own = {url.rstrip("/") for url in pyproject.uv_indexes(table)}
+    if not uv or pyproject.first_index(table) not in own:
+        return False
+    used = {without_login(url.strip().rstrip("/")) for url in ask_uv(uv, os.path.dirname(manifest))}
+    return set(map(without_login, own)) <= {*used, sources.PYPI}  # a mirror may take PyPI's place
 
 
 def _with_environment_file(

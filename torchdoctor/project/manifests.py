@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from torchdoctor.model.names import canonical
@@ -56,19 +55,6 @@ def read_manifest(owner: Owner, prefix: str, markers: Mapping[str, str]) -> Proj
     project = Project(tuple(dependencies), tuple(members), indexes=indexes, index_options=options)
     has_list = not owner.manager and "dependencies" in root.get("project", {})
     return replace(project, environment=environment, pyproject=owner.manifest if has_list else "")
-
-
-def uv_reads_first_index(manifest: Path, environ: Mapping[str, str]) -> bool:
-    """Return whether `uv pip`, run in the project's folder, finds its first index there without being told."""
-    has_other = environ.get("UV_CONFIG_FILE") or os.path.isfile(manifest.with_name("uv.toml"))
-    if has_other or environ.get("UV_NO_CONFIG", "0").lower() not in ("0", "false"):
-        return False
-    with suppress(UnreadableFile, *WRONG_FORM):
-        outer = filter(os.path.isfile, (str(folder / manifest.name) for folder in manifest.parent.parents))
-        if not any(str(manifest) in _members(read_toml(root), root) for root in outer):  # a member has its root's
-            table = read_toml(str(manifest))
-            return pyproject.first_index(table) in [url.rstrip("/") for url in pyproject.uv_indexes(table)]
-    return False
 
 
 def read_toml(path: str, limit: int = _LARGEST_FILE) -> dict[str, Any]:

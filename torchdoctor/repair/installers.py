@@ -121,8 +121,8 @@ class InstallerOnCopy:
     def _settings(self) -> Settings:
         snapshot = self._snapshot
         if self.commands.name == "uv" or snapshot.tools.project_manager == "uv":
-            folder = self.commands.index_folder() or os.path.dirname(snapshot.tools.project_file) or snapshot.cwd
-            return uv_settings(self._environ, folder, snapshot.host.system)
+            folder = os.path.dirname(snapshot.tools.project_file) or snapshot.cwd
+            return uv_settings(self._environ, folder, snapshot.host.system, project=self.commands.index_folder())
         self.run(self.commands.preparation(), self._environ)
         listing = Run((snapshot.interpreter.executable, "-m", "pip", "config", "debug"), {"PIP_QUIET": "0"})
         options = pip_options(self.run([listing], self._environ), self._environ)

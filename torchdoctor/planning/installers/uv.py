@@ -33,7 +33,7 @@ class Uv(Installer):
 
     def index_options(self) -> list[str]:
         if self.index_folder():
-            return ["--directory", self.index_folder()]
+            return ["--project", self.index_folder()]
         # A default index in uv's own settings would win over --index-url.
         return ["--default-index" if word == "--index-url" else word for word in super().index_options()]
 

@@ -37,11 +37,14 @@ class _Layer:
     folder: str  # where its relative paths start
 
 
-def uv_settings(environ: Mapping[str, str], cwd: str, system: str, *, for_pip: bool = True) -> Settings:
-    """Without `for_pip`, return those of `uv lock`, which reads no [pip] table."""
+def uv_settings(
+    environ: Mapping[str, str], cwd: str, system: str, *, for_pip: bool = True, project: str = ""
+) -> Settings:
+    """Without `for_pip`, return those of `uv lock`, which reads no [pip] table. `project` is uv's --project."""
     home = home_folder(environ, system)
-    files = _file_layers(environ, cwd, system) if for_pip else _config_files(environ, cwd, system)
-    layers = [_Layer(_variables(environ), cwd), *files]
+    files = list(_config_files(environ, cwd, project or cwd, system))
+    tables = [_Layer(file.options["pip"], file.folder) for file in files if isinstance(file.options.get("pip"), dict)]
+    layers = [_Layer(_variables(environ), cwd), *(tables if for_pip else ()), *files]  # those that win come first
     try:
         entries = _index_entries(layers, environ, home)
         indexes, flat_indexes = _general_indexes(list(entries.values()))
@@ -151,21 +154,14 @@ def _named_index(text: str) -> dict[str, Any]:
     return {"name": match[1] or "", "url": match[2]}
 
 
-def _file_layers(environ: Mapping[str, str], cwd: str, system: str) -> list[_Layer]:
-    """Those that win come first. Every [pip] table wins over the general options."""
-    files = list(_config_files(environ, cwd, system))
-    for_pip = [_Layer(file.options["pip"], file.folder) for file in files if isinstance(file.options.get("pip"), dict)]
-    return [*for_pip, *files]
-
-
-def _config_files(environ: Mapping[str, str], cwd: str, system: str) -> Iterator[_Layer]:
+def _config_files(environ: Mapping[str, str], cwd: str, project: str, system: str) -> Iterator[_Layer]:
     if chosen := environ.get("UV_CONFIG_FILE"):
         yield _read(Path(cwd, chosen))
         return
     if is_true(environ.get("UV_NO_CONFIG", "")):
         return
-    if project := _project_config(Path(cwd)):
-        yield project
+    if layer := _project_config(Path(project)):
+        yield layer
     if system == "windows":
         user_folder, system_folders = environ.get("APPDATA", ""), [environ.get("PROGRAMDATA", r"C:\ProgramData")]
     else:
