@@ -94,9 +94,10 @@ def _find_candidates(interpreter: Interpreter, system: str, cwd: str, near: Sequ
 
     candidates: dict[str, _Candidate] = {}
     for folder in folders.nearby_folders(cwd, interpreter.prefix, scripts):
-        if folders.other_environment(folder, prefix):
+        files = folders.requirements_files(folder)
+        if not files or folders.other_environment(folder, prefix):
             continue
-        for file in folders.requirements_files(folder):
+        for file in files:
             path = str(folders.real(file))
             if path not in candidates:
                 is_constraints = "constraint" in file.name.lower()
