@@ -96,7 +96,7 @@ def test_uv_uses_every_index_of_a_project_without_a_lock(env, more):
         env.variables["UV_CONSTRAINT"] = "limits.txt"
         done = history.fix("model", "fetcher", "--apply", "--yes")
     assert history.versions() == {"model": "1.0", "hub": "1.2", "fetcher": "1.0"}, done.stdout + done.stderr
-    assert not re.search("secret|index's URL", done.stdout + done.stderr)
+    assert not re.search("secret|its login", done.stdout + done.stderr)
 
 
 def test_a_printed_plan_uses_every_index_of_a_project_without_a_lock_from_any_folder(env):
@@ -108,6 +108,15 @@ def test_a_printed_plan_uses_every_index_of_a_project_without_a_lock_from_any_fo
         env.follow(report.plan)
     assert (history.versions()["tqdm"], history.versions()["einops"]) == ("4.0", "1.0")
     assert "login" not in json.dumps(report.json)
+
+
+@pytest.mark.parametrize("setting", ['output-file = "requirements.txt"', 'group = ["dev"]'])
+def test_asking_uv_for_its_indexes_writes_and_builds_nothing(env, setting):
+    more = f'[tool.uv.pip]\n{setting}\n[dependency-groups]\ndev = ["own"]\n[tool.uv.sources]\nown = {{ path = "own" }}'
+    with without_lock(env, more, {"own/pyproject.toml": EDITABLE, "own/backend.py": "open('built', 'w')"}):
+        before = state_of(env.project)
+        assert env.check("tqdm").codes == ["not-installed"]
+    assert state_of(env.project) == before
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import re
 import sys
 
 from torchdoctor.collect.tools import output_of
+from torchdoctor.probes.runner import scratch_folder
 
 _INDEX = re.compile(r"^--(?:extra-)?index-url (.{1,2000})", re.MULTILINE)
 
@@ -14,5 +15,7 @@ _INDEX = re.compile(r"^--(?:extra-)?index-url (.{1,2000})", re.MULTILINE)
 def ask_uv(uv: str, project: str) -> list[str]:
     """Return nothing if uv fails. Its variables and other files can overrule the project's indexes without a word."""
     command = [uv, "pip", "compile", "-", "--emit-index-url", "--project", project, "--python", sys.executable]
-    options = ["--offline", "--no-cache", "--color", "never"]
-    return _INDEX.findall(output_of([*command, *options], {**os.environ, "TORCHDOCTOR": "0"}))
+    command += ["--offline", "--no-cache", "--no-build", "--color", "never"]
+    with scratch_folder() as folder:  # its settings may name a file to write, and requirements to build
+        command += ["--output-file", os.path.join(folder, "indexes.txt")]
+        return _INDEX.findall(output_of(command, {**os.environ, "TORCHDOCTOR": "0"}))

@@ -45,7 +45,7 @@ class InstallerOnCopy:
         self._snapshot, self._copy, self._environ = snapshot, copy, environ
         self._real_words = {without_secrets(word): with_variables(word) for word in index_options}
         self.commands = installer_for(snapshot)
-        self.index_options = () if self.commands.index_folder() else index_options
+        self._index_options = () if self.commands.index_folder() else index_options
         self.allows_source = True
         try:
             settings = self._settings()
@@ -53,7 +53,7 @@ class InstallerOnCopy:
             raise InputError("\n".join([f"pip does not start: {failure}", *failure.last_lines(2)])) from None
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
-        self.settings = settings.with_options(list(map(with_variables, self.index_options)), snapshot.cwd)
+        self.settings = settings.with_options(list(map(with_variables, self._index_options)), snapshot.cwd)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
             named = Settings(indexes=tuple(snapshot.project.indexes.values()))
             explicit = [url for url in self.settings.indexes if named.has_source(url) and not settings.has_source(url)]
@@ -76,7 +76,7 @@ class InstallerOnCopy:
 
     def without_secrets(self, text: str) -> str:
         """Put back the name of each variable that the project's index options use."""
-        for name in re.findall(r"\$\{(\w+)\}", " ".join(self.index_options)):
+        for name in re.findall(r"\$\{(\w+)\}", " ".join(self._index_options)):
             text = text.replace(os.environ[name], f"${{{name}}}") if os.environ.get(name) else text
         return text
 

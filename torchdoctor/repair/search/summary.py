@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torchdoctor.collect.packages.integrity import edited_files
-from torchdoctor.collect.project import without_secrets
 from torchdoctor.knowledge.specifiers import satisfies
 from torchdoctor.model.failure import MissingModule
 from torchdoctor.model.grouping import distinct
@@ -16,7 +15,7 @@ from torchdoctor.model.report import Addition, Run, VersionChange
 from torchdoctor.planning.additions import merged
 from torchdoctor.planning.operations import names_of
 from torchdoctor.planning.plan import Plan, in_sequence
-from torchdoctor.project.requirements import with_variables, without_login
+from torchdoctor.project.requirements import without_login
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
@@ -35,8 +34,6 @@ def whole_plan(end: State, context: SearchContext) -> Plan:
         for step in whole.steps
     ]
     notes = list(whole.notes)
-    if any(with_variables(word) != without_secrets(word) for word in context.installer.index_options):
-        notes.append("To run these commands yourself, write the index's URL as your project has it.")
     replaced = context.pins.replaced_in(end.packages)
     if replaced or context.pins.broken_in(end.packages):  # a release that was left out might have kept the pin
         notes += notes_on_namesakes(context)
