@@ -110,9 +110,16 @@ def test_a_printed_plan_uses_every_index_of_a_project_without_a_lock_from_any_fo
     assert "login" not in json.dumps(report.json)
 
 
+def test_a_search_without_a_plan_names_the_index_that_took_the_place_of_pypi(env):
+    with without_lock(env, files={"uv.toml": ""}) as history:
+        done = history.fix("model", "--prove")
+    assert re.search(r"index http://127[\d.:]+/simple was used in place of PyPI", done.stdout), done.stdout
+
+
 @pytest.mark.parametrize("setting", ['output-file = "requirements.txt"', 'group = ["dev"]'])
 def test_asking_uv_for_its_indexes_writes_and_builds_nothing(env, setting):
-    more = f'[tool.uv.pip]\n{setting}\n[dependency-groups]\ndev = ["own"]\n[tool.uv.sources]\nown = {{ path = "own" }}'
+    source = 'own = { path = "own", editable = true }'
+    more = f'[tool.uv.pip]\n{setting}\n[dependency-groups]\ndev = ["own"]\n[tool.uv.sources]\n{source}'
     with without_lock(env, more, {"own/pyproject.toml": EDITABLE, "own/backend.py": "open('built', 'w')"}):
         before = state_of(env.project)
         assert env.check("tqdm").codes == ["not-installed"]

@@ -91,6 +91,10 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
             yield _on_missing_module(error.failure.top_module, state, context)
     yield from notes_on_namesakes(context)
+    options = context.installer.commands.index_options()
+    for option, url in zip(options, options[1:]):
+        if option in ("--index-url", "--default-index") and not context.snapshot.tools.project_manager:
+            yield f"The project's index {url} was used in place of PyPI."
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
 
