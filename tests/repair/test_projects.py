@@ -113,7 +113,7 @@ def test_a_printed_plan_uses_every_index_of_a_project_without_a_lock_from_any_fo
 def test_a_search_without_a_plan_names_the_index_that_took_the_place_of_pypi(env):
     with without_lock(env, files={"uv.toml": ""}) as history:
         done = history.fix("model", "--prove")
-    assert re.search(r"index http://127[\d.:]+/simple was used in place of PyPI", done.stdout), done.stdout
+    assert re.search(r"index http://127[\d.:]+/simple takes the place of PyPI", done.stdout), done.stdout
 
 
 @pytest.mark.parametrize("setting", ['output-file = "requirements.txt"', 'group = ["dev"]'])

@@ -16,6 +16,7 @@ from torchdoctor.planning.additions import merged
 from torchdoctor.planning.operations import names_of
 from torchdoctor.planning.plan import Plan, in_sequence
 from torchdoctor.project.requirements import without_login
+from torchdoctor.project.sources import PYPI
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
@@ -91,12 +92,17 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
         if isinstance(error.failure, MissingModule) and not suspects.provider_of(error, state.packages):
             yield _on_missing_module(error.failure.top_module, state, context)
     yield from notes_on_namesakes(context)
-    options = context.installer.commands.index_options()
-    for option, url in zip(options, options[1:]):
-        if option in ("--index-url", "--default-index") and not context.snapshot.tools.project_manager:
-            yield f"The project's index {url} was used in place of PyPI."
+    yield from _on_projects_index(context)
     for limit in context.hints.index.limits():
         yield f"note: {context.installer.without_secrets(limit)}"
+
+
+def _on_projects_index(context: SearchContext) -> Iterator[str]:
+    options, settings = context.installer.commands.index_options(), context.installer.settings
+    urls = [url for option, url in zip(options, options[1:]) if option in ("--index-url", "--default-index")]
+    is_alone = len(settings.indexes) == 1 and not settings.has_source(PYPI)
+    if urls and is_alone and not context.snapshot.tools.project_manager:
+        yield f"The project's index {urls[-1]} takes the place of PyPI, so public packages must be on it too."
 
 
 def _on_ways_to_keep_pins(end: State, context: SearchContext) -> Iterator[str]:
