@@ -136,6 +136,11 @@ def test_a_pylock_gives_pins_and_takes_no_lines(find):
     assert [entry.name for entry in pins.entries if entry.index] == ["torch"]
 
 
+def test_the_last_index_url_wins(find):
+    pins = find({"p/requirements.txt": "-i http://a/b\n-i http://c/d\n-i http://a/b\ntorch"})
+    assert pins.index_options == ("--index-url", "http://a/b")
+
+
 def test_the_inline_metadata_of_a_script(find):
     script = (
         '# /// script\n# dependencies = ["hub==2.1"]\n#\n# [[tool.uv.index]]\n# url = "http://a/b"\n# ///\nimport hub'

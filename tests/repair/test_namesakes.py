@@ -63,6 +63,21 @@ def test_a_pinned_source_archive_is_not_replaced(indexes, builds):
     assert indexes.versions() == ({"fetcher": "1.0"} if builds else {})
 
 
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_an_extra_index_in_the_installers_settings_counts_beside_the_projects_index(indexes, installer):
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01", installed=True)
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    with indexes.served(installer), serve(indexes.private, form="html") as url:
+        variables = indexes.env.variables
+        variables["PIP_EXTRA_INDEX_URL"] = variables["UV_INDEX"] = variables["PIP_INDEX_URL"]
+        indexes.pin("-i http://127.0.0.1:1/overruled", f"-i {url}", "fetcher")
+        done = indexes.fix("fetcher:new", "--apply", "--yes")
+    said = done.stdout + done.stderr
+    assert indexes.versions() == {"fetcher": "1.0"}
+    assert ("--trust fetcher" in said, "place of PyPI" in said) == (True, False), said
+
+
 @pytest.mark.parametrize(
     ("private", "installer"),
     [("index", "pip"), ("index", "uv"), ("keyring", "pip"), ("folder", "uv"), ("default", "pip")],

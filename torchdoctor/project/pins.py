@@ -75,7 +75,9 @@ def find_pins(
     scripts = [read_script(os.path.join(cwd, script), marker_values(interpreter, system)) for script in near]
     chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
-    options = distinct(option for chain in chains for option in chain.index_options)
+    options = [option for chain in chains for option in chain.index_options]
+    overruled = [option for option in options if option[0] == "--index-url"]  # by the last one; uv refuses a second
+    options = distinct(option for option in options if option not in overruled or option == overruled[-1])
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
     return Requirements(
         files=tuple(sorted(files, key=lambda path: os.path.basename(path).lower() not in _MAIN_FILES)),

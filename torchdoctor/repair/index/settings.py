@@ -44,12 +44,14 @@ class Settings:
         return split_login(url)[0].rstrip("/") in [split_login(source)[0].rstrip("/") for source in own]
 
     def with_options(self, words: Sequence[str], cwd: str) -> Settings:
-        """Return the settings as the index options of a requirements file change them."""
+        """Return the settings as index options on the command line change them. --index-url leaves the extra ones."""
         settings = self
         for name, value in zip(words, [*words[1:], ""]):
             url = as_url(value, cwd, os.path.expanduser("~"))
             if name == "--index-url":
-                settings = replace(settings, indexes=(url,))
+                settings = replace(settings, indexes=settings.indexes[:-1])
+                if not Settings(indexes=settings.indexes).has_source(url):
+                    settings = replace(settings, indexes=(*settings.indexes, url))
             elif name == "--extra-index-url":
                 settings = replace(settings, indexes=(url, *settings.indexes))
             elif name == "--find-links":
