@@ -141,6 +141,23 @@ def test_the_last_index_url_wins(find):
     assert pins.index_options == ("--index-url", "http://a/b")
 
 
+@pytest.mark.parametrize(
+    ("main", "dev", "used", "tied"),
+    [
+        ("http://a/b", "https://pypi.org/simple/", "http://a/b", []),
+        ("https://pypi.org/simple", "http://a/b", "http://a/b", []),
+        ("http://a/b", "http://me:secret@a/b/", "http://a/b", []),
+        ("http://a/b", "http://c/d", "http://a/b", ["numpy"]),
+    ],
+)
+def test_files_that_name_different_indexes(find, main, dev, used, tied):
+    pins = find(
+        {"p/requirements.txt": f"-i {main}\ntorch\nabsent", "p/requirements-dev.txt": f"-i {dev}\ntorch\nnumpy"}
+    )
+    assert pins.index_options == ("--index-url", used)
+    assert [entry.name for entry in pins.entries if entry.index] == tied
+
+
 def test_the_inline_metadata_of_a_script(find):
     script = (
         '# /// script\n# dependencies = ["hub==2.1"]\n#\n# [[tool.uv.index]]\n# url = "http://a/b"\n# ///\nimport hub'

@@ -49,9 +49,7 @@ class Settings:
         for name, value in zip(words, [*words[1:], ""]):
             url = as_url(value, cwd, os.path.expanduser("~"))
             if name == "--index-url":
-                settings = replace(settings, indexes=settings.indexes[:-1])
-                if not Settings(indexes=settings.indexes).has_source(url):
-                    settings = replace(settings, indexes=(*settings.indexes, url))
+                settings = replace(settings, indexes=_each_once([*settings.indexes[:-1], url]))
             elif name == "--extra-index-url":
                 settings = replace(settings, indexes=(url, *settings.indexes))
             elif name == "--find-links":
@@ -59,6 +57,13 @@ class Settings:
             elif name == "--trusted-host":
                 settings = replace(settings, trusted_hosts=(*settings.trusted_hosts, value))
         return replace(settings, indexes=()) if "--no-index" in words else settings
+
+
+def _each_once(urls: Sequence[str]) -> tuple[str, ...]:
+    """Keep each index in its first place, and with a login if it has one anywhere."""
+    bare = [split_login(url)[0].rstrip("/") for url in urls]
+    longest = dict(sorted(zip(bare, urls), key=lambda pair: len(pair[1])))
+    return tuple(longest[url] for url in dict.fromkeys(bare))
 
 
 def is_true(text: str) -> bool:
