@@ -141,21 +141,32 @@ def test_the_last_index_url_wins(find):
     assert pins.index_options == ("--index-url", "http://a/b")
 
 
+PYG = "https://data.pyg.org/whl/torch-2.2.2+cpu.html"
+
+
 @pytest.mark.parametrize(
     ("main", "dev", "used", "tied"),
     [
-        ("http://a/b", "https://pypi.org/simple/", "http://a/b", []),
-        ("https://pypi.org/simple", "http://a/b", "http://a/b", []),
-        ("http://a/b", "http://me:secret@a/b/", "http://a/b", []),
-        ("http://a/b", "http://c/d", "http://a/b", ["numpy"]),
+        ("-i http://a/b", "-i https://pypi.org/simple", "--index-url http://a/b", ["numpy"]),
+        ("-i http://a/b", "--extra-index-url http://c/d", "--index-url http://a/b", ["numpy"]),
+        ("-i http://a/b", "-r requirements.txt\n-i http://c/d", "--index-url http://a/b", ["numpy"]),
+        ("-i http://a/b", "", "--index-url http://a/b", ["numpy"]),
+        ("", "-i http://c/d", "", ["numpy"]),
+        ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://a/b", []),
+        ("-i http://a/b", "-r requirements.txt", "--index-url http://a/b", []),
+        ("", f"-f {PYG}", f"--find-links {PYG}", []),
     ],
 )
-def test_files_that_name_different_indexes(find, main, dev, used, tied):
-    pins = find(
-        {"p/requirements.txt": f"-i {main}\ntorch\nabsent", "p/requirements-dev.txt": f"-i {dev}\ntorch\nnumpy"}
-    )
-    assert pins.index_options == ("--index-url", used)
+def test_a_package_is_installed_only_under_the_index_options_of_its_own_file(find, main, dev, used, tied):
+    pins = find({"p/requirements.txt": f"{main}\ntorch\nabsent", "p/requirements-dev.txt": f"{dev}\ntorch\nnumpy"})
+    assert " ".join(pins.index_options) == used
     assert [entry.name for entry in pins.entries if entry.index] == tied
+
+
+@pytest.mark.parametrize(("lines", "host"), [("-r in.txt\n-i http://a/b", "a"), ("-i http://a/b\n-r in.txt", "c")])
+def test_an_included_file_is_read_where_it_is_included(find, lines, host):
+    pins = find({"p/requirements.txt": lines, "p/in.txt": "-i http://c/b\ntorch"})
+    assert pins.index_options == ("--index-url", f"http://{host}/b")
 
 
 def test_the_inline_metadata_of_a_script(find):

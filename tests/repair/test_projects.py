@@ -110,6 +110,14 @@ def test_a_printed_plan_uses_every_index_of_a_project_without_a_lock_from_any_fo
     assert "login" not in json.dumps(report.json)
 
 
+def test_a_package_of_pyproject_toml_is_not_taken_from_the_index_of_a_requirements_file(env):
+    with without_lock(env) as history:
+        history.pin(f"-i {env.variables['PIP_INDEX_URL']}", "model")
+        done = history.fix("fetcher", "--apply", "--yes")
+    assert "fetcher" not in history.versions()
+    assert "Install it as you install the project" in done.stdout + done.stderr
+
+
 def test_a_search_without_a_plan_names_the_index_that_took_the_place_of_pypi(env):
     with without_lock(env, files={"uv.toml": ""}) as history:
         done = history.fix("model", "--prove")

@@ -23,6 +23,7 @@ from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
+from torchdoctor.project.index_options import tied
 from torchdoctor.project.lock_file import LockFile
 from torchdoctor.project.manifests import read_manifest, read_toml
 from torchdoctor.project.owner import Owner
@@ -162,13 +163,20 @@ def _with_pyproject(project: Project, path: str, snapshot: Snapshot, markers: di
     if read.index_options and not project.index_options and _uv_uses_indexes_of(path, snapshot):
         project = replace(project, uv_folder=os.path.dirname(path))
     return replace(
-        project,
-        dependencies=project.dependencies + read.dependencies,
+        _with_entries(project, read.dependencies, read.index_options),
         pyproject=read.pyproject,
         indexes=read.indexes,
-        index_options=project.index_options or read.index_options,
         unreadable=project.unreadable | read.unreadable,
     )
+
+
+def _with_entries(project: Project, entries: Sequence[Dependency], options: Sequence[str]) -> Project:
+    """Add another file's packages, and its index options unless the project has others."""
+    if options and not set(options) <= set(project.index_options or options):
+        names = {entry.name for entry in entries if not (entry.is_constraint or entry.conda)}
+        entries = tied(entries, names - {entry.name for entry in project.dependencies if not entry.is_constraint})
+    dependencies = tuple(distinct([*project.dependencies, *entries]))
+    return replace(project, dependencies=dependencies, index_options=project.index_options or tuple(options))
 
 
 def _uv_uses_indexes_of(manifest: str, snapshot: Snapshot) -> bool:
@@ -194,12 +202,11 @@ def _with_environment_file(
         is_for_another = _has_environment_named(prefix, file.name) or folders.other_environment(folder, real_prefix)
         if is_for_another or not _fits([*file.dependencies, *pip.entries], _conda_versions(prefix) | installed):
             return project
+    options = [word for option in pip.index_options for word in option]
     return replace(
-        project,
+        _with_entries(project, [*file.dependencies, *pip.entries], options),
         environment_file=path,
         has_pip_list=file.pip is not None,
-        dependencies=tuple(distinct([*project.dependencies, *file.dependencies, *pip.entries])),
-        index_options=project.index_options or tuple(word for option in pip.index_options for word in option),
         unreadable=project.unreadable | pip.unreadable,
     )
 

@@ -15,7 +15,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchdoctor.knowledge.specifiers import can_hold, satisfies
@@ -25,8 +25,8 @@ from torchdoctor.model.markers import marker_values
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.project import folders
-from torchdoctor.project.requirements import RequirementsFile, read_chain, without_login
-from torchdoctor.project.sources import is_public
+from torchdoctor.project.index_options import choose_index_options, tied
+from torchdoctor.project.requirements import RequirementsFile, read_chain
 from torchdoctor.project.standard_files import is_pylock, read_pylock, read_script
 
 _MAIN_FILES = ("requirements.txt", "constraints.txt", "base.txt", "common.txt", "main.txt", "pylock.toml")
@@ -74,35 +74,21 @@ def find_pins(
             unreadable |= chain.unreadable
 
     scripts = [read_script(os.path.join(cwd, script), marker_values(interpreter, system)) for script in near]
-    chains = _with_one_index([*(candidate.chain for candidate in accepted), *scripts])
+    chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
-    options = distinct(option for chain in chains for option in chain.index_options)
+    limits = [candidate.chain for candidate in accepted if candidate.is_constraints]
+    lists = [chain for chain in chains if chain not in limits and (chain.entries or chain.index_options)]
+    lists.sort(key=lambda chain: -len(chain.files) if _is_main(chain.path) else 0)  # it may include another main one
+    options, elsewhere = choose_index_options(lists, limits)
+    entries = tied((entry for chain in chains for entry in chain.entries), elsewhere)
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
     return Requirements(
         files=tuple(sorted(files, key=lambda path: not _is_main(path))),
-        entries=tuple(distinct(entry for chain in chains for entry in chain.entries)),
+        entries=tuple(distinct(entries)),
         urls=tuple(distinct(url for chain in chains for url in chain.urls)),
         index_options=tuple(word for option in options for word in option),
         unreadable=dict(sorted(unreadable.items())),
     )
-
-
-def _with_one_index(chains: Sequence[RequirementsFile]) -> list[RequirementsFile]:
-    """Keep one --index-url, a private one if there is any. The packages of another private one stay tied to that."""
-    urls = {chain.path: option[1] for chain in chains for option in chain.index_options if option[0] == "--index-url"}
-    if not urls:
-        return list(chains)
-    bare = {path: without_login(url).rstrip("/") for path, url in urls.items()}
-    main = min(urls, key=lambda path: (is_public(bare[path]), not _is_main(path)))
-    on_main = {entry.name for chain in chains if bare.get(chain.path) == bare[main] for entry in chain.entries}
-    changed = []
-    for chain in chains:
-        entries = chain.entries
-        if chain.path in bare and not is_public(bare[chain.path]):  # the file stands for its URL, which may be secret
-            entries = [entry if entry.name in on_main else replace(entry, index=chain.path) for entry in entries]
-        options = [option for option in chain.index_options if option[0] != "--index-url" or option[1] == urls[main]]
-        changed.append(replace(chain, entries=entries, index_options=options))
-    return changed
 
 
 def _is_main(path: str) -> bool:

@@ -54,10 +54,11 @@ def read_chain(
     `lines`, each with its number, stand for the file's own, as with the pip list of an environment.yml.
     """
     chain = RequirementsFile(path)
-    pending = [(path, is_constraints, "")]
+    pending: list[tuple[str, bool, str, tuple[int, ...]]] = [(path, is_constraints, "", ())]
+    options = {}  # by the places of the lines that lead to them, since pip reads a file where it is included
     visited = set()
     while pending:
-        file, constrains, includer = pending.pop(0)
+        file, constrains, includer, place = pending.pop(0)
         if (file, constrains) in visited:
             continue
         visited.add((file, constrains))
@@ -69,20 +70,22 @@ def read_chain(
             chain.unreadable[file] = f"{error} (named at {includer})" if includer else str(error)
             continue
         chain.files.append(file)
-        for number, line in found:
+        for count, (number, line) in enumerate(found):
             if include := _INCLUDE.fullmatch(line):
-                pending.append((_included_path(include[3], file), "c" in (include[1], include[2]), f"{file}:{number}"))
+                included = _included_path(include[3], file)
+                pending.append((included, "c" in (include[1], include[2]), f"{file}:{number}", (*place, count)))
                 continue
+            options[(*place, count)] = list(_index_options(line, file))
             try:
                 _add_line(chain, line, file, constrains, markers)
             except (KeyError, ValueError):  # the line is not quoted, since it may hold a password
                 chain.unreadable.setdefault(file, f"line {number} is not a requirement that pip accepts")
+    chain.index_options = [option for place in sorted(options) for option in options[place]]
     return chain
 
 
 def _add_line(chain: RequirementsFile, line: str, file: str, is_constraint: bool, markers: Mapping[str, str]) -> None:
     chain.folders += filter(None, [local_folder(line)])
-    chain.index_options += _index_options(line, file)
     text, url = _without_url(line if "://" in line else with_variables(line))
     if not text:
         return

@@ -21,10 +21,6 @@ def is_pytorchs(index: str) -> bool:
     return "//download.pytorch.org/" in index
 
 
-def is_public(index: str) -> bool:
-    return index == PYPI or is_pytorchs(index)
-
-
 def index_options(index: str) -> list[tuple[str, ...]]:
     """Return the options for an index. PyPI is left to the installer's own settings, which may name a mirror."""
     if index in ("", PYPI):
