@@ -141,23 +141,20 @@ def test_the_last_index_url_wins(find):
     assert pins.index_options == ("--index-url", "http://a/b")
 
 
-PYG = "https://data.pyg.org/whl/torch-2.2.2+cpu.html"
-
-
 @pytest.mark.parametrize(
     ("main", "dev", "used", "tied"),
     [
         ("-i http://a/b", "-i https://pypi.org/simple", "--index-url http://a/b", ["numpy"]),
         ("-i http://a/b", "--extra-index-url http://c/d", "--index-url http://a/b", ["numpy"]),
-        ("-i http://a/b", "-r requirements.txt\n-i http://c/d", "--index-url http://a/b", ["numpy"]),
         ("-i http://a/b", "", "--index-url http://a/b", ["numpy"]),
-        ("", "-i http://c/d", "", ["numpy"]),
-        ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://a/b", []),
-        ("-i http://a/b", "-r requirements.txt", "--index-url http://a/b", []),
-        ("", f"-f {PYG}", f"--find-links {PYG}", []),
+        ("", "-i http://c/d", "--index-url http://c/d", ["absent"]),
+        ("", "-i http://c/d\n-r requirements.txt", "--index-url http://c/d", []),
+        ("", "-i https://pypi.org/simple", "", []),
+        ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://me:secret@a/b/", []),
+        ("-f http://a/b", "--extra-index-url http://c/d", "--extra-index-url http://c/d --find-links http://a/b", []),
     ],
 )
-def test_a_package_is_installed_only_under_the_index_options_of_its_own_file(find, main, dev, used, tied):
+def test_a_package_is_installed_only_from_the_index_of_its_own_file(find, main, dev, used, tied):
     pins = find({"p/requirements.txt": f"{main}\ntorch\nabsent", "p/requirements-dev.txt": f"{dev}\ntorch\nnumpy"})
     assert " ".join(pins.index_options) == used
     assert [entry.name for entry in pins.entries if entry.index] == tied

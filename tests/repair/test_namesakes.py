@@ -63,6 +63,17 @@ def test_a_pinned_source_archive_is_not_replaced(indexes, builds):
     assert indexes.versions() == ({"fetcher": "1.0"} if builds else {})
 
 
+def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):
+    indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    (indexes.env.project / "requirements-dev.txt").write_text("-i http://127.0.0.1:1/private\nacme")
+    with indexes.served():
+        indexes.pin(f"-i {indexes.env.variables['PIP_INDEX_URL']}", "torch")
+        done = indexes.fix("acme", "--apply", "--yes")
+    assert indexes.versions() == {"acme": "1.0"}
+    assert "differ in --index-url" in done.stderr
+
+
 @pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_an_extra_index_in_the_installers_settings_counts_beside_the_projects_index(indexes, installer):
     with indexes.privately():

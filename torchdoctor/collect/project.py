@@ -111,6 +111,7 @@ def _plain_project(
         dependencies=pins.entries,
         requirements_file=requirements_file,
         index_options=pins.index_options,
+        rival_indexes=pins.rival_indexes,
         unreadable=pins.unreadable,
         has_hashes="--hash" in read_text(requirements_file).replace("\0", ""),
     )

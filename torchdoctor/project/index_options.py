@@ -1,30 +1,39 @@
-"""Choose the index options for a project whose requirements files differ in them.
+"""Choose the index options for a project with several requirements files.
 
-pip applies a file's options only to an install of that file. Under another file's, a private name may be a stranger's.
+pip applies a file's options only to an install of that file. --index-url takes a source away, so under another
+file's a private name may be a stranger's. The other options only add sources, which the search compares.
 """
 
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.project import UNNAMED_SOURCE, Dependency
 from torchdoctor.project.requirements import RequirementsFile, without_login
-from torchdoctor.project.sources import is_pytorchs
-
-Option = tuple[str, ...]
+from torchdoctor.project.sources import PYPI, is_pytorchs
 
 
-def choose_index_options(
-    files: Sequence[RequirementsFile], constraints: Sequence[RequirementsFile]
-) -> tuple[list[Option], set[str]]:
-    """Return the options of the first file, and the packages that are listed only under other options."""
-    shared = [option for file in constraints for option in file.index_options]
-    own = [_in_force([*shared, *file.index_options]) for file in files] or [_in_force(shared)]
-    alike = [file for file, options in zip(files, own) if _sources(options) == _sources(own[0])]
-    for_torch = [option for options in own for option in options if _is_torchs(option) and option[0] != "--index-url"]
-    return distinct([*own[0], *for_torch]), _listed(files) - _listed(alike)
+class Choice(NamedTuple):
+    options: tuple[str, ...]
+    elsewhere: set[str]  # the packages that are listed only under another index
+    rivals: tuple[str, ...]  # a file for each index, if several may be private
+
+
+def choose_index_options(files: Iterable[RequirementsFile]) -> Choice:
+    """Use the files that name a private index, or all of them if none does."""
+    files = [file for file in files if file.entries or file.index_options]
+    indexes = [without_login(_index_url(file)).rstrip("/") for file in files]
+    private = {url: file.path for url, file in zip(indexes, files) if url not in ("", PYPI) and not is_pytorchs(url)}
+    chosen = [file for url, file in zip(indexes, files) if not private or url == min(private)]
+    others = [option for file in chosen for option in file.index_options if option[0] != "--index-url"]
+    # Where one file names PyPI and another leaves it to the installer, that may be set up with a private index.
+    urls = [_index_url(file) for file in chosen] if private or len(set(indexes)) == 1 else []
+    default = ("--index-url", max(urls, key=len)) if any(urls) else ()  # the longest has any login
+    words = tuple(word for option in (default, *distinct(others)) for word in option)
+    return Choice(words, _listed(files) - _listed(chosen), tuple(private.values()) if len(private) > 1 else ())
 
 
 def tied(entries: Iterable[Dependency], names: Container[str]) -> list[Dependency]:
@@ -32,21 +41,10 @@ def tied(entries: Iterable[Dependency], names: Container[str]) -> list[Dependenc
     return [replace(entry, index=entry.index or UNNAMED_SOURCE) if entry.name in names else entry for entry in entries]
 
 
-def _listed(files: Iterable[RequirementsFile]) -> set[str]:
+def _index_url(file: RequirementsFile) -> str:
+    """The last one wins."""
+    return next((option[1] for option in reversed(file.index_options) if option[0] == "--index-url"), "")
+
+
+def _listed(files: Sequence[RequirementsFile]) -> set[str]:
     return {entry.name for file in files for entry in file.entries if not entry.is_constraint}
-
-
-def _in_force(options: Sequence[Option]) -> list[Option]:
-    """The last --index-url wins, and uv refuses a second."""
-    last = [option for option in options if option[0] == "--index-url"][-1:]
-    return [option for option in options if option[0] != "--index-url" or option in last]
-
-
-def _sources(options: Iterable[Option]) -> set[str]:
-    sources = [option for option in options if option[0] != "--trusted-host" and not _is_torchs(option)]
-    return {without_login(" ".join(option)).rstrip("/") for option in sources}
-
-
-def _is_torchs(option: Option) -> bool:
-    """No stranger can publish on PyTorch's index or PyG's."""
-    return is_pytorchs(option[-1]) or "//data.pyg.org/" in option[-1]

@@ -40,6 +40,7 @@ class Requirements:
     entries: tuple[Dependency, ...] = ()  # met or not, in the files' order; a name may have several
     urls: tuple[Requirement, ...] = ()  # `name @ URL`, with any login
     index_options: tuple[str, ...] = ()  # as they are written, with any login
+    rival_indexes: tuple[str, ...] = ()  # the files that differ in theirs, so that no choice is safe
     files: tuple[str, ...] = ()  # the requirements files that count, the main one first
     unreadable: dict[str, str] = field(default_factory=dict)  # why, by file
 
@@ -76,17 +77,15 @@ def find_pins(
     scripts = [read_script(os.path.join(cwd, script), marker_values(interpreter, system)) for script in near]
     chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
-    limits = [candidate.chain for candidate in accepted if candidate.is_constraints]
-    lists = [chain for chain in chains if chain not in limits and (chain.entries or chain.index_options)]
-    lists.sort(key=lambda chain: -len(chain.files) if _is_main(chain.path) else 0)  # it may include another main one
-    options, elsewhere = choose_index_options(lists, limits)
-    entries = tied((entry for chain in chains for entry in chain.entries), elsewhere)
+    choice = choose_index_options(chains)
+    entries = tied((entry for chain in chains for entry in chain.entries), choice.elsewhere)
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
     return Requirements(
         files=tuple(sorted(files, key=lambda path: not _is_main(path))),
         entries=tuple(distinct(entries)),
         urls=tuple(distinct(url for chain in chains for url in chain.urls)),
-        index_options=tuple(word for option in options for word in option),
+        index_options=choice.options,
+        rival_indexes=choice.rivals,
         unreadable=dict(sorted(unreadable.items())),
     )
 
