@@ -141,23 +141,36 @@ def test_the_last_index_url_wins(find):
     assert pins.index_options == ("--index-url", "http://a/b")
 
 
+CPU = "https://download.pytorch.org/whl/cpu"
+
+
+def with_two_files(find, main, dev):
+    lists = f"{main}\ntorch\nown\ntqdm", f"{dev}\ntorch\nnumpy\ntool"
+    return find(dict(zip(["p/requirements.txt", "p/requirements-dev.txt"], lists)))
+
+
 @pytest.mark.parametrize(
     ("main", "dev", "used", "tied"),
     [
-        ("-i http://a/b", "-i https://pypi.org/simple", "--index-url http://a/b", ["numpy"]),
-        ("-i http://a/b", "--extra-index-url http://c/d", "--index-url http://a/b", ["numpy"]),
-        ("-i http://a/b", "", "--index-url http://a/b", ["numpy"]),
-        ("", "-i http://c/d", "--index-url http://c/d", ["absent"]),
-        ("", "-i http://c/d\n-r requirements.txt", "--index-url http://c/d", []),
+        ("-i http://a/b", "-i https://pypi.org/simple", "--index-url http://a/b", ["tool"]),
+        ("-i http://a/b", "--extra-index-url https://pypi.org/simple", "--index-url http://a/b", ["tool"]),
+        ("-i http://a/b", "-f http://c/d", "--index-url http://a/b --find-links http://c/d", ["tool"]),
+        ("", "-i http://c/d", "--index-url http://c/d", ["own"]),
         ("", "-i https://pypi.org/simple", "", []),
+        (f"-i {CPU}", "", f"--extra-index-url {CPU}", []),
         ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://me:secret@a/b/", []),
         ("-f http://a/b", "--extra-index-url http://c/d", "--extra-index-url http://c/d --find-links http://a/b", []),
     ],
 )
-def test_a_package_is_installed_only_from_the_index_of_its_own_file(find, main, dev, used, tied):
-    pins = find({"p/requirements.txt": f"{main}\ntorch\nabsent", "p/requirements-dev.txt": f"{dev}\ntorch\nnumpy"})
-    assert " ".join(pins.index_options) == used
+def test_a_missing_package_is_installed_only_from_the_index_of_its_own_file(find, main, dev, used, tied):
+    pins = with_two_files(find, main, dev)
+    assert (" ".join(pins.index_options), pins.rival_indexes) == (used, ())
     assert [entry.name for entry in pins.entries if entry.index] == tied
+
+
+@pytest.mark.parametrize("main", ["-i http://a/b", "--extra-index-url http://a/b", "--no-index"])
+def test_files_that_differ_in_private_indexes_are_named(find, main):
+    assert len(with_two_files(find, main, "-i http://c/d").rival_indexes) == 2
 
 
 @pytest.mark.parametrize(("lines", "host"), [("-r in.txt\n-i http://a/b", "a"), ("-i http://a/b\n-r in.txt", "c")])

@@ -71,7 +71,7 @@ def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):
         indexes.pin(f"-i {indexes.env.variables['PIP_INDEX_URL']}", "torch")
         done = indexes.fix("acme", "--apply", "--yes")
     assert indexes.versions() == {"acme": "1.0"}
-    assert "differ in --index-url" in done.stderr
+    assert "name different indexes" in done.stderr
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])

@@ -1,7 +1,7 @@
 """Choose the index options for a project with several requirements files.
 
 pip applies a file's options only to an install of that file. --index-url takes a source away, so under another
-file's a private name may be a stranger's. The other options only add sources, which the search compares.
+file's a private name may be a stranger's.
 """
 
 from __future__ import annotations
@@ -19,21 +19,28 @@ from torchdoctor.project.sources import PYPI, is_pytorchs
 class Choice(NamedTuple):
     options: tuple[str, ...]
     elsewhere: set[str]  # the packages that are listed only under another index
-    rivals: tuple[str, ...]  # a file for each index, if several may be private
+    rivals: tuple[str, ...]  # the files that differ in indexes that may be private
 
 
 def choose_index_options(files: Iterable[RequirementsFile]) -> Choice:
-    """Use the files that name a private index, or all of them if none does."""
+    """Use the --index-url that may be private, or else the one that all files agree on, and every other source."""
     files = [file for file in files if file.entries or file.index_options]
-    indexes = [without_login(_index_url(file)).rstrip("/") for file in files]
-    private = {url: file.path for url, file in zip(indexes, files) if url not in ("", PYPI) and not is_pytorchs(url)}
-    chosen = [file for url, file in zip(indexes, files) if not private or url == min(private)]
-    others = [option for file in chosen for option in file.index_options if option[0] != "--index-url"]
-    # Where one file names PyPI and another leaves it to the installer, that may be set up with a private index.
-    urls = [_index_url(file) for file in chosen] if private or len(set(indexes)) == 1 else []
-    default = ("--index-url", max(urls, key=len)) if any(urls) else ()  # the longest has any login
-    words = tuple(word for option in (default, *distinct(others)) for word in option)
-    return Choice(words, _listed(files) - _listed(chosen), tuple(private.values()) if len(private) > 1 else ())
+    urls = {file.path: _index_url(file) for file in files}
+    private = sorted(filter(_may_be_private, urls.values()), key=len)  # the longest has any login
+    default = private[-1] if private else max(urls.values()) if len(set(map(_bare, urls.values()))) == 1 else ""
+    chosen = [file for file in files if not private or _bare(urls[file.path]) == _bare(default)]
+    own = [option for file in chosen for option in file.index_options]
+    rivals = [file.path for file in files if file not in chosen and _names_other_index(file, own)]
+
+    options: list[tuple[str, ...]] = [("--index-url", default)] if default else []
+    options += [
+        ("--extra-index-url", url) for url in urls.values() if is_pytorchs(url) and _bare(url) != _bare(default)
+    ]
+    for option in (option for file in files for option in file.index_options):
+        if option[0] != "--index-url" and (option in own or _bare(option[-1]) != PYPI):
+            options.append(option)
+    words = tuple(word for option in distinct(options) for word in option)
+    return Choice(words, _listed(files) - _listed(chosen), (chosen[0].path, *rivals) if rivals else ())
 
 
 def tied(entries: Iterable[Dependency], names: Container[str]) -> list[Dependency]:
@@ -48,3 +55,18 @@ def _index_url(file: RequirementsFile) -> str:
 
 def _listed(files: Sequence[RequirementsFile]) -> set[str]:
     return {entry.name for file in files for entry in file.entries if not entry.is_constraint}
+
+
+def _names_other_index(file: RequirementsFile, options: Sequence[tuple[str, ...]]) -> bool:
+    """An extra index counts too, since uv takes a name from there without looking further."""
+    others = [option for option in file.index_options if option not in options]
+    urls = [_index_url(file), *(option[1] for option in others if option[0] == "--extra-index-url")]
+    return ("--no-index",) in others or any(map(_may_be_private, urls))
+
+
+def _may_be_private(url: str) -> bool:
+    return _bare(url) not in ("", PYPI) and not is_pytorchs(url)
+
+
+def _bare(url: str) -> str:
+    return without_login(url).rstrip("/")

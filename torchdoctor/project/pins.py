@@ -18,6 +18,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.knowledge.specifiers import can_hold, satisfies
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.machine import Interpreter
@@ -78,7 +79,9 @@ def find_pins(
     chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
     choice = choose_index_options(chains)
-    entries = tied((entry for chain in chains for entry in chain.entries), choice.elsewhere)
+    # The search knows an installed package by its files, on whichever index.
+    unknown = {name for name in choice.elsewhere if name not in installed and not is_known_distribution(name)}
+    entries = tied((entry for chain in chains for entry in chain.entries), unknown)
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
     return Requirements(
         files=tuple(sorted(files, key=lambda path: not _is_main(path))),

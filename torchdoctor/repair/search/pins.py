@@ -35,8 +35,8 @@ class Pins:
         project, self.index_options, urls = examine_project(snapshot, options.programs)
         if project.rival_indexes:
             raise InputError(
-                f"{' and '.join(project.rival_indexes)} differ in --index-url, so a fix could take a package from the "
-                "wrong index. Name the same one in each, or move aside the file that is not for this environment"
+                f"{' and '.join(project.rival_indexes)} name different indexes, so a fix could take a package from the "
+                "wrong index. Name the same ones in each, or move aside the file that is not for this environment"
             )
         self.as_read = project
         self.from_urls = [*options.with_urls, *urls]
