@@ -141,6 +141,7 @@ def test_the_last_index_url_wins(find):
     assert pins.index_options == ("--index-url", "http://a/b")
 
 
+PYG = "https://data.pyg.org/whl/torch-2.2.2+cpu.html"
 CPU = "https://download.pytorch.org/whl/cpu"
 
 
@@ -154,18 +155,32 @@ def with_two_files(find, main, dev):
     [
         ("-i http://a/b", "-i https://pypi.org/simple", "--index-url http://a/b", ["tool"]),
         ("-i http://a/b", "--extra-index-url https://pypi.org/simple", "--index-url http://a/b", ["tool"]),
-        ("-i http://a/b", "-f http://c/d", "--index-url http://a/b --find-links http://c/d", ["tool"]),
+        ("-i http://a/b", "-f http://c/d", "--index-url http://a/b --find-links http://c/d", ["tool", "own"]),
+        ("", "--extra-index-url http://c/d", "--extra-index-url http://c/d", ["own"]),
+        (
+            "-i http://a/b",
+            "--extra-index-url http://a/b",
+            "--index-url http://a/b --extra-index-url http://a/b",
+            ["tool"],
+        ),
         ("", "-i http://c/d", "--index-url http://c/d", ["own"]),
         ("", "-i https://pypi.org/simple", "", []),
         (f"-i {CPU}", "", f"--extra-index-url {CPU}", []),
         ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://me:secret@a/b/", []),
-        ("-f http://a/b", "--extra-index-url http://c/d", "--extra-index-url http://c/d --find-links http://a/b", []),
+        ("", f"-f {PYG}", f"--find-links {PYG}", []),
     ],
 )
 def test_a_missing_package_is_installed_only_from_the_index_of_its_own_file(find, main, dev, used, tied):
     pins = with_two_files(find, main, dev)
     assert (" ".join(pins.index_options), pins.rival_indexes) == (used, ())
     assert [entry.name for entry in pins.entries if entry.index] == tied
+
+
+@pytest.mark.parametrize(("pin", "is_tied"), [("my-lib==1", False), ("my-lib==2", True)])
+def test_an_installed_package_needs_its_own_index_only_for_an_unmet_pin(find, pin, is_tied):
+    files = {"p/requirements.txt": f"torch\nnumpy\n{pin}", "p/requirements-dev.txt": "-i http://c/d\ntorch"}
+    pins = find(files)
+    assert any(entry.index for entry in pins.entries) == is_tied
 
 
 @pytest.mark.parametrize("main", ["-i http://a/b", "--extra-index-url http://a/b", "--no-index"])

@@ -18,7 +18,7 @@ from torchdoctor.project.sources import PYPI, is_pytorchs
 
 class Choice(NamedTuple):
     options: tuple[str, ...]
-    elsewhere: set[str]  # the packages that are listed only under another index
+    elsewhere: set[str]  # the packages that are listed only in files that lack one of those sources
     rivals: tuple[str, ...]  # the files that differ in indexes that may be private
 
 
@@ -40,7 +40,8 @@ def choose_index_options(files: Iterable[RequirementsFile]) -> Choice:
         if option[0] != "--index-url" and (option in own or _bare(option[-1]) != PYPI):
             options.append(option)
     words = tuple(word for option in distinct(options) for word in option)
-    return Choice(words, _listed(files) - _listed(chosen), (chosen[0].path, *rivals) if rivals else ())
+    alike = [file for file in chosen if _sources(options) <= _sources(file.index_options)]
+    return Choice(words, _listed(files) - _listed(alike), (chosen[0].path, *rivals) if rivals else ())
 
 
 def tied(entries: Iterable[Dependency], names: Container[str]) -> list[Dependency]:
@@ -57,11 +58,17 @@ def _listed(files: Sequence[RequirementsFile]) -> set[str]:
     return {entry.name for file in files for entry in file.entries if not entry.is_constraint}
 
 
+def _sources(options: Iterable[tuple[str, ...]]) -> set[str]:
+    """Leave out PyTorch's and PyG's, where no stranger can publish."""
+    urls = {_bare(option[-1]) for option in options if option[0] not in ("--trusted-host", "--no-index")}
+    return {url for url in urls if not is_pytorchs(url) and "//data.pyg.org/" not in url}
+
+
 def _names_other_index(file: RequirementsFile, options: Sequence[tuple[str, ...]]) -> bool:
     """An extra index counts too, since uv takes a name from there without looking further."""
     others = [option for option in file.index_options if option not in options]
-    urls = [_index_url(file), *(option[1] for option in others if option[0] == "--extra-index-url")]
-    return ("--no-index",) in others or any(map(_may_be_private, urls))
+    extra = _sources(option for option in others if option[0] == "--extra-index-url") - _sources(options)
+    return ("--no-index",) in others or any(map(_may_be_private, [_index_url(file), *extra]))
 
 
 def _may_be_private(url: str) -> bool:

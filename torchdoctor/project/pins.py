@@ -79,9 +79,10 @@ def find_pins(
     chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
     choice = choose_index_options(chains)
-    # The search knows an installed package by its files, on whichever index.
-    unknown = {name for name in choice.elsewhere if name not in installed and not is_known_distribution(name)}
-    entries = tied((entry for chain in chains for entry in chain.entries), unknown)
+    entries = [entry for chain in chains for entry in chain.entries]
+    # The search knows an installed release by its files, on whichever index, but not one that a pin asks for.
+    unmet = {entry.name for entry in entries if entry.name in choice.elsewhere and not _is_met(entry, installed)}
+    entries = tied(entries, {name for name in unmet if not is_known_distribution(name)})
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
     return Requirements(
         files=tuple(sorted(files, key=lambda path: not _is_main(path))),
@@ -91,6 +92,10 @@ def find_pins(
         rival_indexes=choice.rivals,
         unreadable=dict(sorted(unreadable.items())),
     )
+
+
+def _is_met(entry: Dependency, installed: Mapping[str, str]) -> bool:
+    return entry.name in installed and satisfies(installed[entry.name], entry.specifier)
 
 
 def _is_main(path: str) -> bool:
