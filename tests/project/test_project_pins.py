@@ -167,6 +167,7 @@ def with_two_files(find, main, dev):
         ("", "-i https://pypi.org/simple", "", []),
         (f"-i {CPU}", "", f"--extra-index-url {CPU}", []),
         ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://me:secret@a/b/", []),
+        ("", f"-i {CPU}\n--extra-index-url https://pypi.org/simple", f"--extra-index-url {CPU}", []),
         ("", f"-f {PYG}", f"--find-links {PYG}", []),
     ],
 )

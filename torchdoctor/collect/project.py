@@ -23,7 +23,7 @@ from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
-from torchdoctor.project.index_options import tied
+from torchdoctor.project.index_options import tied, without_pypi
 from torchdoctor.project.lock_file import LockFile
 from torchdoctor.project.manifests import read_manifest, read_toml
 from torchdoctor.project.owner import Owner
@@ -105,7 +105,8 @@ def _plain_project(
 ) -> tuple[Project, Sequence[Requirement]]:
     interpreter = snapshot.interpreter
     installed = {package.key: package.version for package in snapshot.packages if not package.hidden}
-    pins = find_pins(interpreter, snapshot.host.system, snapshot.cwd, installed, programs)
+    has_uv = "uv" in snapshot.tools.programs
+    pins = find_pins(interpreter, snapshot.host.system, snapshot.cwd, installed, programs, has_uv=has_uv)
     requirements_file = _source_of(pins.files[0]) if pins.files else ""
     project = Project(
         dependencies=pins.entries,
@@ -173,6 +174,8 @@ def _with_pyproject(project: Project, path: str, snapshot: Snapshot, markers: di
 
 def _with_entries(project: Project, entries: Sequence[Dependency], options: Sequence[str]) -> Project:
     """Add another file's packages, and its index options unless the project has others."""
+    if not options and {entry.name for entry in entries} - {entry.name for entry in project.dependencies}:
+        project = replace(project, index_options=without_pypi(project.index_options))
     if options and not set(options) <= set(project.index_options or options):
         names = {entry.name for entry in entries if not (entry.is_constraint or entry.conda)}
         entries = tied(entries, names - {entry.name for entry in project.dependencies if not entry.is_constraint})

@@ -1,7 +1,7 @@
 """Choose the index options for a project with several requirements files.
 
 pip applies a file's options only to an install of that file. --index-url takes a source away, so under another
-file's a private name may be a stranger's.
+file's a private name may be a stranger's. So may it be on another file's extra index, which uv asks first.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ class Choice(NamedTuple):
     rivals: tuple[str, ...]  # the files that differ in indexes that may be private
 
 
-def choose_index_options(files: Iterable[RequirementsFile]) -> Choice:
+def choose_index_options(files: Iterable[RequirementsFile], *, has_uv: bool) -> Choice:
     """Use the --index-url that may be private, or else the one that all files agree on, and every other source."""
     files = [file for file in files if file.entries or file.index_options]
     urls = {file.path: _index_url(file) for file in files}
@@ -36,12 +36,19 @@ def choose_index_options(files: Iterable[RequirementsFile]) -> Choice:
     options += [
         ("--extra-index-url", url) for url in urls.values() if is_pytorchs(url) and _bare(url) != _bare(default)
     ]
-    for option in (option for file in files for option in file.index_options):
-        if option[0] != "--index-url" and (option in own or _bare(option[-1]) != PYPI):
-            options.append(option)
+    others = [option for file in files for option in file.index_options if option[0] != "--index-url"]
+    options += [option for option in others if option in own or _bare(option[-1]) != PYPI]
+    if not default and not all(PYPI in _sources(file.index_options) for file in files):
+        options = [option for option in options if without_pypi(option)]
     words = tuple(word for option in distinct(options) for word in option)
-    alike = [file for file in chosen if _sources(options) <= _sources(file.index_options)]
+    alike = [file for file in chosen if not has_uv or _sources(options) <= _sources(file.index_options)]
     return Choice(words, _listed(files) - _listed(alike), (chosen[0].path, *rivals) if rivals else ())
+
+
+def without_pypi(words: Sequence[str]) -> tuple[str, ...]:
+    """Drop PyPI as an extra index beside the installer's own, which is PyPI already or else may be private."""
+    places = [place for place, word in enumerate(words) if _bare(word) == PYPI and "--index-url" not in words]
+    return tuple(word for place, word in enumerate(words) if place not in places and place + 1 not in places)
 
 
 def tied(entries: Iterable[Dependency], names: Container[str]) -> list[Dependency]:

@@ -55,7 +55,13 @@ class _Candidate:
 
 
 def find_pins(
-    interpreter: Interpreter, system: str, cwd: str, installed: Mapping[str, str], near: Sequence[str] = ()
+    interpreter: Interpreter,
+    system: str,
+    cwd: str,
+    installed: Mapping[str, str],
+    near: Sequence[str] = (),
+    *,
+    has_uv: bool = True,
 ) -> Requirements:
     """Find the requirements files that describe this environment.
 
@@ -78,7 +84,7 @@ def find_pins(
     scripts = [read_script(os.path.join(cwd, script), marker_values(interpreter, system)) for script in near]
     chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
-    choice = choose_index_options(chains)
+    choice = choose_index_options(chains, has_uv=has_uv)
     entries = [entry for chain in chains for entry in chain.entries]
     # The search knows an installed release by its files, on whichever index, but not one that a pin asks for.
     unmet = {entry.name for entry in entries if entry.name in choice.elsewhere and not _is_met(entry, installed)}

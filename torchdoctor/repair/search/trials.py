@@ -161,7 +161,9 @@ class Trials:
         else:
             resolution = Resolver(state, candidate, context).resolve()
             for name in filter(context.pins.comes_from_elsewhere, resolution.versions):
-                raise CommandFailed(f"the project does not take {name} from this index")
+                raise CommandFailed(
+                    f"the project names other sources for {name}. Install it as you install the project"
+                )
             return self.with_exact_versions(state, candidate, resolution), resolution.versions
         if not can_try(planned):
             raise CommandFailed("it needs a step that only you can take")
