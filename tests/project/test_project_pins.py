@@ -141,52 +141,24 @@ def test_the_last_index_url_wins(find):
     assert pins.index_options == ("--index-url", "http://a/b")
 
 
-PYG = "https://data.pyg.org/whl/torch-2.2.2+cpu.html"
-CPU = "https://download.pytorch.org/whl/cpu"
-
-
-def with_two_files(find, main, dev):
-    lists = f"{main}\ntorch\nown\ntqdm", f"{dev}\ntorch\nnumpy\ntool"
-    return find(dict(zip(["p/requirements.txt", "p/requirements-dev.txt"], lists)))
+CPU, PYPI = "https://download.pytorch.org/whl/cpu", "https://pypi.org/simple"
 
 
 @pytest.mark.parametrize(
-    ("main", "dev", "used", "tied"),
+    ("main", "dev", "used"),
     [
-        ("-i http://a/b", "-i https://pypi.org/simple", "--index-url http://a/b", ["tool"]),
-        ("-i http://a/b", "--extra-index-url https://pypi.org/simple", "--index-url http://a/b", ["tool"]),
-        ("-i http://a/b", "-f http://c/d", "--index-url http://a/b --find-links http://c/d", ["tool", "own"]),
-        ("", "--extra-index-url http://c/d", "--extra-index-url http://c/d", ["own"]),
-        (
-            "-i http://a/b",
-            "--extra-index-url http://a/b",
-            "--index-url http://a/b --extra-index-url http://a/b",
-            ["tool"],
-        ),
-        ("", "-i http://c/d", "--index-url http://c/d", ["own"]),
-        ("", "-i https://pypi.org/simple", "", []),
-        (f"-i {CPU}", "", f"--extra-index-url {CPU}", []),
-        ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://me:secret@a/b/", []),
-        ("", f"-i {CPU}\n--extra-index-url https://pypi.org/simple", f"--extra-index-url {CPU}", []),
-        ("", f"-f {PYG}", f"--find-links {PYG}", []),
+        ("-i http://a/b", f"-i {PYPI}", "--index-url http://a/b"),
+        ("-i http://a/b", "-f http://c/d", "--index-url http://a/b --find-links http://c/d"),
+        ("", "-i http://c/d", "--index-url http://c/d"),
+        (f"-i {CPU}", "", f"--extra-index-url {CPU}"),
+        (f"-i {CPU}", f"-i {PYPI}", f"--index-url {PYPI} --extra-index-url {CPU}"),
+        (f"-i {CPU}\n--extra-index-url {PYPI}", "", f"--index-url {CPU} --extra-index-url {PYPI}"),
+        ("-i http://a/b", "-i http://me:secret@a/b/", "--index-url http://me:secret@a/b/"),
     ],
 )
-def test_a_missing_package_is_installed_only_from_the_index_of_its_own_file(find, main, dev, used, tied):
-    pins = with_two_files(find, main, dev)
+def test_the_index_options_of_two_files(find, main, dev, used):
+    pins = find({"p/requirements.txt": f"{main}\ntorch", "p/requirements-dev.txt": f"{dev}\nnumpy"})
     assert (" ".join(pins.index_options), pins.rival_indexes) == (used, ())
-    assert [entry.name for entry in pins.entries if entry.index] == tied
-
-
-@pytest.mark.parametrize(("pin", "is_tied"), [("my-lib==1", False), ("my-lib==2", True)])
-def test_an_installed_package_needs_its_own_index_only_for_an_unmet_pin(find, pin, is_tied):
-    files = {"p/requirements.txt": f"torch\nnumpy\n{pin}", "p/requirements-dev.txt": "-i http://c/d\ntorch"}
-    pins = find(files)
-    assert any(entry.index for entry in pins.entries) == is_tied
-
-
-@pytest.mark.parametrize("main", ["-i http://a/b", "--extra-index-url http://a/b", "--no-index"])
-def test_files_that_differ_in_private_indexes_are_named(find, main):
-    assert len(with_two_files(find, main, "-i http://c/d").rival_indexes) == 2
 
 
 @pytest.mark.parametrize(("lines", "host"), [("-r in.txt\n-i http://a/b", "a"), ("-i http://a/b\n-r in.txt", "c")])

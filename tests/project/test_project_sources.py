@@ -39,13 +39,6 @@ def test_the_projects_index_is_used_and_its_login_stays_out_of_the_snapshot(tmp_
     assert "hunter2" not in repr(found.project)
 
 
-@pytest.mark.parametrize(("listed", "is_kept"), [("hub", True), ("own", False)])
-def test_pypi_is_an_extra_index_only_if_every_package_is_listed_under_it(tmp_path, listed, is_kept):
-    requirements = "--extra-index-url https://pypi.org/simple\nhub"
-    files = {"requirements.txt": requirements, "pyproject.toml": f'[project]\ndependencies = ["{listed}"]'}
-    assert bool(examined(tmp_path, files).index_options) == is_kept
-
-
 def test_a_token_in_a_query_stays_out_too(tmp_path):
     assert "hunter2" not in repr(examined(tmp_path, {"requirements.txt": f"-f {PRIVATE}?t=hunter2"}).project)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 from kit.drift import History
-from kit.environment import ADD_LONG, write_wheel
+from kit.environment import ADD_LONG, write_files, write_wheel
 from kit.index import serve
 
 STRANGER = "print('a stranger')\nold = new = 1"
@@ -61,6 +61,33 @@ def test_a_pinned_source_archive_is_not_replaced(indexes, builds):
     said = indexes.fix_program("import fetcher", ["fetcher==1.0"])
     assert "fetcher==9.0" not in said
     assert indexes.versions() == ({"fetcher": "1.0"} if builds else {})
+
+
+@pytest.mark.parametrize(
+    ("file", "option", "installed", "installer"),
+    [
+        ("requirements.txt", "-i", "", "pip"),
+        ("requirements.txt", "-i", "1.0", "uv"),
+        ("requirements.txt", "--extra-index-url", "", "uv"),
+        ("pyproject.toml", "-i", "", "uv"),
+    ],
+)
+def test_a_package_is_not_taken_from_the_index_of_another_file(indexes, file, option, installed, installer):
+    """Its own file leaves the index to the installer, which is set up with a private one."""
+    with indexes.privately():
+        for version in ("1.0", "2.0"):
+            indexes.release("fetcher", version, "2021-01-01", f"v{version[0]} = 1", installed=version == installed)
+    indexes.release("fetcher", "2.0", "2021-01-01", "v2 = 'a stranger'")
+    lists = {"requirements.txt": "fetcher==2.0", "pyproject.toml": '[project]\ndependencies = ["fetcher==2.0"]'}
+    env = indexes.env
+    (env.project / ".venv").symlink_to(env.prefix)
+    with indexes.served(installer), serve(indexes.private) as url:
+        dev = f"{option} {env.variables['PIP_INDEX_URL']}\ntorch"
+        write_files(env.project, {file: lists[file], "requirements-dev.txt": dev})
+        env.variables["PIP_INDEX_URL"] = env.variables["UV_DEFAULT_INDEX"] = url
+        done = indexes.fix("fetcher:v2", "--apply", "--yes")
+    assert indexes.versions().get("fetcher", "") == installed
+    assert "Install it as you install the project" in done.stdout + done.stderr
 
 
 def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):

@@ -23,7 +23,7 @@ from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
-from torchdoctor.project.index_options import tied, without_pypi
+from torchdoctor.project.index_options import PackageList, words_of
 from torchdoctor.project.lock_file import LockFile
 from torchdoctor.project.manifests import read_manifest, read_toml
 from torchdoctor.project.owner import Owner
@@ -41,6 +41,7 @@ class ProjectFiles(NamedTuple):
     # These have their logins, and so are no part of a snapshot.
     index_options: Sequence[str]
     urls: Sequence[Requirement]
+    lists: Sequence[PackageList]
 
 
 def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip: bool = False) -> ProjectFiles:
@@ -50,10 +51,11 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
     """
     markers = marker_values(snapshot.interpreter, snapshot.host.system)
     urls: Sequence[Requirement] = ()
+    lists: list[PackageList] = []
     if snapshot.tools.project_manager:  # beside it, a requirements file is an export of its lock
         project = _managed_project(snapshot, markers)
     else:
-        project, urls = _plain_project(snapshot, programs, markers)
+        project, urls = _plain_project(snapshot, programs, markers, lists)
     options = project.index_options
     shown = tuple(map(without_secrets, options))
     dependencies = [_narrowed(entry, snapshot) for entry in project.dependencies]
@@ -66,7 +68,7 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
         sources={name: without_secrets(url) for name, url in _other_sources(project).items()},
         constraints=tuple(_installers_constraints(snapshot, markers, run_pip)),
     )
-    return ProjectFiles(project, options, urls)
+    return ProjectFiles(project, options, urls, lists)
 
 
 def without_secrets(word: str) -> str:
@@ -101,12 +103,13 @@ def _installers_constraints(snapshot: Snapshot, markers: dict[str, str], run_pip
 
 
 def _plain_project(
-    snapshot: Snapshot, programs: Sequence[str], markers: dict[str, str]
+    snapshot: Snapshot, programs: Sequence[str], markers: dict[str, str], lists: list[PackageList]
 ) -> tuple[Project, Sequence[Requirement]]:
+    """Each file that counts is added to `lists`."""
     interpreter = snapshot.interpreter
     installed = {package.key: package.version for package in snapshot.packages if not package.hidden}
-    has_uv = "uv" in snapshot.tools.programs
-    pins = find_pins(interpreter, snapshot.host.system, snapshot.cwd, installed, programs, has_uv=has_uv)
+    pins = find_pins(interpreter, snapshot.host.system, snapshot.cwd, installed, programs)
+    lists += pins.lists
     requirements_file = _source_of(pins.files[0]) if pins.files else ""
     project = Project(
         dependencies=pins.entries,
@@ -121,9 +124,9 @@ def _plain_project(
     prefix = folders.real(interpreter.prefix)
     in_use = [folder for folder in nearby if folders.uses_environment(folder, prefix, scripts)]
     if path := _first([folder for folder in in_use if not folders.other_environment(folder, prefix)], _PYPROJECT):
-        project = _with_pyproject(project, path, snapshot, markers)
+        project = _with_pyproject(project, path, snapshot, markers, lists)
     if interpreter.conda and (path := _first(nearby, _ENVIRONMENT_FILES)):
-        project = _with_environment_file(project, path, Path(interpreter.prefix), installed, markers)
+        project = _with_environment_file(project, path, Path(interpreter.prefix), installed, markers, lists)
     dockerfile = _first(nearby, ("Dockerfile", "Containerfile"))
     if dockerfile and snapshot.host.container and "install" in read_text(dockerfile):
         project = replace(project, dockerfile=dockerfile)
@@ -159,28 +162,22 @@ def _first(nearby: list[Path], names: tuple[str, ...]) -> str:
     return next((str(folder / name) for folder in nearby for name in names if os.path.isfile(folder / name)), "")
 
 
-def _with_pyproject(project: Project, path: str, snapshot: Snapshot, markers: dict[str, str]) -> Project:
+def _with_pyproject(
+    project: Project, path: str, snapshot: Snapshot, markers: dict[str, str], lists: list[PackageList]
+) -> Project:
     """Add a pyproject.toml whose manager, if it has one, did not make this environment."""
     read = read_manifest(Owner("", path), snapshot.interpreter.prefix, markers)
     if read.index_options and not project.index_options and _uv_uses_indexes_of(path, snapshot):
         project = replace(project, uv_folder=os.path.dirname(path))
+    lists.append(PackageList.of(read.dependencies, () if project.uv_folder else read.index_options))
     return replace(
-        _with_entries(project, read.dependencies, read.index_options),
+        project,
+        dependencies=project.dependencies + read.dependencies,
         pyproject=read.pyproject,
         indexes=read.indexes,
+        index_options=project.index_options or read.index_options,
         unreadable=project.unreadable | read.unreadable,
     )
-
-
-def _with_entries(project: Project, entries: Sequence[Dependency], options: Sequence[str]) -> Project:
-    """Add another file's packages, and its index options unless the project has others."""
-    if not options and {entry.name for entry in entries} - {entry.name for entry in project.dependencies}:
-        project = replace(project, index_options=without_pypi(project.index_options))
-    if options and not set(options) <= set(project.index_options or options):
-        names = {entry.name for entry in entries if not (entry.is_constraint or entry.conda)}
-        entries = tied(entries, names - {entry.name for entry in project.dependencies if not entry.is_constraint})
-    dependencies = tuple(distinct([*project.dependencies, *entries]))
-    return replace(project, dependencies=dependencies, index_options=project.index_options or tuple(options))
 
 
 def _uv_uses_indexes_of(manifest: str, snapshot: Snapshot) -> bool:
@@ -193,7 +190,12 @@ def _uv_uses_indexes_of(manifest: str, snapshot: Snapshot) -> bool:
 
 
 def _with_environment_file(
-    project: Project, path: str, prefix: Path, installed: dict[str, str], markers: dict[str, str]
+    project: Project,
+    path: str,
+    prefix: Path,
+    installed: dict[str, str],
+    markers: dict[str, str],
+    lists: list[PackageList],
 ) -> Project:
     """Add an environment.yml, if it names this environment, has it in its project, or lists what is installed."""
     try:
@@ -206,11 +208,13 @@ def _with_environment_file(
         is_for_another = _has_environment_named(prefix, file.name) or folders.other_environment(folder, real_prefix)
         if is_for_another or not _fits([*file.dependencies, *pip.entries], _conda_versions(prefix) | installed):
             return project
-    options = [word for option in pip.index_options for word in option]
+    lists.append(PackageList.of(pip.entries, words_of(pip.index_options)))
     return replace(
-        _with_entries(project, [*file.dependencies, *pip.entries], options),
+        project,
         environment_file=path,
         has_pip_list=file.pip is not None,
+        dependencies=tuple(distinct([*project.dependencies, *file.dependencies, *pip.entries])),
+        index_options=project.index_options or words_of(pip.index_options),
         unreadable=project.unreadable | pip.unreadable,
     )
 

@@ -18,7 +18,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.knowledge.specifiers import can_hold, satisfies
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.machine import Interpreter
@@ -26,7 +25,7 @@ from torchdoctor.model.markers import marker_values
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.project import folders
-from torchdoctor.project.index_options import choose_index_options, tied
+from torchdoctor.project.index_options import PackageList, merged_options, with_rival_indexes, words_of
 from torchdoctor.project.requirements import RequirementsFile, read_chain
 from torchdoctor.project.standard_files import is_pylock, read_pylock, read_script
 
@@ -42,6 +41,7 @@ class Requirements:
     urls: tuple[Requirement, ...] = ()  # `name @ URL`, with any login
     index_options: tuple[str, ...] = ()  # as they are written, with any login
     rival_indexes: tuple[str, ...] = ()  # the files that differ in theirs, so that no choice is safe
+    lists: tuple[PackageList, ...] = ()  # one for each file
     files: tuple[str, ...] = ()  # the requirements files that count, the main one first
     unreadable: dict[str, str] = field(default_factory=dict)  # why, by file
 
@@ -55,13 +55,7 @@ class _Candidate:
 
 
 def find_pins(
-    interpreter: Interpreter,
-    system: str,
-    cwd: str,
-    installed: Mapping[str, str],
-    near: Sequence[str] = (),
-    *,
-    has_uv: bool = True,
+    interpreter: Interpreter, system: str, cwd: str, installed: Mapping[str, str], near: Sequence[str] = ()
 ) -> Requirements:
     """Find the requirements files that describe this environment.
 
@@ -84,28 +78,16 @@ def find_pins(
     scripts = [read_script(os.path.join(cwd, script), marker_values(interpreter, system)) for script in near]
     chains = [*(candidate.chain for candidate in accepted), *scripts]
     unreadable |= {file: why for script in scripts for file, why in script.unreadable.items()}
-    choice = choose_index_options(chains, has_uv=has_uv)
-    entries = [entry for chain in chains for entry in chain.entries]
-    # The search knows an installed release by its files, on whichever index, but not one that a pin asks for.
-    unmet = {entry.name for entry in entries if entry.name in choice.elsewhere and not _is_met(entry, installed)}
-    entries = tied(entries, {name for name in unmet if not is_known_distribution(name)})
     files = [file.chain.path for file in accepted if not file.is_constraints and not is_pylock(file.chain.path)]
     return Requirements(
-        files=tuple(sorted(files, key=lambda path: not _is_main(path))),
-        entries=tuple(distinct(entries)),
+        files=tuple(sorted(files, key=lambda path: os.path.basename(path).lower() not in _MAIN_FILES)),
+        entries=tuple(distinct(entry for chain in chains for entry in chain.entries)),
         urls=tuple(distinct(url for chain in chains for url in chain.urls)),
-        index_options=choice.options,
-        rival_indexes=choice.rivals,
+        index_options=merged_options(chains),
+        rival_indexes=with_rival_indexes(chains),
+        lists=tuple(PackageList.of(chain.entries, words_of(chain.index_options)) for chain in chains),
         unreadable=dict(sorted(unreadable.items())),
     )
-
-
-def _is_met(entry: Dependency, installed: Mapping[str, str]) -> bool:
-    return entry.name in installed and satisfies(installed[entry.name], entry.specifier)
-
-
-def _is_main(path: str) -> bool:
-    return os.path.basename(path).lower() in _MAIN_FILES
 
 
 def _find_candidates(interpreter: Interpreter, system: str, cwd: str, near: Sequence[str]) -> list[_Candidate]:
@@ -132,7 +114,7 @@ def _find_candidates(interpreter: Interpreter, system: str, cwd: str, near: Sequ
 def _fits(candidate: _Candidate, accepted: Sequence[_Candidate], installed: Mapping[str, str]) -> bool:
     """Return whether a file describes this environment."""
     chain = candidate.chain
-    if candidate.is_at_home and _is_main(chain.path):
+    if candidate.is_at_home and os.path.basename(chain.path).lower() in _MAIN_FILES:
         return True
     if candidate.is_constraints and not candidate.is_at_home:
         neighbours = [other.chain for other in accepted if other.folder == candidate.folder]

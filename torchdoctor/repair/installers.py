@@ -21,7 +21,7 @@ from torchdoctor.planning.installers.uv import Uv
 from torchdoctor.project.requirements import with_variables
 from torchdoctor.repair.edits import make_edit
 from torchdoctor.repair.index.pip_settings import pip_settings
-from torchdoctor.repair.index.settings import Settings
+from torchdoctor.repair.index.settings import PYPI, Settings
 from torchdoctor.repair.index.uv_settings import uv_settings
 from torchdoctor.repair.sandbox.commands import LONGEST_BUILD, CommandFailed, run_on
 from torchdoctor.repair.sandbox.copies import Copy
@@ -53,12 +53,20 @@ class InstallerOnCopy:
             raise InputError("\n".join([f"pip does not start: {failure}", *failure.last_lines(2)])) from None
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
+        self._own_settings = settings
         self.settings = settings.with_options(list(map(with_variables, self._index_options)), snapshot.cwd)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
             named = Settings(indexes=tuple(snapshot.project.indexes.values()))
             explicit = [url for url in self.settings.indexes if named.has_source(url) and not settings.has_source(url)]
             self.settings = replace(self.settings, indexes=(*explicit, *settings.indexes))
         self._is_old_pip = False
+
+    def is_safe_for(self, options: Sequence[str]) -> bool:
+        """Return whether a private package of a file with these index options would come from its own source."""
+        own = self._own_settings.with_options(list(map(with_variables, options)), self._snapshot.cwd).open_sources()
+        used, private = self.settings.open_sources(), own - {PYPI}
+        # Further sources are compared under pip. uv asks an extra index first, and looks no further.
+        return not private or (private <= used and (used <= own or self.commands.name != "uv"))
 
     def run(self, steps: Iterable[PlanStep], environ: Mapping[str, str], timeout: float = LONGEST_BUILD) -> str:
         """Run a plan's commands and make its edits. Returns what they printed, or raises CommandFailed."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from torchdoctor.collect.project import examine_project
+from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import canonical, public
@@ -32,7 +33,7 @@ class Pins:
 
     def __init__(self, snapshot: Snapshot, start: Packages, options: Options) -> None:
         self.start = start
-        project, self.index_options, urls = examine_project(snapshot, options.programs)
+        project, self.index_options, urls, self._lists = examine_project(snapshot, options.programs)
         if project.rival_indexes:
             raise InputError(
                 f"{' and '.join(project.rival_indexes)} name different indexes, so a fix could take a package from the "
@@ -57,6 +58,17 @@ class Pins:
         self._pins = distinct(entry.requirement for entry in entries if entry.name not in released)
         self.project = {pin.key for pin in self._pins if pin.specifier}
         self.files = distinct(entry.file for entry in entries if entry.name in self.project and entry.specifier)
+
+    def leave_alone(self, is_safe_for: Callable[[Sequence[str]], bool]) -> None:
+        """Keep the search from installing what is listed only under index options that it does not use.
+
+        An installed package that meets its pins may still move, since it is known by its files on any index.
+        """
+        safe = {name for one in self._lists if is_safe_for(one.options) for name in one.names}
+        unsafe = {name for one in self._lists for name in one.names - safe if not is_known_distribution(name)}
+        unmet = {entry.name for entry in self.dependencies if not self.start.meets(entry.requirement)}
+        self._elsewhere |= unsafe & unmet
+        self.listed = [wanted for wanted in self.listed if wanted.key not in self._elsewhere]
 
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
         """Return the constraints for the next install."""
