@@ -1,37 +1,30 @@
 """Run torchdoctor in a fork of a process that has already imported it. The imports take most of a short run."""
 
-import multiprocessing
+import functools
+import multiprocessing.forkserver
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
-_PRELOADED = [
-    "pytest",  # each child imports the main module again
-    "distro",
-    "packaging.requirements",
-    "torchdoctor.cli.program",
-    "torchdoctor.cli.check",
-    "torchdoctor.cli.fix",
-    "torchdoctor.cli.results",
-    "torchdoctor.collect.machine",
-    "torchdoctor.collect.project",
-    "torchdoctor.doctor",
-    "torchdoctor.logs.installs",
-    "torchdoctor.logs.own_errors",
-    "torchdoctor.snapshots.store",
-]
+
+@functools.cache
+def _context():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["kit.preloaded"])
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent.parent)):  # it ignores our sys.path
+        multiprocessing.forkserver.ensure_running()
+    return context
 
 
 def doctor(*arguments, env, cwd):
     """Return a CompletedProcess, as `python -m torchdoctor` would give."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(_PRELOADED)
     arguments = list(map(str, arguments))
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, "stdout"), Path(folder, "stderr")]
-        child = context.Process(target=_main, args=(arguments, env, cwd, outputs))
+        child = _context().Process(target=_main, args=(arguments, env, cwd, outputs))
         child.start()
         try:
             child.join(600)
@@ -44,6 +37,7 @@ def doctor(*arguments, env, cwd):
 def _main(arguments, env, cwd, outputs):
     from torchdoctor.__main__ import main
 
+    assert "kit.preloaded" in sys.modules  # the server passes over an ImportError
     for descriptor, path in enumerate(outputs, start=1):
         with open(path, "wb") as file:
             os.dup2(file.fileno(), descriptor)
