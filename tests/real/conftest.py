@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 from kit.real import CPU_TORCH, pip
@@ -12,6 +13,9 @@ def cpu_site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cpu")
     pip("install", "--target", folder, *CPU_TORCH, "numpy")
     shutil.rmtree(folder / "bin")
+    # A probe writes no bytecode, and torch takes several times as long to import without it.
+    imports = "import numpy, torch.distributed.run, torch.utils.cpp_extension"
+    subprocess.run([sys.executable, "-ES", "-c", imports], cwd=folder, check=True)
     return folder
 
 

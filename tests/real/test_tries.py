@@ -14,11 +14,9 @@ pytestmark = pytest.mark.wheels
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory, cpu_site):
-    """With its bytecode written, since each try imports torch anew."""
     env = Environment(tmp_path_factory.mktemp("t"))
     subprocess.run(["cp", "-al", f"{cpu_site}/.", env.site], check=True)
     pip("install", "--target", env.root / "ninja", "ninja")
-    assert env.run("-c", "import torch.distributed.run, torch.utils.cpp_extension").returncode == 0
     return env
 
 

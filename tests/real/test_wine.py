@@ -53,6 +53,8 @@ class Windows:
         for requirement, place in zip(requirements, places):
             if not place.exists():
                 unzip(self.wheel(requirement), place)
+                if requirement.startswith("torch=="):  # a probe writes no bytecode, so each would compile it again
+                    self.python([requirement], "-c", "import torch")
         path = ";".join(f"Z:{place}" for place in (*places, self.folder / "site", ROOT))
         command = ["wine", self.home / "python.exe", *arguments]
         options = {
