@@ -39,7 +39,7 @@ def examine(request: Request, progress: Callable[[str], None] = lambda doing: No
     from torchdoctor.collect.project import examine_project  # slow to import
 
     run_pip = bool(snapshot.failures) and not request.quick and not request.sandbox  # on a copy, pip itself refuses
-    return replace(snapshot, project=examine_project(snapshot, request.programs, run_pip=run_pip).project)
+    return replace(snapshot, project=examine_project(snapshot, request.programs, run_pip=run_pip).for_printed_plans())
 
 
 def _examine_machine(request: Request, progress: Callable[[str], None]) -> Snapshot:

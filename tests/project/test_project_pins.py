@@ -150,6 +150,8 @@ CPU, PYPI = "https://download.pytorch.org/whl/cpu", "https://pypi.org/simple"
         ("-i http://a/b", f"-i {PYPI}", "--index-url http://a/b"),
         ("-i http://a/b", "-f http://c/d", "--index-url http://a/b --find-links http://c/d"),
         ("", "-i http://c/d", "--index-url http://c/d"),
+        ("-i http://a/b", f"--extra-index-url {PYPI}", "--index-url http://a/b"),
+        (f"--extra-index-url {CPU}", f"-i {CPU}", f"--extra-index-url {CPU}"),
         (f"-i {CPU}", "", f"--extra-index-url {CPU}"),
         (f"-i {CPU}", f"-i {PYPI}", f"--index-url {PYPI} --extra-index-url {CPU}"),
         (f"-i {CPU}\n--extra-index-url {PYPI}", "", f"--index-url {CPU} --extra-index-url {PYPI}"),

@@ -90,6 +90,16 @@ def test_a_package_is_not_taken_from_the_index_of_another_file(indexes, file, op
     assert "Install it as you install the project" in done.stdout + done.stderr
 
 
+def test_no_printed_command_takes_a_package_from_the_index_of_another_file(indexes):
+    indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
+    env = indexes.env
+    (env.project / ".venv").symlink_to(env.prefix)
+    write_files(env.project, {"requirements.txt": "acme\nfetcher", "requirements-dev.txt": "-i http://a/b\ntorch"})
+    assert [step["kind"] for step in env.check("acme").plan] == ["manual"]
+    indexes.pin("-i http://a/b", "acme", "fetcher")
+    assert [step["kind"] for step in env.check("acme").plan] == ["run"]
+
+
 def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):
     indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
     indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)

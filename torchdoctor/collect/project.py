@@ -23,7 +23,7 @@ from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
-from torchdoctor.project.index_options import PackageList, words_of
+from torchdoctor.project.index_options import PackageList, listed_only_elsewhere, named_sources, words_of
 from torchdoctor.project.lock_file import LockFile
 from torchdoctor.project.manifests import read_manifest, read_toml
 from torchdoctor.project.owner import Owner
@@ -42,6 +42,12 @@ class ProjectFiles(NamedTuple):
     index_options: Sequence[str]
     urls: Sequence[Requirement]
     lists: Sequence[PackageList]
+
+    def for_printed_plans(self) -> Project:
+        """Without the installer's settings, only the sources of a package's own file are known to be safe for it."""
+        used = named_sources(self.index_options)
+        names = listed_only_elsewhere(self.lists, lambda options: named_sources(options) == used)
+        return replace(self.project, sources=dict.fromkeys(sorted(names), "") | self.project.sources)
 
 
 def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip: bool = False) -> ProjectFiles:
@@ -169,7 +175,7 @@ def _with_pyproject(
     read = read_manifest(Owner("", path), snapshot.interpreter.prefix, markers)
     if read.index_options and not project.index_options and _uv_uses_indexes_of(path, snapshot):
         project = replace(project, uv_folder=os.path.dirname(path))
-    lists.append(PackageList.of(read.dependencies, () if project.uv_folder else read.index_options))
+    lists.append(PackageList.of(read.dependencies, read.index_options))
     return replace(
         project,
         dependencies=project.dependencies + read.dependencies,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.project import Dependency
 from torchdoctor.project.requirements import RequirementsFile, without_login
-from torchdoctor.project.sources import PYPI, is_pytorchs
+from torchdoctor.project.sources import PYPI, has_only_builds, is_pytorchs
 
 
 class PackageList(NamedTuple):
@@ -22,6 +23,17 @@ class PackageList(NamedTuple):
         return cls(frozenset(entry.name for entry in entries if not entry.is_constraint), tuple(options))
 
 
+def listed_only_elsewhere(lists: Sequence[PackageList], is_in_use: Callable[[Sequence[str]], bool]) -> set[str]:
+    """Return the packages that may be private, and are listed only under index options that are not in use."""
+    served = {name for one in lists if is_in_use(one.options) for name in one.names}
+    return {name for one in lists for name in one.names - served if not is_known_distribution(name)}
+
+
+def named_sources(options: Sequence[str]) -> set[str]:
+    """Return the places that the options name, apart from those where no stranger can publish."""
+    return {_bare(word) for word in options if not word.startswith("--") and not has_only_builds(word)}
+
+
 def words_of(options: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(word for option in options for word in option)
 
@@ -31,8 +43,12 @@ def merged_options(files: Sequence[RequirementsFile]) -> tuple[str, ...]:
     urls = [_index_url(file) for file in files if file.entries or file.index_options]
     others = [option for file in files for option in file.index_options if option[0] != "--index-url"]
     default = max(urls, key=lambda url: (_may_be_private(url), _bare(url) == PYPI, len(url)), default="")  # has a login
-    if is_pytorchs(default) and "" in urls and not any(option[0] == "--extra-index-url" for option in others):
+    extra = [word for option in others if option[0] == "--extra-index-url" for word in option]
+    if is_pytorchs(default) and "" in urls and not named_sources(extra):
         default = ""  # it lacks most packages
+    if _may_be_private(default):  # uv would ask PyPI first, so only a file with that index can add it
+        own = [option for file in files if _bare(_index_url(file)) == _bare(default) for option in file.index_options]
+        others = [option for option in others if option in own or _bare(option[-1]) != PYPI]
     others += [("--extra-index-url", url) for url in urls if is_pytorchs(url) and _bare(url) != _bare(default)]
     return words_of([("--index-url", default) if default else (), *distinct(others)])
 

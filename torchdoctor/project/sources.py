@@ -21,6 +21,11 @@ def is_pytorchs(index: str) -> bool:
     return "//download.pytorch.org/" in index
 
 
+def has_only_builds(url: str) -> bool:
+    """Return whether it is PyTorch's index or PyG's, where no stranger can publish."""
+    return is_pytorchs(url) or "//data.pyg.org/" in url
+
+
 def index_options(index: str) -> list[tuple[str, ...]]:
     """Return the options for an index. PyPI is left to the installer's own settings, which may name a mirror."""
     if index in ("", PYPI):

@@ -18,6 +18,7 @@ from torchdoctor.model.report import Edit, PlanStep, Run
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.installers import installer_for
 from torchdoctor.planning.installers.uv import Uv
+from torchdoctor.project.index_options import named_sources
 from torchdoctor.project.requirements import with_variables
 from torchdoctor.repair.edits import make_edit
 from torchdoctor.repair.index.pip_settings import pip_settings
@@ -53,7 +54,7 @@ class InstallerOnCopy:
             raise InputError("\n".join([f"pip does not start: {failure}", *failure.last_lines(2)])) from None
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
-        self._own_settings = settings
+        self._own_settings, self._projects_options = settings, index_options
         self.settings = settings.with_options(list(map(with_variables, self._index_options)), snapshot.cwd)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
             named = Settings(indexes=tuple(snapshot.project.indexes.values()))
@@ -63,8 +64,11 @@ class InstallerOnCopy:
 
     def is_safe_for(self, options: Sequence[str]) -> bool:
         """Return whether a private package of a file with these index options would come from its own source."""
-        own = self._own_settings.with_options(list(map(with_variables, options)), self._snapshot.cwd).open_sources()
-        used, private = self.settings.open_sources(), own - {PYPI}
+        if tuple(options) == tuple(self._projects_options):
+            return True
+        alone = self._own_settings.with_options(list(map(with_variables, options)), self._snapshot.cwd)
+        own, used = (named_sources([*each.indexes, *each.find_links]) for each in (alone, self.settings))
+        private = own - {PYPI}
         # Further sources are compared under pip. uv asks an extra index first, and looks no further.
         return not private or (private <= used and (used <= own or self.commands.name != "uv"))
 

@@ -10,12 +10,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from torchdoctor.repair.index.urls import split_login
 
 PYPI = "https://pypi.org/simple"
-BUILD_HOSTS = ("download.pytorch.org", "data.pyg.org")
 
 
 class NamedIndex(NamedTuple):
@@ -44,11 +42,6 @@ class Settings:
         """Return whether it is one of the indexes or pages, whatever its login."""
         own = (*self.indexes, *self.find_links)
         return split_login(url)[0].rstrip("/") in [split_login(source)[0].rstrip("/") for source in own]
-
-    def open_sources(self) -> set[str]:
-        """Return the indexes and pages without their logins, apart from those where no stranger can publish."""
-        urls = {split_login(source)[0].rstrip("/") for source in (*self.indexes, *self.find_links)}
-        return {url for url in urls if urlsplit(url).hostname not in BUILD_HOSTS}
 
     def with_options(self, words: Sequence[str], cwd: str) -> Settings:
         """Return the settings as index options on the command line change them. --index-url leaves the extra ones."""

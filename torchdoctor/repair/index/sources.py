@@ -10,7 +10,6 @@ from torchdoctor.repair.index.memo import Memo
 from torchdoctor.repair.index.pages import Link, file_link, html_links, json_links, web_link
 from torchdoctor.repair.index.releases import ARCHIVE_SUFFIXES
 from torchdoctor.repair.index.session import Session
-from torchdoctor.repair.index.settings import BUILD_HOSTS
 from torchdoctor.repair.index.urls import is_local, local_path, shown
 
 _LARGEST_PAGE = 64 << 20
@@ -18,12 +17,13 @@ _HEADERS = {
     "Accept": "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1",
     "Accept-Encoding": "gzip",
 }
+_S3_HOSTS = ("download.pytorch.org", "data.pyg.org")  # which answer 403 for a name that they lack
 
 
 class Source:
     def __init__(self, url: str, session: Session, is_flat: bool) -> None:
         self.is_flat = is_flat  # one page lists the files of every project
-        self.has_public_builds = shown(url) in (*BUILD_HOSTS, "www.piwheels.org")  # of PyPI's packages, and no others
+        self.has_public_builds = shown(url) in (*_S3_HOSTS, "www.piwheels.org")  # of PyPI's packages, and no others
         self.is_public = self.has_public_builds or shown(url) == "pypi.org"
         self._session = session
         self._pages = Memo(self._read)
@@ -75,7 +75,7 @@ class Source:
         if response.status == 401 and self._session.log_in(self._url):
             response = self._session.get(url, _HEADERS, {200: _LARGEST_PAGE})
         host = shown(response.url)
-        if response.status in (404, 410) or (response.status == 403 and host in BUILD_HOSTS):  # for a name they lack
+        if response.status in (404, 410) or (response.status == 403 and host in _S3_HOSTS):
             return []
         if response.status != 200:
             raise response.refusal()

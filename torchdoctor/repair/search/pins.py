@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from torchdoctor.collect.project import examine_project
-from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.names import canonical, public
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.requirements import pins_of
+from torchdoctor.project.index_options import listed_only_elsewhere
 from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.installed import Packages
 
@@ -59,16 +59,18 @@ class Pins:
         self.project = {pin.key for pin in self._pins if pin.specifier}
         self.files = distinct(entry.file for entry in entries if entry.name in self.project and entry.specifier)
 
-    def leave_alone(self, is_safe_for: Callable[[Sequence[str]], bool]) -> None:
-        """Keep the search from installing what is listed only under index options that it does not use.
+    def check_sources(self, is_safe_for: Callable[[Sequence[str]], bool]) -> None:
+        """Raise InputError if any install could bring a stranger's package in place of a listed one.
 
-        An installed package that meets its pins may still move, since it is known by its files on any index.
+        An installed package that meets its pins is no reason, since it is known by its files on any index.
         """
-        safe = {name for one in self._lists if is_safe_for(one.options) for name in one.names}
-        unsafe = {name for one in self._lists for name in one.names - safe if not is_known_distribution(name)}
-        unmet = {entry.name for entry in self.dependencies if not self.start.meets(entry.requirement)}
-        self._elsewhere |= unsafe & unmet
-        self.listed = [wanted for wanted in self.listed if wanted.key not in self._elsewhere]
+        names = listed_only_elsewhere(self._lists, is_safe_for)
+        for entry in self.dependencies:
+            if entry.name in names and not entry.is_optional and not self.start.meets(entry.requirement):
+                raise InputError(
+                    f"{entry.file} lists {entry.requirement}, which the index options of your other files could take "
+                    "from a stranger. Install it as you install the project, and run this again."
+                )
 
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
         """Return the constraints for the next install."""
