@@ -152,6 +152,11 @@ CPU, PYPI = "https://download.pytorch.org/whl/cpu", "https://pypi.org/simple"
         ("", "-i http://c/d", "--index-url http://c/d"),
         ("-i http://a/b", f"--extra-index-url {PYPI}", "--index-url http://a/b"),
         (f"--extra-index-url {CPU}", f"-i {CPU}", f"--extra-index-url {CPU}"),
+        (
+            f"--extra-index-url {PYPI}",
+            "--extra-index-url http://a/b",
+            f"--extra-index-url http://a/b --extra-index-url {PYPI}",
+        ),
         (f"-i {CPU}", "", f"--extra-index-url {CPU}"),
         (f"-i {CPU}", f"-i {PYPI}", f"--index-url {PYPI} --extra-index-url {CPU}"),
         (f"-i {CPU}\n--extra-index-url {PYPI}", "", f"--index-url {CPU} --extra-index-url {PYPI}"),

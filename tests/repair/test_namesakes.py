@@ -100,6 +100,32 @@ def test_no_printed_command_takes_a_package_from_the_index_of_another_file(index
     assert [step["kind"] for step in env.check("acme").plan] == ["run"]
 
 
+def test_the_projects_extra_index_does_not_take_the_place_of_the_one_in_uvs_variable(indexes):
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01")
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    env = indexes.env
+    (env.project / ".venv").symlink_to(env.prefix)
+    with indexes.served("uv"), serve(indexes.private, auth=("me", "secret")) as url, serve(env.project) as other:
+        env.variables["UV_EXTRA_INDEX_URL"] = url.replace("//", "//me:secret@")
+        indexes.pin(f"--extra-index-url {other}", "fetcher")
+        done = indexes.fix("fetcher", "--apply", "--yes")
+    assert indexes.versions() == {"fetcher": "1.0"}, done.stdout + done.stderr
+    assert "secret" not in done.stdout + done.stderr
+
+
+def test_no_search_runs_while_a_url_could_bring_a_namesake_from_another_files_index(indexes):
+    wheel = write_wheel(indexes.env.root, "acme", "1.0", {"acme.py": ""}, ["fetcher"])
+    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
+    env = indexes.env
+    (env.project / ".venv").symlink_to(env.prefix)
+    with indexes.served(), serve(indexes.private) as url:
+        write_files(env.project, {"requirements-dev.txt": f"--extra-index-url {env.variables['PIP_INDEX_URL']}\ntorch"})
+        indexes.pin("fetcher", f"acme @ {wheel.as_uri()}")
+        env.variables["PIP_INDEX_URL"] = url
+        assert "lists fetcher, which the index options" in indexes.fix("acme", "--prove").stdout
+
+
 def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):
     indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
     indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)

@@ -13,7 +13,7 @@ from urllib.request import url2pathname
 from torchdoctor.collect.fs import read_text
 from torchdoctor.collect.pip_config import ask_pip, pip_options
 from torchdoctor.collect.tools import version_of
-from torchdoctor.collect.uv_config import ask_uv
+from torchdoctor.collect.uv_config import ask_uv, overruled_variables
 from torchdoctor.logs.credentials import remove_credentials
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.markers import marker_values
@@ -63,14 +63,16 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
     else:
         project, urls = _plain_project(snapshot, programs, markers, lists)
     options = project.index_options
-    shown = tuple(map(without_secrets, options))
+    uv_options = overruled_variables(options, os.environ)
+    shown, uv_shown = (tuple(map(without_secrets, words)) for words in (options, uv_options))
     dependencies = [_narrowed(entry, snapshot) for entry in project.dependencies]
     project = replace(
         project,
         dependencies=tuple(dependencies),
         indexes={name: without_secrets(url) for name, url in project.indexes.items()},
         index_options=shown,
-        has_login=shown != options or any("${" in word for word in options),
+        uv_options=uv_shown,
+        has_login=(shown, uv_shown) != (options, uv_options) or any("${" in word for word in options),
         sources={name: without_secrets(url) for name, url in _other_sources(project).items()},
         constraints=tuple(_installers_constraints(snapshot, markers, run_pip)),
     )

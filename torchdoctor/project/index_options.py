@@ -40,6 +40,8 @@ def words_of(options: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
 
 def merged_options(files: Sequence[RequirementsFile]) -> tuple[str, ...]:
     """Keep every source, but only one --index-url: one that may be private, or else PyPI."""
+    # uv asks extra indexes in order, so a file with a private one goes first.
+    files = sorted(files, key=lambda file: not any(map(_may_be_private, named_sources(words_of(file.index_options)))))
     urls = [_index_url(file) for file in files if file.entries or file.index_options]
     others = [option for file in files for option in file.index_options if option[0] != "--index-url"]
     default = max(urls, key=lambda url: (_may_be_private(url), _bare(url) == PYPI, len(url)), default="")  # has a login

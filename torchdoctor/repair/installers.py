@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torchdoctor.collect.pip_config import pip_options
 from torchdoctor.collect.project import without_secrets
+from torchdoctor.collect.uv_config import overruled_variables
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
@@ -44,7 +45,8 @@ class InstallerOnCopy:
     ) -> None:
         """`index_options` are the project's, as its files have them. Raises InputError if it cannot be used."""
         self._snapshot, self._copy, self._environ = snapshot, copy, environ
-        self._real_words = {without_secrets(word): with_variables(word) for word in index_options}
+        words = (*overruled_variables(index_options, os.environ), *index_options)
+        self._real_words = {without_secrets(word): with_variables(word) for word in words}
         self.commands = installer_for(snapshot)
         self._index_options = () if self.commands.index_folder() else index_options
         self.allows_source = True
@@ -62,15 +64,16 @@ class InstallerOnCopy:
             self.settings = replace(self.settings, indexes=(*explicit, *settings.indexes))
         self._is_old_pip = False
 
-    def is_safe_for(self, options: Sequence[str]) -> bool:
+    def is_safe_for(self, options: Sequence[str], *, has_urls: bool) -> bool:
         """Return whether a private package of a file with these index options would come from its own source."""
         if tuple(options) == tuple(self._projects_options):
             return True
         alone = self._own_settings.with_options(list(map(with_variables, options)), self._snapshot.cwd)
         own, used = (named_sources([*each.indexes, *each.find_links]) for each in (alone, self.settings))
         private = own - {PYPI}
-        # Further sources are compared under pip. uv asks an extra index first, and looks no further.
-        return not private or (private <= used and (used <= own or self.commands.name != "uv"))
+        # uv asks an extra index first, and looks no further. What a URL requires is not resolved before its install.
+        are_compared = self.commands.name != "uv" and not has_urls
+        return not private or (private <= used and (used <= own or are_compared))
 
     def run(self, steps: Iterable[PlanStep], environ: Mapping[str, str], timeout: float = LONGEST_BUILD) -> str:
         """Run a plan's commands and make its edits. Returns what they printed, or raises CommandFailed."""

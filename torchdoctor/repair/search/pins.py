@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from torchdoctor.collect.project import examine_project
@@ -15,6 +15,7 @@ from torchdoctor.planning.requirements import pins_of
 from torchdoctor.project.index_options import listed_only_elsewhere
 from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.installed import Packages
+from torchdoctor.repair.installers import InstallerOnCopy
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,13 @@ class Pins:
         self.project = {pin.key for pin in self._pins if pin.specifier}
         self.files = distinct(entry.file for entry in entries if entry.name in self.project and entry.specifier)
 
-    def check_sources(self, is_safe_for: Callable[[Sequence[str]], bool]) -> None:
+    def check_sources(self, installer: InstallerOnCopy) -> None:
         """Raise InputError if any install could bring a stranger's package in place of a listed one.
 
         An installed package that meets its pins is no reason, since it is known by its files on any index.
         """
-        names = listed_only_elsewhere(self._lists, is_safe_for)
+        has_urls = any(wanted.key not in self.start for wanted in self.from_urls)
+        names = listed_only_elsewhere(self._lists, lambda options: installer.is_safe_for(options, has_urls=has_urls))
         for entry in self.dependencies:
             if entry.name in names and not entry.is_optional and not self.start.meets(entry.requirement):
                 raise InputError(

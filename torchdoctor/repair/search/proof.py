@@ -86,7 +86,7 @@ def prove(
             searched.first = start.result
             if start.result.errors and not start.result.stopped:
                 installer = InstallerOnCopy(snapshot, copy, start.environ, pins.index_options)
-                pins.check_sources(installer.is_safe_for)
+                pins.check_sources(installer)
                 context = SearchContext(snapshot, copy, installer, pins, options, target.policy, check_reproduced)
                 stack.callback(context.hints.index.close)
                 _search(searched, start, target, context, real, dialogue)
