@@ -68,7 +68,8 @@ class Windows:
         return subprocess.run(command, env=self.environ | {"PYTHONPATH": path}, **options)
 
     def check(self, *requirements):
-        return Result(self.python(requirements, "-m", "torchdoctor", "--json"))
+        # Under Wine on a busy machine, torchvision can take over a minute to import.
+        return Result(self.python(requirements, "-m", "torchdoctor", "check", "--json", "--timeout", "400"))
 
 
 @pytest.fixture(scope="module")
