@@ -68,7 +68,7 @@ class Windows:
         return subprocess.run(command, env=self.environ | {"PYTHONPATH": path}, **options)
 
     def check(self, *requirements):
-        # Under Wine on a busy machine, torchvision can take over a minute to import.
+        # Under Wine on a busy machine, a check with torchvision can take over a minute.
         return Result(self.python(requirements, "-m", "torchdoctor", "check", "--json", "--timeout", "400"))
 
 
@@ -120,7 +120,7 @@ def test_a_partial_visual_cxx_runtime(windows, is_condas, expected):
 def test_torchvision(windows, version, expected):
     result = windows.check("torch==2.14.1", f"torchvision=={version}")
     assert result.codes == expected
-    assert ("torchvision" in result.json["examined"]["passed"]) == (not expected)
+    assert ("torchvision" in result.json["examined"]["passed"]) == (not expected), result.json
 
 
 def test_an_old_runtime_that_another_package_loads_first(windows, conda):
