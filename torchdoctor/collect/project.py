@@ -23,7 +23,7 @@ from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
-from torchdoctor.project.index_options import PackageList, listed_only_elsewhere, named_sources, words_of
+from torchdoctor.project.index_options import PackageList, listed_only_elsewhere, named_sources
 from torchdoctor.project.lock_file import LockFile
 from torchdoctor.project.manifests import read_manifest, read_toml
 from torchdoctor.project.owner import Owner
@@ -148,7 +148,7 @@ def _managed_project(snapshot: Snapshot, markers: dict[str, str]) -> Project:
     off_lock, unlocked = tuple(lock.would_replace(packages)), tuple(lock.lacks(packages))
     project = replace(project, locked=lock.versions(), off_lock=off_lock, unlocked=unlocked, sources=lock.sources())
     if main := sources.main_index(filter(None, project.sources.values())):
-        options = tuple(word for option in sources.index_options(main) for word in option)
+        options = sources.words_of(sources.index_options(main))
         is_known = list(map(without_login, project.index_options)) == list(options)  # the lock file has no logins
         project = project if is_known else replace(project, index_options=options)
     has_extras = any(entry.extra for entry in project.dependencies)
@@ -216,13 +216,13 @@ def _with_environment_file(
         is_for_another = _has_environment_named(prefix, file.name) or folders.other_environment(folder, real_prefix)
         if is_for_another or not _fits([*file.dependencies, *pip.entries], _conda_versions(prefix) | installed):
             return project
-    lists.append(PackageList.of(pip.entries, words_of(pip.index_options)))
+    lists.append(PackageList.of(pip.entries, sources.words_of(pip.index_options)))
     return replace(
         project,
         environment_file=path,
         has_pip_list=file.pip is not None,
         dependencies=tuple(distinct([*project.dependencies, *file.dependencies, *pip.entries])),
-        index_options=project.index_options or words_of(pip.index_options),
+        index_options=project.index_options or sources.words_of(pip.index_options),
         unreadable=project.unreadable | pip.unreadable,
     )
 

@@ -9,7 +9,7 @@ from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.project import Dependency
 from torchdoctor.project.requirements import RequirementsFile, without_login
-from torchdoctor.project.sources import PYPI, has_only_builds, is_pytorchs
+from torchdoctor.project.sources import PYPI, has_only_builds, is_pytorchs, words_of
 
 
 class PackageList(NamedTuple):
@@ -32,10 +32,6 @@ def listed_only_elsewhere(lists: Sequence[PackageList], is_in_use: Callable[[Seq
 def named_sources(options: Sequence[str]) -> set[str]:
     """Return the places that the options name, apart from those where no stranger can publish."""
     return {_bare(word) for word in options if not word.startswith("--") and not has_only_builds(word)}
-
-
-def words_of(options: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
-    return tuple(word for option in options for word in option)
 
 
 def merged_options(files: Sequence[RequirementsFile]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.toml import parse_toml
 from torchdoctor.project import pixi, poetry, pyproject
 from torchdoctor.project.owner import Owner
-from torchdoctor.project.sources import index_options
+from torchdoctor.project.sources import index_options, words_of
 from torchdoctor.project.text import UnreadableFile, read_text
 
 _LARGEST_FILE = 8 << 20
@@ -51,7 +51,7 @@ def read_manifest(owner: Owner, prefix: str, markers: Mapping[str, str]) -> Proj
         return Project(environment=environment, unreadable={file: str(error)})
     except WRONG_FORM:  # the entry is not quoted, since it may hold a password
         return Project(environment=environment, unreadable={file: "it has an entry of the wrong form"})
-    options = tuple(word for option in index_options(first) for word in option)
+    options = words_of(index_options(first))
     project = Project(tuple(dependencies), tuple(members), indexes=indexes, index_options=options)
     has_list = not owner.manager and "dependencies" in root.get("project", {})
     return replace(project, environment=environment, pyproject=owner.manifest if has_list else "")

@@ -25,8 +25,9 @@ from torchdoctor.model.markers import marker_values
 from torchdoctor.model.packages import Requirement
 from torchdoctor.model.project import Dependency
 from torchdoctor.project import folders
-from torchdoctor.project.index_options import PackageList, merged_options, with_rival_indexes, words_of
+from torchdoctor.project.index_options import PackageList, merged_options, with_rival_indexes
 from torchdoctor.project.requirements import RequirementsFile, read_chain
+from torchdoctor.project.sources import words_of
 from torchdoctor.project.standard_files import is_pylock, read_pylock, read_script
 
 _MAIN_FILES = ("requirements.txt", "constraints.txt", "base.txt", "common.txt", "main.txt", "pylock.toml")

@@ -31,3 +31,7 @@ def index_options(index: str) -> list[tuple[str, ...]]:
     if index in ("", PYPI):
         return []
     return [("--index-url", index)] if "://" in index else [("--no-index",), ("--find-links", index)]
+
+
+def words_of(options: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(word for option in options for word in option)

@@ -10,7 +10,7 @@ from torchdoctor.model.report import Run
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning import overlay
 from torchdoctor.planning.operations import Compile, Install, PipOperation, names_of
-from torchdoctor.project.sources import index_options
+from torchdoctor.project.sources import index_options, words_of
 
 _ALONE = ("--force-reinstall", "--no-deps")
 
@@ -117,7 +117,7 @@ class Installer:
         sources = {project.sources.get(name, "") for name in alone}
         if len(sources) != 1 or not (source := sources.pop()):
             return self.index_options()
-        options = [word for option in index_options(source) for word in option]
+        options = words_of(index_options(source))
         return self.from_index(source) if "--index-url" in options else options
 
     def _compile(self, build: Compile) -> Run:
