@@ -23,11 +23,11 @@ from mining.history import History
 from mining.providers import PROVIDERS, Provider
 from mining.wheels import Reader
 from packaging.version import Version
+from torchdoctor.repair.index.pip_settings import pip_settings
 
 from torchdoctor.collect.pip_config import pip_options
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.repair.index import Index, Release
-from torchdoctor.repair.index.pip_settings import pip_settings
 
 FOLDER = Path(__file__).resolve().parent.parent / "torchdoctor" / "knowledge" / "names"
 PYTHONS = [f"3.{minor}" for minor in range(7, 16)]

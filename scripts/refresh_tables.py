@@ -18,7 +18,6 @@ from typing import Any
 from packaging.version import Version
 from refreshing import companion_rows, torch_rows
 from refreshing.reader import Reader
-
 from torchdoctor.repair.index.pip_settings import pip_settings
 
 KNOWLEDGE = Path(__file__).resolve().parent.parent / "torchdoctor" / "knowledge"

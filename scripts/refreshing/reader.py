@@ -13,12 +13,12 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from refreshing.listing import Wheel, wheels_of
+from torchdoctor.collect.index_settings import Settings
 from torchdoctor.knowledge import devices
 from torchdoctor.knowledge.releases import parse_variant
 from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.ranges import Downloader, RangedFile
 from torchdoctor.repair.index.session import Session
-from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.sources import Source
 
 _TIMEOUT = 60

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Optional
 from urllib.parse import quote, unquote, urlsplit
 
+from torchdoctor.collect.index_settings import Settings
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.model.names import canonical
 from torchdoctor.repair.index import Index
-from torchdoctor.repair.index.settings import Settings
 
 JSON = "application/vnd.pypi.simple.v1+json"
 

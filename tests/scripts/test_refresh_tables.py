@@ -8,7 +8,7 @@ import pytest
 from kit.environment import ROOT, write_files, write_wheel
 from kit.index import serve
 
-from torchdoctor.repair.index.settings import Settings
+from torchdoctor.collect.index_settings import Settings
 
 LINUX, WINDOWS = "cp312-cp312-manylinux_2_28_x86_64", "cp312-cp312-win_amd64"
 NAMES = ("torch", "torch_wheels", "companions", "companion_wheels")

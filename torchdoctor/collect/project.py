@@ -28,7 +28,8 @@ from torchdoctor.project.lock_file import LockFile
 from torchdoctor.project.manifests import read_manifest, read_toml
 from torchdoctor.project.owner import Owner
 from torchdoctor.project.pins import find_pins, measure
-from torchdoctor.project.requirements import RequirementsFile, read_chain, without_login
+from torchdoctor.project.requirements import RequirementsFile, read_chain
+from torchdoctor.project.sources import bare_url, without_login
 from torchdoctor.project.text import UnreadableFile
 from torchdoctor.project.version_syntax import narrowed
 
@@ -193,8 +194,8 @@ def _uv_uses_indexes_of(manifest: str, snapshot: Snapshot) -> bool:
     own = {url.rstrip("/") for url in pyproject.uv_indexes(table)}
     if not uv or pyproject.first_index(table) not in own:
         return False
-    used = {without_login(url.strip().rstrip("/")) for url in ask_uv(uv, os.path.dirname(manifest))}
-    return set(map(without_login, own)) <= {*used, sources.PYPI}  # a mirror may take PyPI's place
+    used = {bare_url(url.strip()) for url in ask_uv(uv, os.path.dirname(manifest))}
+    return set(map(bare_url, own)) <= {*used, sources.PYPI}  # a mirror may take PyPI's place
 
 
 def _with_environment_file(

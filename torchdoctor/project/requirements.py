@@ -105,10 +105,6 @@ def with_variables(text: str) -> str:
     return _VARIABLE.sub(lambda variable: os.environ.get(variable[1]) or variable[0], text)
 
 
-def without_login(word: str) -> str:
-    return re.sub(r"(?<=://)[^/]*@", "", word)
-
-
 def _index_options(line: str, file: str) -> Iterator[tuple[str, ...]]:
     for name, value in _INDEX_OPTION.findall(line) if line.startswith("-") else ():
         name, value = _LONG_NAMES.get(name, name), value.strip("\"'")

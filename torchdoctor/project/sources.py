@@ -5,6 +5,7 @@ That is always one index. Given several, pip would take the highest version from
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -15,6 +16,15 @@ def main_index(indexes: Iterable[str]) -> str:
     """Return the one that most packages come from. PyTorch's serves only torch and what that requires."""
     counts = Counter(index for index in indexes if not is_pytorchs(index))
     return max(counts, key=lambda index: counts[index], default="")
+
+
+def without_login(word: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", word)
+
+
+def bare_url(url: str) -> str:
+    """Return an index's URL in the form in which two are compared."""
+    return without_login(url).rstrip("/")
 
 
 def is_pytorchs(index: str) -> bool:

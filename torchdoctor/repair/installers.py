@@ -9,9 +9,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from torchdoctor.collect.index_settings import Settings
 from torchdoctor.collect.pip_config import pip_options
+from torchdoctor.collect.pip_settings import pip_settings
 from torchdoctor.collect.project import without_secrets
 from torchdoctor.collect.uv_config import overruled_variables
+from torchdoctor.collect.uv_settings import uv_settings
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
@@ -21,10 +24,8 @@ from torchdoctor.planning.installers import installer_for
 from torchdoctor.planning.installers.uv import Uv
 from torchdoctor.project.index_options import named_sources
 from torchdoctor.project.requirements import with_variables
+from torchdoctor.project.sources import PYPI
 from torchdoctor.repair.edits import make_edit
-from torchdoctor.repair.index.pip_settings import pip_settings
-from torchdoctor.repair.index.settings import PYPI, Settings
-from torchdoctor.repair.index.uv_settings import uv_settings
 from torchdoctor.repair.sandbox.commands import LONGEST_BUILD, CommandFailed, run_on
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.trial import packages_on

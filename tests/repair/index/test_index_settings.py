@@ -11,11 +11,11 @@ from kit.environment import write_files, write_wheel
 from kit.index import serve
 
 from torchdoctor.collect.pip_config import pip_options
+from torchdoctor.collect.pip_settings import pip_settings
+from torchdoctor.collect.uv_settings import uv_settings
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.repair.index import Index
-from torchdoctor.repair.index.pip_settings import pip_settings
-from torchdoctor.repair.index.uv_settings import uv_settings
 
 PIP = {
     "variable over file": ({"home/.config/pip/pip.conf": "[install]\nindex-url={3}"}, {"PIP_INDEX_URL": "{1}"}, 1),

@@ -3,12 +3,13 @@
 import pytest
 from packaging.version import Version
 
+from torchdoctor.collect.index_settings import Settings
+from torchdoctor.project.sources import PYPI
 from torchdoctor.repair.index.errors import IndexUnreadable
 from torchdoctor.repair.index.forks import why_fork
 from torchdoctor.repair.index.origin import InUse, Listing, Pages, origin_of
 from torchdoctor.repair.index.pages import Link
 from torchdoctor.repair.index.session import Session
-from torchdoctor.repair.index.settings import PYPI, Settings
 from torchdoctor.repair.index.sources import Source
 
 

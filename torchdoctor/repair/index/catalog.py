@@ -13,6 +13,7 @@ from datetime import datetime
 
 from packaging.version import InvalidVersion, Version
 
+from torchdoctor.collect.index_settings import NamedIndex, Settings
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.model.names import canonical, is_name
 from torchdoctor.repair.index.checksums import Checksums, in_archive, in_record
@@ -34,7 +35,6 @@ from torchdoctor.repair.index.releases import (
     wheels_with,
 )
 from torchdoctor.repair.index.session import Session
-from torchdoctor.repair.index.settings import NamedIndex, Settings
 from torchdoctor.repair.index.sources import Source
 from torchdoctor.repair.index.tags import tag_ranks
 from torchdoctor.repair.index.wheel import RemoteWheel, WheelFiles

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, urljoin
 
+from torchdoctor.collect.index_settings import Settings
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
 from torchdoctor.repair.index.keyring import login_from_keyring
 from torchdoctor.repair.index.memo import Memo
-from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.urls import basic_authorization, is_local, origin, shown, split_login
 
 _MOST_REDIRECTS = 10

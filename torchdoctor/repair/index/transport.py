@@ -11,8 +11,8 @@ from typing import Any
 import urllib3
 from urllib3 import exceptions
 
+from torchdoctor.collect.index_settings import Settings
 from torchdoctor.repair.index.errors import IndexUnreachable, IndexUnreadable
-from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.index.urls import basic_authorization, origin, shown, split_login
 
 ERRORS = (exceptions.HTTPError, OSError, ValueError)

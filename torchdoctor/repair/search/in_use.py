@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torchdoctor.collect.index_settings import NamedIndex, Settings
 from torchdoctor.knowledge.companions import companion, goes_with_one_torch, is_known_distribution, moves_with_torch
 from torchdoctor.knowledge.libraries import is_known_wheel
 from torchdoctor.knowledge.releases import index_of_build
@@ -13,7 +14,6 @@ from torchdoctor.model.names import is_gpu_runtime
 from torchdoctor.model.packages import Requirement
 from torchdoctor.project.sources import is_pytorchs
 from torchdoctor.repair.index import InUse
-from torchdoctor.repair.index.settings import NamedIndex, Settings
 from torchdoctor.repair.search.pins import Pins
 
 # A system patches its packages, and those that it seeds a venv with, so only their versions can be compared.

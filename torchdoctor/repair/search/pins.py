@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from torchdoctor.collect.index_settings import Settings
 from torchdoctor.collect.project import examine_project
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.grouping import distinct
@@ -13,7 +14,6 @@ from torchdoctor.model.packages import Requirement
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.planning.requirements import pins_of
 from torchdoctor.project.index_options import listed_only_elsewhere
-from torchdoctor.repair.index.settings import Settings
 from torchdoctor.repair.installed import Packages
 from torchdoctor.repair.installers import InstallerOnCopy
 

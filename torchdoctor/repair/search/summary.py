@@ -15,8 +15,7 @@ from torchdoctor.model.report import Addition, Run, VersionChange
 from torchdoctor.planning.additions import merged
 from torchdoctor.planning.operations import names_of
 from torchdoctor.planning.plan import Plan, in_sequence
-from torchdoctor.project.requirements import without_login
-from torchdoctor.project.sources import PYPI
+from torchdoctor.project.sources import PYPI, without_login
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow

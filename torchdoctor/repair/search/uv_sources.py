@@ -6,6 +6,8 @@ import functools
 import os
 from collections.abc import Iterable, Mapping
 
+from torchdoctor.collect.index_settings import as_url
+from torchdoctor.collect.uv_settings import uv_settings
 from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.model.grouping import distinct, grouped
 from torchdoctor.model.names import canonical
@@ -14,9 +16,7 @@ from torchdoctor.project.manifests import uv_requirements
 from torchdoctor.project.sources import PYPI, is_pytorchs
 from torchdoctor.repair.index import Index
 from torchdoctor.repair.index.origin import Listing, Pages, are_one_project, file_hashes
-from torchdoctor.repair.index.settings import as_url
 from torchdoctor.repair.index.sources import Source
-from torchdoctor.repair.index.uv_settings import uv_settings
 from torchdoctor.repair.search.context import SearchContext
 from torchdoctor.repair.search.in_use import own_indexes
 

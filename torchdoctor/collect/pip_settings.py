@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from torchdoctor.repair.index.settings import (
-    PYPI,
+from torchdoctor.collect.index_settings import (
     Settings,
     as_path,
     as_url,
@@ -15,6 +14,7 @@ from torchdoctor.repair.index.settings import (
     proxies_of,
     seconds,
 )
+from torchdoctor.project.sources import PYPI
 
 
 def pip_settings(options: Mapping[str, str], environ: Mapping[str, str], cwd: str, system: str) -> Settings:

@@ -10,10 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from torchdoctor.model.errors import InputError
-from torchdoctor.model.toml import parse_toml
-from torchdoctor.repair.index.settings import (
-    PYPI,
+from torchdoctor.collect.index_settings import (
     NamedIndex,
     Settings,
     as_path,
@@ -24,6 +21,9 @@ from torchdoctor.repair.index.settings import (
     proxies_of,
     seconds,
 )
+from torchdoctor.model.errors import InputError
+from torchdoctor.model.toml import parse_toml
+from torchdoctor.project.sources import PYPI
 
 _NAMED_INDEX = re.compile(r"(?:([\w.-]+)=)?(.*)", re.DOTALL)
 _IndexEntry = tuple[Mapping[str, Any], str]  # its options, and its URL with the login

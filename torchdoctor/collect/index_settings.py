@@ -11,9 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torchdoctor.repair.index.urls import split_login
-
-PYPI = "https://pypi.org/simple"
+from torchdoctor.project.sources import bare_url
 
 
 class NamedIndex(NamedTuple):
@@ -40,8 +38,7 @@ class Settings:
 
     def has_source(self, url: str) -> bool:
         """Return whether it is one of the indexes or pages, whatever its login."""
-        own = (*self.indexes, *self.find_links)
-        return split_login(url)[0].rstrip("/") in [split_login(source)[0].rstrip("/") for source in own]
+        return bare_url(url) in map(bare_url, (*self.indexes, *self.find_links))
 
     def with_options(self, words: Sequence[str], cwd: str) -> Settings:
         """Return the settings as index options on the command line change them. --index-url leaves the extra ones."""
@@ -61,7 +58,7 @@ class Settings:
 
 def _each_once(urls: Sequence[str]) -> tuple[str, ...]:
     """Keep each index in its first place, and with a login if it has one anywhere."""
-    bare = [split_login(url)[0].rstrip("/") for url in urls]
+    bare = list(map(bare_url, urls))
     longest = dict(sorted(zip(bare, urls), key=lambda pair: len(pair[1])))
     return tuple(longest[url] for url in dict.fromkeys(bare))
 
