@@ -100,18 +100,57 @@ def test_no_printed_command_takes_a_package_from_the_index_of_another_file(index
     assert [step["kind"] for step in env.check("acme").plan] == ["run"]
 
 
-def test_the_projects_extra_index_does_not_take_the_place_of_the_one_in_uvs_variable(indexes):
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_no_printed_command_brings_a_listed_package_from_the_index_of_another_file(indexes, is_installed):
+    """Only the index knows that acme requires fetcher."""
+    indexes.release("app", "1.0", "2021-01-01", "import acme", ["acme"], installed=True)
+    indexes.release("fetcher", "1.0", "2021-01-01", installed=is_installed)
+    env = indexes.env
+    (env.project / ".venv").symlink_to(env.prefix)
+    write_files(env.project, {"requirements.txt": "fetcher", "requirements-dev.txt": "-i http://a/b\ntorch\napp"})
+    (step,) = env.check("app").plan
+    assert "fetcher==1.0" in step["argv"] if is_installed else "requirements.txt says" in step["text"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["UV_EXTRA_INDEX_URL", 'extra-index-url = ["{url}"]', '[[index]]\nname = "own"\nurl = "{url}"', "UV_FIND_LINKS"],
+)
+def test_uvs_own_source_stays_ahead_of_the_projects(indexes, settings):
+    with indexes.privately():
+        indexes.release("fetcher", "1.0", "2021-01-01")
+    indexes.release("fetcher", "0.9", "2024-01-01", STRANGER)
+    env = indexes.env
+    (env.project / ".venv").symlink_to(env.prefix)
+    with indexes.served("uv"), serve(indexes.private, auth=("me", "secret")) as url:
+        url, option = url.replace("//", "//me:secret@"), f"--extra-index-url {env.variables['PIP_INDEX_URL']}"
+        if settings == "UV_FIND_LINKS":
+            url, option = str(indexes.private), f"--find-links {env.folder('wheels', {'README': ''})}"
+        if settings.isupper():
+            env.variables[settings] = url
+        else:
+            (env.project / "uv.toml").write_text(settings.format(url=url))
+            env.variables["UV_NO_CONFIG"] = "0"
+        indexes.pin(option, "fetcher")
+        done = indexes.fix("fetcher", "--apply", "--yes")
+    assert indexes.versions() == {"fetcher": "1.0"}, done.stdout + done.stderr
+    assert "secret" not in done.stdout + done.stderr
+
+
+def test_the_projects_extra_index_does_not_hide_uvs_flat_one(indexes):
+    indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
     with indexes.privately():
         indexes.release("fetcher", "1.0", "2021-01-01")
     indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
     env = indexes.env
     (env.project / ".venv").symlink_to(env.prefix)
-    with indexes.served("uv"), serve(indexes.private, auth=("me", "secret")) as url, serve(env.project) as other:
-        env.variables["UV_EXTRA_INDEX_URL"] = url.replace("//", "//me:secret@")
-        indexes.pin(f"--extra-index-url {other}", "fetcher")
-        done = indexes.fix("fetcher", "--apply", "--yes")
-    assert indexes.versions() == {"fetcher": "1.0"}, done.stdout + done.stderr
-    assert "secret" not in done.stdout + done.stderr
+    (env.project / "uv.toml").write_text(f'[[index]]\nurl = "{indexes.private.as_uri()}"\nformat = "flat"')
+    with indexes.served("uv"):
+        env.variables["UV_NO_CONFIG"] = "0"
+        indexes.pin(f"--extra-index-url {env.variables['PIP_INDEX_URL']}", "acme", "fetcher")
+        assert [step["kind"] for step in env.check("acme").plan] == ["manual"]
+        indexes.fix("acme", "--apply", "--yes")
+    assert indexes.versions().get("fetcher") != "9.0"
 
 
 def test_no_search_runs_while_a_url_could_bring_a_namesake_from_another_files_index(indexes):

@@ -11,10 +11,13 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from torchdoctor.collect.fs import read_text
+from torchdoctor.collect.index_settings import Settings
 from torchdoctor.collect.pip_config import ask_pip, pip_options
 from torchdoctor.collect.tools import version_of
-from torchdoctor.collect.uv_config import ask_uv, overruled_variables
+from torchdoctor.collect.uv_config import ask_uv
+from torchdoctor.collect.uv_settings import uv_settings
 from torchdoctor.logs.credentials import remove_credentials
+from torchdoctor.model.errors import InputError
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import canonical
@@ -43,11 +46,13 @@ class ProjectFiles(NamedTuple):
     index_options: Sequence[str]
     urls: Sequence[Requirement]
     lists: Sequence[PackageList]
+    uvs: Settings  # uv's own, if it is installed and the project has index options
 
     def for_printed_plans(self) -> Project:
         """Without the installer's settings, only the sources of a package's own file are known to be safe for it."""
         used = named_sources(self.index_options)
-        names = listed_only_elsewhere(self.lists, lambda options: named_sources(options) == used)
+        is_ahead = bool(used and self.uvs.flat_indexes) and "--extra-index-url" in self.index_options
+        names = listed_only_elsewhere(self.lists, lambda options: named_sources(options) == used and not is_ahead)
         return replace(self.project, sources=dict.fromkeys(sorted(names), "") | self.project.sources)
 
 
@@ -64,7 +69,8 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
     else:
         project, urls = _plain_project(snapshot, programs, markers, lists)
     options = project.index_options
-    uv_options = overruled_variables(options, os.environ)
+    uvs = _uvs_own(snapshot) if options else Settings()
+    uv_options = uvs.before(options)
     shown, uv_shown = (tuple(map(without_secrets, words)) for words in (options, uv_options))
     dependencies = [_narrowed(entry, snapshot) for entry in project.dependencies]
     project = replace(
@@ -77,7 +83,15 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
         sources={name: without_secrets(url) for name, url in _other_sources(project).items()},
         constraints=tuple(_installers_constraints(snapshot, markers, run_pip)),
     )
-    return ProjectFiles(project, options, urls, lists)
+    return ProjectFiles(project, options, urls, lists, uvs)
+
+
+def _uvs_own(snapshot: Snapshot) -> Settings:
+    try:
+        has_uv = "uv" in snapshot.tools.programs
+        return uv_settings(os.environ, snapshot.cwd, snapshot.host.system) if has_uv else Settings()
+    except InputError:  # uv refuses to run then
+        return Settings()
 
 
 def without_secrets(word: str) -> str:

@@ -60,6 +60,7 @@ def uv_settings(
     return Settings(
         indexes=tuple(indexes),
         find_links=(*flat_indexes, *find_links),
+        has_default=_default_index(list(entries.values()))[1] in indexes[-1:],
         named={name: NamedIndex(url, entry.get("format") == "flat") for name, (entry, url) in entries.items()},
         first_index_only=_first(layers, "index-strategy") in (None, "first-index"),
         offline=bool(_first(layers, "offline")),
@@ -100,9 +101,8 @@ def _index_entries(layers: list[_Layer], environ: Mapping[str, str], home: str) 
 def _general_indexes(entries: list[_IndexEntry]) -> tuple[list[str], list[str]]:
     """The simple indexes, with the default one last, and the flat ones."""
     others = [(entry, url) for entry, url in entries if not entry.get("default")]
-    default = next(((entry, url) for entry, url in entries if entry.get("default")), ({}, PYPI))
     simple, flat = [], []
-    for entry, url in [*others, default]:
+    for entry, url in [*others, _default_index(entries)]:
         if entry.get("explicit"):  # it serves only the packages that a project sends to it
             continue
         if entry.get("format") == "flat":
@@ -110,6 +110,10 @@ def _general_indexes(entries: list[_IndexEntry]) -> tuple[list[str], list[str]]:
         else:
             simple.append(url)
     return simple, flat
+
+
+def _default_index(entries: list[_IndexEntry]) -> _IndexEntry:
+    return next(((entry, url) for entry, url in entries if entry.get("default")), ({}, PYPI))
 
 
 def _with_login(url: str, name: str, environ: Mapping[str, str]) -> str:

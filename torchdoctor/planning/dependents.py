@@ -117,10 +117,15 @@ class _Guard:
             is_chosen = install.index or install.page or companions.moves_with_torch(wanted.name)
             is_alone = install.force and len({project.sources.get(name) for name in names_of(install)}) == 1
             if source is not None and not is_chosen and not (source and is_alone):
-                raise _Blocked(
-                    f"Install {wanted.name if install.upgrade else wanted} from {source or 'where your project says'}. "
-                    "A package of that name on another index may be a stranger's."
-                )
+                raise self._from_its_source(Requirement(wanted.name) if install.upgrade else wanted)
+
+    def _from_its_source(self, wanted: Requirement, then: str = "") -> _Blocked:
+        project = self._snapshot.project
+        file = next((entry.file for entry in project.dependencies if entry.name == wanted.key), "your project")
+        return _Blocked(
+            f"Install {wanted} from {project.sources[wanted.key] or f'where {file} says'}{then}. "
+            "A package of that name on another index may be a stranger's."
+        )
 
     def _keep_what_torch_needs(self) -> None:
         """Add the limits that torch does not declare, so that a new package cannot bring it NumPy 2."""
@@ -200,8 +205,18 @@ class _Guard:
             self.notes.append("A new package may move packages that you pin. `torchdoctor fix --prove` keeps them.")
             others = []
         self._limits += [Requirement(pin.name, pin.specifier) for pin in (*own, *others)]
-        private = [name for name in reached & snapshot.project.sources.keys() if name not in ("torch", *self._changed)]
-        self._limits += [_as_installed(package) for package in map(snapshot.package, sorted(private)) if package]
+        self._keep_sources([*asked, *(package.key for package in self._named)], reached)
+
+    def _keep_sources(self, moving: list[str], reached: set[str]) -> None:
+        """Keep the installer from fetching a dependency that the project takes from another place."""
+        snapshot, is_known = self._snapshot, companions.is_known_distribution
+        if not all(map(is_known, moving)):  # it may be private, and only its index knows what it requires
+            reached = reached | {pin.name for pin in pins_of(snapshot) if not (pin.is_constraint or is_known(pin.name))}
+        for name in sorted(reached & snapshot.project.sources.keys() - {"torch", *self._changed, *moving}):
+            if package := snapshot.package(name):
+                self._limits.append(_as_installed(package))
+            elif not is_known(name):
+                raise self._from_its_source(Requirement(name), ", and run torchdoctor again")
 
     def _joined(self, install: Install) -> Install:
         snapshot, named = self._snapshot, [Requirement(package.name) for package in self._named]
@@ -236,8 +251,10 @@ class _Guard:
     def _why_it_stays(self, package: Package) -> str:
         if package.role in ("torch", "extension"):
             return "another release may not fit this machine or this torch"
-        if package.is_direct or package.links_to or package.key in self._snapshot.project.sources:
-            return "it does not come from this index"
+        if package.is_direct or package.links_to:
+            return "it does not come from an index"
+        if package.key in self._snapshot.project.sources:
+            return "your project may take it from another index"
         return "it is conda's" if package.conda_name else ""
 
 

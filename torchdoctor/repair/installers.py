@@ -13,7 +13,6 @@ from torchdoctor.collect.index_settings import Settings
 from torchdoctor.collect.pip_config import pip_options
 from torchdoctor.collect.pip_settings import pip_settings
 from torchdoctor.collect.project import without_secrets
-from torchdoctor.collect.uv_config import overruled_variables
 from torchdoctor.collect.uv_settings import uv_settings
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import canonical
@@ -46,10 +45,9 @@ class InstallerOnCopy:
     ) -> None:
         """`index_options` are the project's, as its files have them. Raises InputError if it cannot be used."""
         self._snapshot, self._copy, self._environ = snapshot, copy, environ
-        words = (*overruled_variables(index_options, os.environ), *index_options)
-        self._real_words = {without_secrets(word): with_variables(word) for word in words}
+        self._real_words: dict[str, str] = {}
         self.commands = installer_for(snapshot)
-        self._index_options = () if self.commands.index_folder() else index_options
+        self._index_options = index_options
         self.allows_source = True
         try:
             settings = self._settings()
@@ -57,8 +55,11 @@ class InstallerOnCopy:
             raise InputError("\n".join([f"pip does not start: {failure}", *failure.last_lines(2)])) from None
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
-        self._own_settings, self._projects_options = settings, index_options
-        self.settings = settings.with_options(list(map(with_variables, self._index_options)), snapshot.cwd)
+        uvs = settings.before(index_options) if self.commands.name == "uv" else ()
+        words = sorted((*uvs, *index_options), key=len)  # so that a URL with its login wins
+        self._real_words = {without_secrets(word): with_variables(word) for word in words}
+        self._own_settings = settings
+        self.settings = settings if self.commands.index_folder() else self._settings_with(index_options)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
             named = Settings(indexes=tuple(snapshot.project.indexes.values()))
             explicit = [url for url in self.settings.indexes if named.has_source(url) and not settings.has_source(url)]
@@ -67,9 +68,9 @@ class InstallerOnCopy:
 
     def is_safe_for(self, options: Sequence[str], *, has_urls: bool) -> bool:
         """Return whether a private package of a file with these index options would come from its own source."""
-        if tuple(options) == tuple(self._projects_options):
+        if tuple(options) == tuple(self._index_options):
             return True
-        alone = self._own_settings.with_options(list(map(with_variables, options)), self._snapshot.cwd)
+        alone = self._settings_with(options)
         own, used = (named_sources([*each.indexes, *each.find_links]) for each in (alone, self.settings))
         private = own - {PYPI}
         # uv asks an extra index first, and looks no further. What a URL requires is not resolved before its install.
@@ -133,6 +134,9 @@ class InstallerOnCopy:
         finally:
             self._copy.restore(saved)
         return {name: after[name].version for name in after.changed_since(before) if name in after}
+
+    def _settings_with(self, options: Sequence[str]) -> Settings:
+        return self._own_settings.with_options(list(map(with_variables, options)), self._snapshot.cwd)
 
     def _settings(self) -> Settings:
         snapshot = self._snapshot
