@@ -135,6 +135,7 @@ def test_uvs_own_source_stays_ahead_of_the_projects(indexes, settings):
         done = indexes.fix("fetcher", "--apply", "--yes")
     assert indexes.versions() == {"fetcher": "1.0"}, done.stdout + done.stderr
     assert "secret" not in done.stdout + done.stderr
+    assert "add to" not in done.stdout  # it is listed already
 
 
 def test_the_projects_extra_index_does_not_hide_uvs_flat_one(indexes):
@@ -162,7 +163,9 @@ def test_no_search_runs_while_a_url_could_bring_a_namesake_from_another_files_in
         write_files(env.project, {"requirements-dev.txt": f"--extra-index-url {env.variables['PIP_INDEX_URL']}\ntorch"})
         indexes.pin("fetcher", f"acme @ {wheel.as_uri()}")
         env.variables["PIP_INDEX_URL"] = url
-        assert "lists fetcher, which the index options" in indexes.fix("acme", "--prove").stdout
+        said = indexes.fix("acme", "--prove").stdout
+    assert "No plan was tried." in said
+    assert "lists fetcher, which the index options" in said
 
 
 def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):

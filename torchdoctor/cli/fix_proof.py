@@ -22,7 +22,7 @@ def describe_search(searched: Searched, verdict: Verdict) -> str:
         return f"There is nothing to fix: {first.claim}."
     if first and first.stopped:
         return _safe(f"No plan was tried: {first.stopped}")
-    lines = ["No plan passed on a copy.", *reasons]
+    lines = ["No plan passed on a copy." if searched.has_begun else "No plan was tried.", *reasons]
     plan = (first.verdict if first else verdict).plan
     is_explained = any(root.code != "unexplained" for root in (first.verdict if first else verdict).to_fix)
     if is_explained and plan.steps and not can_try(plan):

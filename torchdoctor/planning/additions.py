@@ -56,7 +56,9 @@ def _additions(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addi
     docker_lines = [line for operation in operations for line in _docker_lines(operation)]
 
     additions = [*_replacements(project, pip_lines), *_replacements(project, conda_lines)]
-    pip_lines = _without_replacements(project, pip_lines)
+    needed = [entry for entry in project.dependencies if not (entry.is_constraint or entry.is_optional or entry.conda)]
+    listed = [entry.requirement for entry in needed]
+    pip_lines = [line for line in _without_replacements(project, pip_lines) if Requirement.parse(line) not in listed]
     items = [f"- {line}" for line in _without_replacements(project, conda_lines)]
     if project.requirements_file:
         additions.append(Addition(project.requirements_file, tuple(pip_lines)))

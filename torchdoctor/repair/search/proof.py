@@ -52,6 +52,7 @@ class Searched:
     proof: Proof | None = None
     reasons: list[str] = field(default_factory=list)  # why no plan passes
     copy: Copy | None = None
+    has_begun: bool = False  # to look for plans
 
     @property
     def has_nothing_to_fix(self) -> bool:
@@ -132,7 +133,7 @@ def _search(
         dialogue.say(f"keeping the pins of {', '.join(context.pins.files)}")
     if files := context.installer.settings.constraint_files:
         dialogue.say(f"keeping to the installer's constraints in {', '.join(files)}")
-    trials = Trials(start, target, context, dialogue)
+    trials, searched.has_begun = Trials(start, target, context, dialogue), True
     search = Search(start, trials, context)
     end = search.run()
     if end is None or not end.result.passes:
