@@ -23,9 +23,9 @@ from mining.history import History
 from mining.providers import PROVIDERS, Provider
 from mining.wheels import Reader
 from packaging.version import Version
-from torchdoctor.repair.index.pip_settings import pip_settings
 
 from torchdoctor.collect.pip_config import pip_options
+from torchdoctor.collect.pip_settings import pip_settings
 from torchdoctor.model.machine import Host, Interpreter
 from torchdoctor.repair.index import Index, Release
 

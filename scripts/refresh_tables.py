@@ -18,7 +18,8 @@ from typing import Any
 from packaging.version import Version
 from refreshing import companion_rows, torch_rows
 from refreshing.reader import Reader
-from torchdoctor.repair.index.pip_settings import pip_settings
+
+from torchdoctor.collect.pip_settings import pip_settings
 
 KNOWLEDGE = Path(__file__).resolve().parent.parent / "torchdoctor" / "knowledge"
 _ROW_DEPTH = 4  # what lies deeper in a table shares a line

@@ -37,9 +37,11 @@ def examine(request: Request, progress: Callable[[str], None] = lambda doing: No
     if request.quick and not may_need_plan:  # a stated GPU can need a plan too, but --quick must not wait for this
         return snapshot
     from torchdoctor.collect.project import examine_project  # slow to import
+    from torchdoctor.planning.installers import installer_for
 
     run_pip = bool(snapshot.failures) and not request.quick and not request.sandbox  # on a copy, pip itself refuses
-    return replace(snapshot, project=examine_project(snapshot, request.programs, run_pip=run_pip).for_printed_plans())
+    files = examine_project(snapshot, request.programs, run_pip=run_pip)
+    return replace(snapshot, project=files.for_printed_plans(snapshot, installer_for(snapshot).name))
 
 
 def _examine_machine(request: Request, progress: Callable[[str], None]) -> Snapshot:

@@ -34,7 +34,8 @@ def locked(**sources):
 )
 def test_the_projects_index_is_used_and_its_login_stays_out_of_the_snapshot(tmp_path, files):
     found = examined(tmp_path, files)
-    assert (found.project.index_options, found.index_options) == (("--index-url", PRIVATE), ("--index-url", WITH_LOGIN))
+    assert found.project.index_options == ("--index-url", PRIVATE)
+    assert found.index_options.for_pip == ("--index-url", WITH_LOGIN)
     assert found.project.has_login
     assert "hunter2" not in repr(found.project)
 

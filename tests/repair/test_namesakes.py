@@ -100,58 +100,58 @@ def test_no_printed_command_takes_a_package_from_the_index_of_another_file(index
     assert [step["kind"] for step in env.check("acme").plan] == ["run"]
 
 
-@pytest.mark.parametrize("is_installed", [True, False])
-def test_no_printed_command_brings_a_listed_package_from_the_index_of_another_file(indexes, is_installed):
-    """Only the index knows that acme requires fetcher."""
-    indexes.release("app", "1.0", "2021-01-01", "import acme", ["acme"], installed=True)
-    indexes.release("fetcher", "1.0", "2021-01-01", installed=is_installed)
+@pytest.mark.parametrize(("requires", "kind"), [(["fetcher"], "manual"), ([], "run")])
+def test_no_printed_command_brings_a_missing_dependency_from_the_index_of_another_file(indexes, requires, kind):
+    indexes.release("app", "1.0", "2021-01-01", "from acme import new", ["acme>=2"], installed=True)
+    indexes.release("acme", "1.0", "2021-01-01", "", requires, installed=True)
     env = indexes.env
     (env.project / ".venv").symlink_to(env.prefix)
     write_files(env.project, {"requirements.txt": "fetcher", "requirements-dev.txt": "-i http://a/b\ntorch\napp"})
-    (step,) = env.check("app").plan
-    assert "fetcher==1.0" in step["argv"] if is_installed else "requirements.txt says" in step["text"]
+    assert [step["kind"] for step in env.check("app").plan] == [kind]
 
 
-@pytest.mark.parametrize(
-    "settings",
-    ["UV_EXTRA_INDEX_URL", 'extra-index-url = ["{url}"]', '[[index]]\nname = "own"\nurl = "{url}"', "UV_FIND_LINKS"],
-)
-def test_uvs_own_source_stays_ahead_of_the_projects(indexes, settings):
+@pytest.fixture
+def private_fetcher(indexes):
+    """The installed acme requires fetcher, which is missing, private, and has a namesake on the default index."""
+    indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
     with indexes.privately():
         indexes.release("fetcher", "1.0", "2021-01-01")
     indexes.release("fetcher", "0.9", "2024-01-01", STRANGER)
-    env = indexes.env
-    (env.project / ".venv").symlink_to(env.prefix)
+    (indexes.env.project / ".venv").symlink_to(indexes.env.prefix)
     with indexes.served("uv"), serve(indexes.private, auth=("me", "secret")) as url:
-        url, option = url.replace("//", "//me:secret@"), f"--extra-index-url {env.variables['PIP_INDEX_URL']}"
-        if settings == "UV_FIND_LINKS":
-            url, option = str(indexes.private), f"--find-links {env.folder('wheels', {'README': ''})}"
-        if settings.isupper():
-            env.variables[settings] = url
-        else:
-            (env.project / "uv.toml").write_text(settings.format(url=url))
-            env.variables["UV_NO_CONFIG"] = "0"
-        indexes.pin(option, "fetcher")
-        done = indexes.fix("fetcher", "--apply", "--yes")
-    assert indexes.versions() == {"fetcher": "1.0"}, done.stdout + done.stderr
+        indexes.env.variables["UV_NO_CONFIG"] = "0"
+        yield url
+
+
+@pytest.mark.parametrize("place", ["UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "uv.toml"])
+def test_the_projects_options_do_not_take_the_place_of_uvs_own_source(indexes, private_fetcher, place):
+    env, with_login = indexes.env, private_fetcher.replace("//", "//me:secret@")
+    if place == "uv.toml":  # both name it
+        (env.project / place).write_text(f'[[index]]\nurl = "{with_login}"')
+        indexes.pin(f"--extra-index-url {private_fetcher}", "acme", "fetcher")
+        assert "--extra-index-url" not in env.check("acme").plan[0]["argv"]
+    elif place == "UV_FIND_LINKS":
+        env.variables[place] = str(indexes.private)
+        indexes.pin(f"--find-links {env.folder('wheels', {'README': ''})}", "acme", "fetcher")
+    else:
+        env.variables[place] = with_login
+        indexes.pin(f"--extra-index-url {env.variables['PIP_INDEX_URL']}", "acme", "fetcher")
+    done = indexes.fix("acme", "--apply", "--yes")
+    assert indexes.versions()["fetcher"] == "1.0", done.stdout + done.stderr
     assert "secret" not in done.stdout + done.stderr
     assert "add to" not in done.stdout  # it is listed already
 
 
-def test_the_projects_extra_index_does_not_hide_uvs_flat_one(indexes):
-    indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
-    with indexes.privately():
-        indexes.release("fetcher", "1.0", "2021-01-01")
-    indexes.release("fetcher", "9.0", "2024-01-01", STRANGER)
-    env = indexes.env
-    (env.project / ".venv").symlink_to(env.prefix)
-    (env.project / "uv.toml").write_text(f'[[index]]\nurl = "{indexes.private.as_uri()}"\nformat = "flat"')
-    with indexes.served("uv"):
-        env.variables["UV_NO_CONFIG"] = "0"
-        indexes.pin(f"--extra-index-url {env.variables['PIP_INDEX_URL']}", "acme", "fetcher")
-        assert [step["kind"] for step in env.check("acme").plan] == ["manual"]
-        indexes.fix("acme", "--apply", "--yes")
-    assert indexes.versions().get("fetcher") != "9.0"
+@pytest.mark.parametrize("entry", ['url = "{url}"', 'url = "{folder}"\nformat = "flat"'])
+def test_the_projects_extra_index_gives_no_namesake_for_one_in_uvs_file(indexes, private_fetcher, entry):
+    env, url = indexes.env, private_fetcher.replace("//", "//me:secret@")
+    (env.project / "uv.toml").write_text("[[index]]\n" + entry.format(url=url, folder=indexes.private.as_uri()))
+    indexes.pin("--extra-index-url https://download.pytorch.org/whl/cpu", "acme", "fetcher")
+    assert [step["kind"] for step in env.check("acme").plan] == ["run"]
+    indexes.pin(f"--extra-index-url {env.variables['PIP_INDEX_URL']}", "acme", "fetcher")
+    assert [step["kind"] for step in env.check("acme").plan] == ["manual"]
+    said = indexes.fix("acme", "--apply", "--yes").stderr
+    assert (indexes.versions(), "may be another project's" in said) == ({"acme": "1.0"}, True), said
 
 
 def test_no_search_runs_while_a_url_could_bring_a_namesake_from_another_files_index(indexes):

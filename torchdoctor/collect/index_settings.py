@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from torchdoctor.project.sources import bare_url, words_of
+from torchdoctor.project.sources import bare_url, options_in
 
 
 class NamedIndex(NamedTuple):
@@ -23,7 +23,6 @@ class NamedIndex(NamedTuple):
 class Settings:
     indexes: tuple[str, ...] = ()  # in order of priority, with the default one last
     find_links: tuple[str, ...] = ()
-    has_default: bool = True  # uv's may be flat, or only for the packages that are sent to it
     named: Mapping[str, NamedIndex] = field(default_factory=dict, compare=False)  # uv's, even the explicit ones
     first_index_only: bool = False  # a name is taken from the first index that has it
     offline: bool = False
@@ -37,43 +36,24 @@ class Settings:
     install_folder: str = ""  # where it is told to install, in place of the environment
     constraint_files: tuple[str, ...] = ()  # which bind each of its installs
 
-    @property
-    def extra_indexes(self) -> tuple[str, ...]:
-        return self.indexes[:-1] if self.has_default else self.indexes
-
-    @property
-    def flat_indexes(self) -> list[str]:
-        """Return those of `find_links` that uv asks in turn with its indexes. No option can name one."""
-        return [index.url for index in self.named.values() if index.is_flat and index.url in self.find_links]
-
-    def before(self, words: Sequence[str]) -> tuple[str, ...]:
-        """Return the options that keep uv's own sources ahead of a project's, as with a requirements file.
-
-        On the command line, the project's would come first, and take the place of those in uv's variables.
-        """
-        pages = [page for page in self.find_links if page not in self.flat_indexes]
-        own = {"--extra-index-url": self.extra_indexes, "--find-links": pages}
-        return words_of((name, url) for name in own if name in words for url in own[name])
-
     def has_source(self, url: str) -> bool:
         """Return whether it is one of the indexes or pages, whatever its login."""
         return bare_url(url) in map(bare_url, (*self.indexes, *self.find_links))
 
     def with_options(self, words: Sequence[str], cwd: str) -> Settings:
         """Return the settings as index options on the command line change them. --index-url leaves the extra ones."""
-        settings = self
-        for name, value in zip(words, [*words[1:], ""]):
+        settings, extra = self, []
+        for name, value in options_in(words):
             url = as_url(value, cwd, os.path.expanduser("~"))
             if name == "--index-url":
-                settings = replace(settings, indexes=_each_once([*settings.extra_indexes, url]), has_default=True)
+                settings = replace(settings, indexes=(*settings.indexes[:-1], url))
             elif name == "--extra-index-url":
-                extra = settings.extra_indexes
-                settings = replace(settings, indexes=(*extra, url, *settings.indexes[len(extra) :]))
+                extra.append(url)
             elif name == "--find-links":
                 settings = replace(settings, find_links=(*settings.find_links, url))
             elif name == "--trusted-host":
                 settings = replace(settings, trusted_hosts=(*settings.trusted_hosts, value))
-        return replace(settings, indexes=()) if "--no-index" in words else settings
+        return replace(settings, indexes=() if "--no-index" in words else _each_once([*extra, *settings.indexes]))
 
 
 def _each_once(urls: Sequence[str]) -> tuple[str, ...]:

@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from torchdoctor.collect.fs import read_text
-from torchdoctor.collect.index_settings import Settings
 from torchdoctor.collect.pip_config import ask_pip, pip_options
 from torchdoctor.collect.tools import version_of
 from torchdoctor.collect.uv_config import ask_uv
-from torchdoctor.collect.uv_settings import uv_settings
+from torchdoctor.collect.uv_options import IndexOptions, with_uvs_form
+from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.logs.credentials import remove_credentials
-from torchdoctor.model.errors import InputError
 from torchdoctor.model.grouping import distinct
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import canonical
@@ -42,17 +42,17 @@ _ENVIRONMENT_FILES = ("environment.yml", "environment.yaml")
 
 class ProjectFiles(NamedTuple):
     project: Project
-    # These have their logins, and so are no part of a snapshot.
-    index_options: Sequence[str]
-    urls: Sequence[Requirement]
+    index_options: IndexOptions
+    urls: Sequence[Requirement]  # with their logins
     lists: Sequence[PackageList]
-    uvs: Settings  # uv's own, if it is installed and the project has index options
 
-    def for_printed_plans(self) -> Project:
+    def for_printed_plans(self, snapshot: Snapshot, installer: str) -> Project:
         """Without the installer's settings, only the sources of a package's own file are known to be safe for it."""
-        used = named_sources(self.index_options)
-        is_ahead = bool(used and self.uvs.flat_indexes) and "--extra-index-url" in self.index_options
-        names = listed_only_elsewhere(self.lists, lambda options: named_sources(options) == used and not is_ahead)
+        used = named_sources(self.index_options.for_pip)
+        names = listed_only_elsewhere(self.lists, lambda options: named_sources(options) == used)
+        if installer == "uv" and self.index_options.changes_uvs_order:  # then no file's sources are as they were
+            required = {need.key for package in snapshot.packages for need in package.requires}
+            names = set(filterfalse(is_known_distribution, required.union(*(one.names for one in self.lists))))
         return replace(self.project, sources=dict.fromkeys(sorted(names), "") | self.project.sources)
 
 
@@ -68,10 +68,9 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
         project = _managed_project(snapshot, markers)
     else:
         project, urls = _plain_project(snapshot, programs, markers, lists)
-    options = project.index_options
-    uvs = _uvs_own(snapshot) if options else Settings()
-    uv_options = uvs.before(options)
-    shown, uv_shown = (tuple(map(without_secrets, words)) for words in (options, uv_options))
+    words = project.index_options
+    options = with_uvs_form(words, os.environ, snapshot.cwd, snapshot.host.system) if words else IndexOptions()
+    shown, uv_shown = (tuple(map(without_secrets, each)) for each in (words, options.for_uv))
     dependencies = [_narrowed(entry, snapshot) for entry in project.dependencies]
     project = replace(
         project,
@@ -79,19 +78,11 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
         indexes={name: without_secrets(url) for name, url in project.indexes.items()},
         index_options=shown,
         uv_options=uv_shown,
-        has_login=(shown, uv_shown) != (options, uv_options) or any("${" in word for word in options),
+        has_login=(shown, uv_shown) != (words, options.for_uv) or any("${" in word for word in words),
         sources={name: without_secrets(url) for name, url in _other_sources(project).items()},
         constraints=tuple(_installers_constraints(snapshot, markers, run_pip)),
     )
-    return ProjectFiles(project, options, urls, lists, uvs)
-
-
-def _uvs_own(snapshot: Snapshot) -> Settings:
-    try:
-        has_uv = "uv" in snapshot.tools.programs
-        return uv_settings(os.environ, snapshot.cwd, snapshot.host.system) if has_uv else Settings()
-    except InputError:  # uv refuses to run then
-        return Settings()
+    return ProjectFiles(project, options, urls, lists)
 
 
 def without_secrets(word: str) -> str:

@@ -42,9 +42,8 @@ def uv_settings(
 ) -> Settings:
     """Without `for_pip`, return those of `uv lock`, which reads no [pip] table. `project` is uv's --project."""
     home = home_folder(environ, system)
-    files = list(_config_files(environ, cwd, project or cwd, system))
-    tables = [_Layer(file.options["pip"], file.folder) for file in files if isinstance(file.options.get("pip"), dict)]
-    layers = [_Layer(_variables(environ), cwd), *(tables if for_pip else ()), *files]  # those that win come first
+    files = _file_layers(environ, cwd, project or cwd, system, for_pip=for_pip)
+    layers = [_Layer(options_of_variables(environ), cwd), *files]  # those that win come first
     try:
         entries = _index_entries(layers, environ, home)
         indexes, flat_indexes = _general_indexes(list(entries.values()))
@@ -60,7 +59,6 @@ def uv_settings(
     return Settings(
         indexes=tuple(indexes),
         find_links=(*flat_indexes, *find_links),
-        has_default=_default_index(list(entries.values()))[1] in indexes[-1:],
         named={name: NamedIndex(url, entry.get("format") == "flat") for name, (entry, url) in entries.items()},
         first_index_only=_first(layers, "index-strategy") in (None, "first-index"),
         offline=bool(_first(layers, "offline")),
@@ -74,6 +72,22 @@ def uv_settings(
         logins=netrc_logins(environ, home),
         install_folder=str(_first(layers, "target") or _first(layers, "prefix") or ""),
     )
+
+
+def extra_indexes_in_files(environ: Mapping[str, str], cwd: str, system: str) -> list[str]:
+    """Return those that `uv pip install` asks after any on its command line, flat ones too."""
+    try:
+        layers = _file_layers(environ, cwd, cwd, system, for_pip=True)
+        entries = _index_entries(layers, environ, home_folder(environ, system)).values()
+    except (InputError, AttributeError, KeyError, TypeError):  # uv does not run then
+        return []
+    return [url for entry, url in entries if not (entry.get("default") or entry.get("explicit"))]
+
+
+def _file_layers(environ: Mapping[str, str], cwd: str, project: str, system: str, *, for_pip: bool) -> list[_Layer]:
+    files = list(_config_files(environ, cwd, project, system))
+    tables = [_Layer(file.options["pip"], file.folder) for file in files if isinstance(file.options.get("pip"), dict)]
+    return [*(tables if for_pip else ()), *files]
 
 
 def _first(layers: list[_Layer], name: str) -> Any:
@@ -101,8 +115,9 @@ def _index_entries(layers: list[_Layer], environ: Mapping[str, str], home: str) 
 def _general_indexes(entries: list[_IndexEntry]) -> tuple[list[str], list[str]]:
     """The simple indexes, with the default one last, and the flat ones."""
     others = [(entry, url) for entry, url in entries if not entry.get("default")]
+    default = next(((entry, url) for entry, url in entries if entry.get("default")), ({}, PYPI))
     simple, flat = [], []
-    for entry, url in [*others, _default_index(entries)]:
+    for entry, url in [*others, default]:
         if entry.get("explicit"):  # it serves only the packages that a project sends to it
             continue
         if entry.get("format") == "flat":
@@ -110,10 +125,6 @@ def _general_indexes(entries: list[_IndexEntry]) -> tuple[list[str], list[str]]:
         else:
             simple.append(url)
     return simple, flat
-
-
-def _default_index(entries: list[_IndexEntry]) -> _IndexEntry:
-    return next(((entry, url) for entry, url in entries if entry.get("default")), ({}, PYPI))
 
 
 def _with_login(url: str, name: str, environ: Mapping[str, str]) -> str:
@@ -135,7 +146,7 @@ def _proxies(layers: list[_Layer], environ: Mapping[str, str]) -> dict[str, str]
     return proxies
 
 
-def _variables(environ: Mapping[str, str]) -> dict[str, Any]:
+def options_of_variables(environ: Mapping[str, str]) -> dict[str, Any]:
     indexes = [_named_index(text) for text in environ.get("UV_INDEX", "").split()]
     if default := environ.get("UV_DEFAULT_INDEX"):
         indexes.append({**_named_index(default), "default": True})

@@ -122,10 +122,9 @@ class _Guard:
     def _from_its_source(self, wanted: Requirement, then: str = "") -> _Blocked:
         project = self._snapshot.project
         file = next((entry.file for entry in project.dependencies if entry.name == wanted.key), "your project")
-        return _Blocked(
-            f"Install {wanted} from {project.sources[wanted.key] or f'where {file} says'}{then}. "
-            "A package of that name on another index may be a stranger's."
-        )
+        source = project.sources[wanted.key]
+        how = f"from {source}" if source else f"as you install the rest of {file}"
+        return _Blocked(f"Install {wanted} {how}{then}. A package of that name on another index may be a stranger's.")
 
     def _keep_what_torch_needs(self) -> None:
         """Add the limits that torch does not declare, so that a new package cannot bring it NumPy 2."""
@@ -205,18 +204,11 @@ class _Guard:
             self.notes.append("A new package may move packages that you pin. `torchdoctor fix --prove` keeps them.")
             others = []
         self._limits += [Requirement(pin.name, pin.specifier) for pin in (*own, *others)]
-        self._keep_sources([*asked, *(package.key for package in self._named)], reached)
-
-    def _keep_sources(self, moving: list[str], reached: set[str]) -> None:
-        """Keep the installer from fetching a dependency that the project takes from another place."""
-        snapshot, is_known = self._snapshot, companions.is_known_distribution
-        if not all(map(is_known, moving)):  # it may be private, and only its index knows what it requires
-            reached = reached | {pin.name for pin in pins_of(snapshot) if not (pin.is_constraint or is_known(pin.name))}
-        for name in sorted(reached & snapshot.project.sources.keys() - {"torch", *self._changed, *moving}):
+        for name in sorted(reached & snapshot.project.sources.keys() - {"torch", *self._changed, *asked}):
             if package := snapshot.package(name):
                 self._limits.append(_as_installed(package))
-            elif not is_known(name):
-                raise self._from_its_source(Requirement(name), ", and run torchdoctor again")
+            elif not companions.is_known_distribution(name):  # the installer would fetch it as a dependency
+                raise self._from_its_source(Requirement(name), " first, since this fix requires it")
 
     def _joined(self, install: Install) -> Install:
         snapshot, named = self._snapshot, [Requirement(package.name) for package in self._named]

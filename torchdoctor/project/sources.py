@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 PYPI = "https://pypi.org/simple"
 
@@ -44,4 +44,10 @@ def index_options(index: str) -> list[tuple[str, ...]]:
 
 
 def words_of(options: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
-    return tuple(word for option in options for word in option)
+    return tuple(word for option in options for word in option if word)
+
+
+def options_in(words: Sequence[str]) -> list[tuple[str, str]]:
+    """Return each index option with its value, which is empty for --no-index."""
+    pairs = zip(words, [*words[1:], ""])
+    return [(name, "" if name == "--no-index" else value) for name, value in pairs if name.startswith("--")]

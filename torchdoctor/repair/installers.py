@@ -13,6 +13,7 @@ from torchdoctor.collect.index_settings import Settings
 from torchdoctor.collect.pip_config import pip_options
 from torchdoctor.collect.pip_settings import pip_settings
 from torchdoctor.collect.project import without_secrets
+from torchdoctor.collect.uv_options import IndexOptions
 from torchdoctor.collect.uv_settings import uv_settings
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.names import canonical
@@ -29,6 +30,7 @@ from torchdoctor.repair.sandbox.commands import LONGEST_BUILD, CommandFailed, ru
 from torchdoctor.repair.sandbox.copies import Copy
 from torchdoctor.repair.trial import packages_on
 
+_NO_OPTIONS = IndexOptions()
 _LONGEST_RESOLUTION = 1800.0  # seconds; pip can backtrack for hours, and may download whole wheels
 _UV_INSTALLS = re.compile(r"^ [+~] ([\w.-]+)==(\S+)", re.MULTILINE)
 # The options of pip that are compared with uv's, and those that make no difference to what is installed.
@@ -41,13 +43,14 @@ _NO_OBSTACLE_TO_UV = {
 
 class InstallerOnCopy:
     def __init__(
-        self, snapshot: Snapshot, copy: Copy, environ: Mapping[str, str], index_options: Sequence[str] = ()
+        self, snapshot: Snapshot, copy: Copy, environ: Mapping[str, str], index_options: IndexOptions = _NO_OPTIONS
     ) -> None:
-        """`index_options` are the project's, as its files have them. Raises InputError if it cannot be used."""
+        """`index_options` are the project's. Raises InputError if it cannot be used."""
         self._snapshot, self._copy, self._environ = snapshot, copy, environ
-        self._real_words: dict[str, str] = {}
+        words = (*index_options.for_uv, *index_options.for_pip)
+        self._real_words = {without_secrets(word): with_variables(word) for word in words}
         self.commands = installer_for(snapshot)
-        self._index_options = index_options
+        self._index_options = index_options.for_pip
         self.allows_source = True
         try:
             settings = self._settings()
@@ -55,11 +58,12 @@ class InstallerOnCopy:
             raise InputError("\n".join([f"pip does not start: {failure}", *failure.last_lines(2)])) from None
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
-        uvs = settings.before(index_options) if self.commands.name == "uv" else ()
-        words = sorted((*uvs, *index_options), key=len)  # so that a URL with its login wins
-        self._real_words = {without_secrets(word): with_variables(word) for word in words}
+        is_uv = self.commands.name == "uv"
+        if is_uv and index_options.changes_uvs_order:  # so the first index that has a name is compared with the others
+            settings = replace(settings, first_index_only=False)
         self._own_settings = settings
-        self.settings = settings if self.commands.index_folder() else self._settings_with(index_options)
+        in_use = index_options.for_uv if is_uv else index_options.for_pip
+        self.settings = self._settings_with(() if self.commands.index_folder() else in_use)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
             named = Settings(indexes=tuple(snapshot.project.indexes.values()))
             explicit = [url for url in self.settings.indexes if named.has_source(url) and not settings.has_source(url)]

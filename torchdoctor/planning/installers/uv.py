@@ -35,8 +35,7 @@ class Uv(Installer):
         if self.index_folder():
             return ["--project", self.index_folder()]
         # A default index in uv's own settings would win over --index-url.
-        options = ["--default-index" if word == "--index-url" else word for word in super().index_options()]
-        return [*self.snapshot.project.uv_options, *options]
+        return ["--default-index" if word == "--index-url" else word for word in self.snapshot.project.uv_options]
 
     def upgrading(self, names: Sequence[str]) -> list[str]:
         """Use --upgrade-package, since uv's --upgrade would upgrade every dependency too."""

@@ -34,7 +34,7 @@ class Pins:
 
     def __init__(self, snapshot: Snapshot, start: Packages, options: Options) -> None:
         self.start = start
-        project, self.index_options, urls, self._lists, _ = examine_project(snapshot, options.programs)
+        project, self.index_options, urls, self._lists = examine_project(snapshot, options.programs)
         if project.rival_indexes:
             raise InputError(
                 f"{' and '.join(project.rival_indexes)} name different indexes, so a fix could take a package from the "
