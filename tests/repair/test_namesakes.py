@@ -142,16 +142,16 @@ def test_the_projects_options_do_not_take_the_place_of_uvs_own_source(indexes, p
     assert "add to" not in done.stdout  # it is listed already
 
 
-@pytest.mark.parametrize("entry", ['url = "{url}"', 'url = "{folder}"\nformat = "flat"'])
-def test_the_projects_extra_index_gives_no_namesake_for_one_in_uvs_file(indexes, private_fetcher, entry):
-    env, url = indexes.env, private_fetcher.replace("//", "//me:secret@")
-    (env.project / "uv.toml").write_text("[[index]]\n" + entry.format(url=url, folder=indexes.private.as_uri()))
-    indexes.pin("--extra-index-url https://download.pytorch.org/whl/cpu", "acme", "fetcher")
-    assert [step["kind"] for step in env.check("acme").plan] == ["run"]
-    indexes.pin(f"--extra-index-url {env.variables['PIP_INDEX_URL']}", "acme", "fetcher")
+def test_no_search_runs_until_extra_indexes_that_would_change_places_are_in_uvs_file(indexes, private_fetcher):
+    env, public = indexes.env, indexes.env.variables["PIP_INDEX_URL"]
+    entries = [f'[[index]]\nurl = "{url}"\n' for url in (private_fetcher.replace("//", "//me:secret@"), public)]
+    (env.project / "uv.toml").write_text(entries[0])
+    indexes.pin(f"--extra-index-url {public}", "acme", "fetcher")
     assert [step["kind"] for step in env.check("acme").plan] == ["manual"]
-    said = indexes.fix("acme", "--apply", "--yes").stderr
-    assert (indexes.versions(), "may be another project's" in said) == ({"acme": "1.0"}, True), said
+    assert "Move the --extra-index-url lines" in indexes.fix("acme", "--apply", "--yes").stderr
+    (env.project / "uv.toml").write_text("".join(entries))
+    done = indexes.fix("acme", "--apply", "--yes")
+    assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
 
 
 def test_no_search_runs_while_a_url_could_bring_a_namesake_from_another_files_index(indexes):

@@ -57,7 +57,7 @@ def _additions(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addi
 
     additions = [*_replacements(project, pip_lines), *_replacements(project, conda_lines)]
     needed = [entry for entry in project.dependencies if not (entry.is_constraint or entry.is_optional or entry.conda)]
-    listed = [entry.requirement for entry in needed]
+    listed = {wanted for entry in needed for wanted in (entry.requirement, Requirement(entry.name))}
     pip_lines = [line for line in _without_replacements(project, pip_lines) if Requirement.parse(line) not in listed]
     items = [f"- {line}" for line in _without_replacements(project, conda_lines)]
     if project.requirements_file:

@@ -59,8 +59,12 @@ class InstallerOnCopy:
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
         is_uv = self.commands.name == "uv"
-        if is_uv and index_options.changes_uvs_order:  # so the first index that has a name is compared with the others
-            settings = replace(settings, first_index_only=False)
+        if is_uv and index_options.changes_uvs_order:
+            raise InputError(
+                "Your requirements and uv's settings name different extra indexes. A command cannot keep their order, "
+                "so it could take a package from the wrong one. Move the --extra-index-url lines to uv.toml, as "
+                "[[index]] entries after your own, and run this again."
+            )
         self._own_settings = settings
         in_use = index_options.for_uv if is_uv else index_options.for_pip
         self.settings = self._settings_with(() if self.commands.index_folder() else in_use)
