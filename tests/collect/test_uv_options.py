@@ -3,6 +3,7 @@
 import pytest
 
 from torchdoctor.collect.uv_options import with_uvs_form
+from torchdoctor.collect.uv_settings import extra_indexes_in_files
 
 OWN, OTHER = "https://own.example/simple", "https://other.example/simple"
 WITH_LOGIN, PYTORCH = "https://me:secret@own.example/simple", "https://download.pytorch.org/whl/cpu"
@@ -19,6 +20,7 @@ WITH_LOGIN, PYTORCH = "https://me:secret@own.example/simple", "https://download.
         (f'url = "{OWN}"\ndefault = true', [OTHER], [OTHER], False),
         (f'url = "{OWN}"\nname = "own"\nexplicit = true', [OTHER], [OTHER], False),
         (f'url = "{WITH_LOGIN}"', [f"{OWN}/"], [], False),
+        (f'url = "{WITH_LOGIN}"\n[[index]]\nurl = "{OTHER}"', [WITH_LOGIN, OTHER], [], False),
         (f'url = "{OWN}"', [WITH_LOGIN], [WITH_LOGIN], False),
         (f'url = "{OWN}"', ["${OWN_INDEX}"], ["${OWN_INDEX}"], False),
     ],
@@ -27,5 +29,5 @@ def test_which_are_named_and_in_what_order(tmp_path, monkeypatch, entry, project
     monkeypatch.setenv("OWN_INDEX", WITH_LOGIN)
     (tmp_path / "uv.toml").write_text(f"[[index]]\n{entry}")
     words = [word for url in projects for word in ("--extra-index-url", url)]
-    found = with_uvs_form(words, {"UV_CONFIG_FILE": "uv.toml"}, str(tmp_path), "linux")
-    assert (list(found.for_uv[1::2]), found.changes_uvs_order) == (named, changes_order)
+    found = with_uvs_form(words, extra_indexes_in_files({"UV_CONFIG_FILE": "uv.toml"}, str(tmp_path), "linux"), {})
+    assert (list(found.for_uv[1::2]), found.ahead_of) == (named, str(tmp_path / "uv.toml") if changes_order else "")

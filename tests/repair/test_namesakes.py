@@ -148,8 +148,25 @@ def test_no_search_runs_until_extra_indexes_that_would_change_places_are_in_uvs_
     (env.project / "uv.toml").write_text(entries[0])
     indexes.pin(f"--extra-index-url {public}", "acme", "fetcher")
     assert [step["kind"] for step in env.check("acme").plan] == ["manual"]
-    assert "Move the --extra-index-url lines" in indexes.fix("acme", "--apply", "--yes").stderr
+    assert f"in your requirements and in {env.project / 'uv.toml'}" in indexes.fix("acme", "--apply", "--yes").stderr
     (env.project / "uv.toml").write_text("".join(entries))
+    done = indexes.fix("acme", "--apply", "--yes")
+    assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
+
+
+def test_the_projects_uv_settings_count_from_another_folder(indexes, private_fetcher):
+    env = indexes.env
+    (env.project / "uv.toml").write_text(f'extra-index-url = ["{private_fetcher.replace("//", "//me:secret@")}"]')
+    indexes.pin("acme", "fetcher")
+    (env.project / "train.py").write_text("import acme")
+    done = env.doctor("fix", "--apply", "--yes", "--python", env.python, env.project / "train.py", cwd=env.root)
+    assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
+
+
+def test_no_command_is_printed_whose_extra_index_is_a_variable(indexes, private_fetcher):
+    indexes.env.variables["OWN_INDEX"] = private_fetcher.replace("//", "//me:secret@")
+    indexes.pin("--extra-index-url ${OWN_INDEX}", "acme", "fetcher")
+    assert [step["kind"] for step in indexes.env.check("acme").plan] == ["manual"]
     done = indexes.fix("acme", "--apply", "--yes")
     assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
 

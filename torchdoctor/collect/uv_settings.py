@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -35,6 +35,7 @@ class _Layer:
 
     options: Mapping[str, Any]
     folder: str  # where its relative paths start
+    file: str = ""
 
 
 def uv_settings(
@@ -74,19 +75,31 @@ def uv_settings(
     )
 
 
-def extra_indexes_in_files(environ: Mapping[str, str], cwd: str, system: str) -> list[str]:
-    """Return those that `uv pip install` asks after any on its command line, flat ones too."""
+def extra_indexes_in_files(environ: Mapping[str, str], cwd: str, system: str, project: str = "") -> dict[str, str]:
+    """Return the file of each index that `uv pip install` asks after any on its command line, in uv's order."""
     try:
-        layers = _file_layers(environ, cwd, cwd, system, for_pip=True)
-        entries = _index_entries(layers, environ, home_folder(environ, system)).values()
+        return {
+            url: layer.file
+            for layer in _file_layers(environ, cwd, project or cwd, system, for_pip=True)
+            for entry, url in _index_entries([layer], environ, home_folder(environ, system)).values()
+            if not (entry.get("default") or entry.get("explicit"))
+        }
     except (InputError, AttributeError, KeyError, TypeError):  # uv does not run then
-        return []
-    return [url for entry, url in entries if not (entry.get("default") or entry.get("explicit"))]
+        return {}
+
+
+def folder_to_name(file: str, cwd: str) -> str:
+    """Return the folder with the uv settings of a project's file, if uv would not find them from `cwd`."""
+    try:
+        layer = _project_config(Path(file).parent) if file else None
+    except InputError:
+        return os.path.dirname(file)  # so that uv reports it
+    return layer.folder if layer and not Path(cwd).resolve().is_relative_to(Path(layer.folder).resolve()) else ""
 
 
 def _file_layers(environ: Mapping[str, str], cwd: str, project: str, system: str, *, for_pip: bool) -> list[_Layer]:
     files = list(_config_files(environ, cwd, project, system))
-    tables = [_Layer(file.options["pip"], file.folder) for file in files if isinstance(file.options.get("pip"), dict)]
+    tables = [replace(file, options=file.options["pip"]) for file in files if isinstance(file.options.get("pip"), dict)]
     return [*(tables if for_pip else ()), *files]
 
 
@@ -197,7 +210,7 @@ def _project_config(cwd: Path) -> _Layer | None:
         except InputError:  # uv passes over a pyproject.toml that it cannot read
             continue
         if isinstance(tools, dict) and isinstance(tools.get("uv"), dict):
-            return _Layer(tools["uv"], str(folder))
+            return _Layer(tools["uv"], str(folder), str(folder / "pyproject.toml"))
     return None
 
 
@@ -205,6 +218,6 @@ def _read(path: Path) -> _Layer:
     if not os.path.isfile(path):
         raise InputError(f"there is no uv configuration file at {path}")
     try:
-        return _Layer(parse_toml(path.read_text(encoding="utf-8-sig")), str(path.parent))
+        return _Layer(parse_toml(path.read_text(encoding="utf-8-sig")), str(path.parent), str(path))
     except (OSError, ValueError):
         raise InputError(f"{path} cannot be read as TOML") from None

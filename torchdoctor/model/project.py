@@ -48,7 +48,7 @@ class Project:
     index_options: tuple[str, ...] = ()  # words for pip, without logins, that take packages from where the project does
     has_login: bool = False  # one was taken out of those words, or they hold a ${VARIABLE}
     uv_options: tuple[str, ...] = ()  # those words for uv, which has some of the indexes already
-    uv_folder: str = ""  # the project's, if uv uses all of its indexes unasked, and so needs none of those words
+    uv_folder: str = ""  # for uv's --project, where a command needs the settings that are there
     rival_indexes: tuple[str, ...] = ()  # the requirements files that name different private indexes
     sources: dict[str, str] = field(default_factory=dict)  # for packages from elsewhere: the index, if one can be named
     constraints: tuple[Dependency, ...] = ()  # the installer's own, such as those of PIP_CONSTRAINT

@@ -94,7 +94,7 @@ def plan_for(snapshot: Snapshot, goal: Goal, installer: installers.Installer | N
             notes.append("Go on only if the dry run succeeds, since the next command removes torch.")
         steps = [*installer.preparation(), *steps]
         notes += installer.notes()
-        if snapshot.project.has_login and not installer.index_folder():
+        if snapshot.project.has_login and set(installer.index_options()) - {"--project", installer.index_folder()}:
             notes.append("The index is shown without its login or variables. Put them in as your project has them.")
         if overlay.is_needed(snapshot):
             steps = overlay.around(snapshot, steps)

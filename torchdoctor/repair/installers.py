@@ -59,15 +59,14 @@ class InstallerOnCopy:
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
         is_uv = self.commands.name == "uv"
-        if is_uv and index_options.changes_uvs_order:
+        if is_uv and index_options.ahead_of:
             raise InputError(
-                "Your requirements and uv's settings name different extra indexes. A command cannot keep their order, "
-                "so it could take a package from the wrong one. Move the --extra-index-url lines to uv.toml, as "
-                "[[index]] entries after your own, and run this again."
+                f"Extra indexes are named both in your requirements and in {index_options.ahead_of}.\n"
+                "A command cannot keep their order, so it could take a package from the wrong one.\n"
+                "Move those of your requirements to that file: after its last index, and written as that one is."
             )
         self._own_settings = settings
-        in_use = index_options.for_uv if is_uv else index_options.for_pip
-        self.settings = self._settings_with(() if self.commands.index_folder() else in_use)
+        self.settings = self._settings_with(index_options.for_uv if is_uv else index_options.for_pip)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
             named = Settings(indexes=tuple(snapshot.project.indexes.values()))
             explicit = [url for url in self.settings.indexes if named.has_source(url) and not settings.has_source(url)]
@@ -163,7 +162,8 @@ class InstallerOnCopy:
     def _uv_would_do_the_same(self, pips: Settings) -> bool:
         """uv is much faster. But it reads none of pip's settings, has no --user, and takes indexes in order."""
         snapshot = self._snapshot
-        if "uv" not in snapshot.tools.programs or snapshot.interpreter.user_site or snapshot.project.index_options:
+        has_sources = snapshot.project.index_options or snapshot.project.uv_folder
+        if "uv" not in snapshot.tools.programs or snapshot.interpreter.user_site or has_sources:
             return False
         try:
             uvs = uv_settings(self._environ, snapshot.cwd, snapshot.host.system)

@@ -37,7 +37,7 @@ class Installer:
         raise NotImplementedError
 
     def index_folder(self) -> str:
-        """Return the folder whose pyproject.toml gives it its indexes. Empty if its commands have to name one."""
+        """Return the folder whose settings its commands select, if any."""
         return ""
 
     def index_options(self) -> list[str]:

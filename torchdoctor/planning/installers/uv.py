@@ -32,10 +32,10 @@ class Uv(Installer):
         return self.snapshot.project.uv_folder
 
     def index_options(self) -> list[str]:
-        if self.index_folder():
-            return ["--project", self.index_folder()]
+        words = ["--project", self.index_folder()] if self.index_folder() else []
+        words += self.snapshot.project.uv_options
         # A default index in uv's own settings would win over --index-url.
-        return ["--default-index" if word == "--index-url" else word for word in self.snapshot.project.uv_options]
+        return ["--default-index" if word == "--index-url" else word for word in words]
 
     def upgrading(self, names: Sequence[str]) -> list[str]:
         """Use --upgrade-package, since uv's --upgrade would upgrade every dependency too."""
