@@ -142,13 +142,13 @@ def test_the_projects_options_do_not_take_the_place_of_uvs_own_source(indexes, p
     assert "add to" not in done.stdout  # it is listed already
 
 
-def test_no_search_runs_until_extra_indexes_that_would_change_places_are_in_uvs_file(indexes, private_fetcher):
+def test_no_namesake_is_installed_while_extra_indexes_would_change_places(indexes, private_fetcher):
     env, public = indexes.env, indexes.env.variables["PIP_INDEX_URL"]
     entries = [f'[[index]]\nurl = "{url}"\n' for url in (private_fetcher.replace("//", "//me:secret@"), public)]
     (env.project / "uv.toml").write_text(entries[0])
     indexes.pin(f"--extra-index-url {public}", "acme", "fetcher")
     assert [step["kind"] for step in env.check("acme").plan] == ["manual"]
-    assert f"in your requirements and in {env.project / 'uv.toml'}" in indexes.fix("acme", "--apply", "--yes").stderr
+    assert "Install it as you install the project" in indexes.fix("acme", "--apply", "--yes").stderr
     (env.project / "uv.toml").write_text("".join(entries))
     done = indexes.fix("acme", "--apply", "--yes")
     assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
@@ -182,7 +182,7 @@ def test_no_search_runs_while_a_url_could_bring_a_namesake_from_another_files_in
         env.variables["PIP_INDEX_URL"] = url
         said = indexes.fix("acme", "--prove").stdout
     assert "No plan was tried." in said
-    assert "lists fetcher, which the index options" in said
+    assert "lists fetcher, and your files name different indexes" in said
 
 
 def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):

@@ -14,9 +14,7 @@ from urllib.request import url2pathname
 from torchdoctor.collect.fs import read_text
 from torchdoctor.collect.pip_config import ask_pip, pip_options
 from torchdoctor.collect.tools import version_of
-from torchdoctor.collect.uv_config import ask_uv
-from torchdoctor.collect.uv_options import IndexOptions, with_uvs_form
-from torchdoctor.collect.uv_settings import extra_indexes_in_files, folder_to_name
+from torchdoctor.collect.uv_options import IndexOptions, ask_uv, with_uvs_form
 from torchdoctor.knowledge.companions import is_known_distribution
 from torchdoctor.logs.credentials import remove_credentials
 from torchdoctor.model.grouping import distinct
@@ -54,7 +52,7 @@ class ProjectFiles(NamedTuple):
         # Without a place that is not shown in full, the installer would go on to the next.
         others = [value for name, value in sources.options_in(self.project.index_options) if name != "--index-url"]
         is_hidden = any("${" in value or "***" in value for value in named_sources(others))
-        if is_hidden or (installer == "uv" and self.index_options.ahead_of):  # then no file's sources are as they were
+        if is_hidden or (installer == "uv" and self.index_options.uv_differs):  # then no file's sources are safe
             required = {need.key for package in snapshot.packages for need in package.requires}
             names = set(filterfalse(is_known_distribution, required.union(*(one.names for one in self.lists))))
         return replace(self.project, sources=dict.fromkeys(sorted(names), "") | self.project.sources)
@@ -73,12 +71,10 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
     else:
         project, urls = _plain_project(snapshot, programs, markers, lists)
     words = project.index_options
-    first_file = project.requirements_file or project.pyproject or project.environment_file
-    uv_folder = project.uv_folder or folder_to_name(first_file, snapshot.cwd)
-    options = IndexOptions(for_pip=words)
-    if words and not project.uv_folder:
-        in_files = extra_indexes_in_files(os.environ, snapshot.cwd, snapshot.host.system, uv_folder)
-        options = with_uvs_form(words, in_files, os.environ)
+    options = IndexOptions(words, uv_folder=project.uv_folder)
+    if not project.uv_folder and (uv := snapshot.tools.programs.get("uv")):
+        files = [] if snapshot.tools.project_manager else [entry.file for entry in project.dependencies]
+        options = with_uvs_form(uv, words, files, snapshot.cwd)
     shown, uv_shown = (tuple(map(without_secrets, each)) for each in (words, options.for_uv))
     dependencies = [_narrowed(entry, snapshot) for entry in project.dependencies]
     project = replace(
@@ -87,7 +83,7 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
         indexes={name: without_secrets(url) for name, url in project.indexes.items()},
         index_options=shown,
         uv_options=uv_shown,
-        uv_folder=uv_folder,
+        uv_folder=options.uv_folder,
         has_login=(shown, uv_shown) != (words, options.for_uv) or any("${" in word for word in words),
         sources={name: without_secrets(url) for name, url in _other_sources(project).items()},
         constraints=tuple(_installers_constraints(snapshot, markers, run_pip)),
@@ -209,7 +205,7 @@ def _uv_uses_indexes_of(manifest: str, snapshot: Snapshot) -> bool:
     own = {url.rstrip("/") for url in pyproject.uv_indexes(table)}
     if not uv or pyproject.first_index(table) not in own:
         return False
-    used = {bare_url(url.strip()) for url in ask_uv(uv, os.path.dirname(manifest))}
+    used = {bare_url(url) for _, url in ask_uv(uv, os.path.dirname(manifest), os.environ)}
     return set(map(bare_url, own)) <= {*used, sources.PYPI}  # a mirror may take PyPI's place
 
 

@@ -1,16 +1,23 @@
-"""A project's index options on a command line, where uv treats them otherwise than in a requirements file."""
+"""The options that give uv a project's indexes, beside those of its own settings, which uv itself is asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from torchdoctor.collect.uv_settings import options_of_variables
+from torchdoctor.collect.tools import output_of
+from torchdoctor.collect.uv_settings import folder_to_name, options_of_variables
+from torchdoctor.probes.runner import scratch_folder
 from torchdoctor.project.index_options import named_sources
 from torchdoctor.project.requirements import with_variables
-from torchdoctor.project.sources import bare_url, options_in, words_of
+from torchdoctor.project.sources import PYPI, bare_url, options_in, words_of
 
 _EXTRA = "--extra-index-url"
+_SOURCE = re.compile(r"^(--(?:extra-)?index-url|--find-links) (\S{1,2000})", re.MULTILINE)
+_AHEAD_OF_OPTIONS = ("UV_INDEX", "UV_EXTRA_INDEX_URL")
 
 
 class IndexOptions(NamedTuple):
@@ -18,19 +25,51 @@ class IndexOptions(NamedTuple):
 
     for_pip: Sequence[str] = ()
     for_uv: Sequence[str] = ()
-    ahead_of: str = ""  # uv's file with the last extra index that another of the project's would come before
+    uv_folder: str = ""  # for --project
+    uv_differs: bool = False  # no command has the indexes of the user's own `uv pip install -r`, in their order
 
 
-def with_uvs_form(words: Sequence[str], in_files: Mapping[str, str], environ: Mapping[str, str]) -> IndexOptions:
-    """Leave out the extra indexes that uv has `in_files`, and repeat the variables that the options would replace.
+def ask_uv(uv: str, project: str, environ: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Return the sources that uv uses for a folder, as options. Returns nothing if uv fails."""
+    command = [uv, "pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--project", project]
+    command += ["--python", sys.executable, "--offline", "--no-cache", "--no-build", "--no-sources", "--color", "never"]
+    with scratch_folder() as folder:  # its settings may name a file to write, and requirements to build
+        command += ["--output-file", os.path.join(folder, "indexes.txt")]
+        return _SOURCE.findall(output_of(command, {**environ, "TORCHDOCTOR": "0"}))
 
-    The indexes in uv's files are not repeated, since one on the command line lacks settings such as `authenticate`.
+
+def with_uvs_form(uv: str, words: Sequence[str], files: Iterable[str], cwd: str) -> IndexOptions:
+    """`words` are the index options of the project's `files`.
+
+    On the command line, an extra index comes before those in uv's files, and takes the place of those in its variable.
+    Only the variable's are repeated, since an option lacks the settings of an entry in a file, such as `authenticate`.
     """
-    own = {form for url in in_files for form in (bare_url(url), url.rstrip("/"))}  # one with another login must stay
-    known = [(_EXTRA, word) for word in words if with_variables(word).rstrip("/") in own]
-    options = [option for option in options_in(words) if option not in known]
+    folder, differs = _folder_with_sources(uv, files, cwd)
+    options = options_in(words)
+    if _extra_indexes(options):
+        environ = {name: value for name, value in os.environ.items() if name not in _AHEAD_OF_OPTIONS}
+        own = ask_uv(uv, folder or cwd, environ)
+        # One with another login has to stay.
+        known = {form for name, url in own if name == _EXTRA for form in (bare_url(url), url.rstrip("/"))}
+        repeated = [(_EXTRA, word) for word in words if with_variables(word).rstrip("/") in known]
+        options = [option for option in options if option not in repeated]
+        ahead, behind = _extra_indexes(options), _extra_indexes(own)
+        differs = differs or not own or any(first != second for first in ahead for second in behind)
     names = [name for name in (_EXTRA, "--find-links") if name in dict(options)]
-    replaced = [(name, url) for name in names for url in options_of_variables(environ).get(name[2:], ())]
-    ahead = named_sources([with_variables(url) for name, url in options if name == _EXTRA])
-    behind = [file for url, file in in_files.items() if named_sources([url]) and ahead - {bare_url(url)}]
-    return IndexOptions(words, words_of([*replaced, *options]), behind[-1] if behind else "")
+    replaced = [(name, url) for name in names for url in options_of_variables(os.environ).get(name[2:], ())]
+    return IndexOptions(words, words_of([*replaced, *options]), folder, differs)
+
+
+def _extra_indexes(options: Iterable[tuple[str, str]]) -> set[str]:
+    return named_sources([with_variables(url) for name, url in options if name == _EXTRA])
+
+
+def _folder_with_sources(uv: str, files: Iterable[str], cwd: str) -> tuple[str, bool]:
+    """Return the folder, other than `cwd`, in which uv has the sources of all the others, and whether none has them."""
+    folders = sorted(filter(None, {folder_to_name(file, cwd) for file in set(files)}))
+    if not folders:
+        return "", False
+    found = {each: {bare_url(url) for _, url in ask_uv(uv, each or cwd, os.environ)} for each in ("", *folders)}
+    needed = set().union(*found.values()) - {PYPI}
+    fitting = [folder for folder, sources in found.items() if needed <= sources]
+    return next(iter(fitting), ""), not (fitting and all(found.values()))

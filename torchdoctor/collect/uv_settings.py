@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -35,7 +35,6 @@ class _Layer:
 
     options: Mapping[str, Any]
     folder: str  # where its relative paths start
-    file: str = ""
 
 
 def uv_settings(
@@ -43,8 +42,9 @@ def uv_settings(
 ) -> Settings:
     """Without `for_pip`, return those of `uv lock`, which reads no [pip] table. `project` is uv's --project."""
     home = home_folder(environ, system)
-    files = _file_layers(environ, cwd, project or cwd, system, for_pip=for_pip)
-    layers = [_Layer(options_of_variables(environ), cwd), *files]  # those that win come first
+    files = list(_config_files(environ, cwd, project or cwd, system))
+    tables = [_Layer(file.options["pip"], file.folder) for file in files if isinstance(file.options.get("pip"), dict)]
+    layers = [_Layer(options_of_variables(environ), cwd), *(tables if for_pip else ()), *files]  # the first one wins
     try:
         entries = _index_entries(layers, environ, home)
         indexes, flat_indexes = _general_indexes(list(entries.values()))
@@ -75,32 +75,13 @@ def uv_settings(
     )
 
 
-def extra_indexes_in_files(environ: Mapping[str, str], cwd: str, system: str, project: str = "") -> dict[str, str]:
-    """Return the file of each index that `uv pip install` asks after any on its command line, in uv's order."""
-    try:
-        return {
-            url: layer.file
-            for layer in _file_layers(environ, cwd, project or cwd, system, for_pip=True)
-            for entry, url in _index_entries([layer], environ, home_folder(environ, system)).values()
-            if not (entry.get("default") or entry.get("explicit"))
-        }
-    except (InputError, AttributeError, KeyError, TypeError):  # uv does not run then
-        return {}
-
-
 def folder_to_name(file: str, cwd: str) -> str:
     """Return the folder with the uv settings of a project's file, if uv would not find them from `cwd`."""
     try:
-        layer = _project_config(Path(file).parent) if file else None
+        layer = _project_config(Path(file).parent)
     except InputError:
-        return os.path.dirname(file)  # so that uv reports it
+        return os.path.dirname(file)
     return layer.folder if layer and not Path(cwd).resolve().is_relative_to(Path(layer.folder).resolve()) else ""
-
-
-def _file_layers(environ: Mapping[str, str], cwd: str, project: str, system: str, *, for_pip: bool) -> list[_Layer]:
-    files = list(_config_files(environ, cwd, project, system))
-    tables = [replace(file, options=file.options["pip"]) for file in files if isinstance(file.options.get("pip"), dict)]
-    return [*(tables if for_pip else ()), *files]
 
 
 def _first(layers: list[_Layer], name: str) -> Any:
@@ -210,7 +191,7 @@ def _project_config(cwd: Path) -> _Layer | None:
         except InputError:  # uv passes over a pyproject.toml that it cannot read
             continue
         if isinstance(tools, dict) and isinstance(tools.get("uv"), dict):
-            return _Layer(tools["uv"], str(folder), str(folder / "pyproject.toml"))
+            return _Layer(tools["uv"], str(folder))
     return None
 
 
@@ -218,6 +199,6 @@ def _read(path: Path) -> _Layer:
     if not os.path.isfile(path):
         raise InputError(f"there is no uv configuration file at {path}")
     try:
-        return _Layer(parse_toml(path.read_text(encoding="utf-8-sig")), str(path.parent), str(path))
+        return _Layer(parse_toml(path.read_text(encoding="utf-8-sig")), str(path.parent))
     except (OSError, ValueError):
         raise InputError(f"{path} cannot be read as TOML") from None

@@ -59,12 +59,9 @@ class InstallerOnCopy:
         if folder := settings.install_folder:
             raise InputError(f"{self.commands.name} is set up to install into {folder}, so it cannot be kept to a copy")
         is_uv = self.commands.name == "uv"
-        if is_uv and index_options.ahead_of:
-            raise InputError(
-                f"Extra indexes are named both in your requirements and in {index_options.ahead_of}.\n"
-                "A command cannot keep their order, so it could take a package from the wrong one.\n"
-                "Move those of your requirements to that file: after its last index, and written as that one is."
-            )
+        self._differs = is_uv and index_options.uv_differs
+        if self._differs:  # so that the first index that has a name is compared with the others
+            settings = replace(settings, first_index_only=False)
         self._own_settings = settings
         self.settings = self._settings_with(index_options.for_uv if is_uv else index_options.for_pip)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings
@@ -75,8 +72,8 @@ class InstallerOnCopy:
 
     def is_safe_for(self, options: Sequence[str], *, has_urls: bool) -> bool:
         """Return whether a private package of a file with these index options would come from its own source."""
-        if tuple(options) == tuple(self._index_options):
-            return True
+        if self._differs or tuple(options) == tuple(self._index_options):
+            return not self._differs
         alone = self._settings_with(options)
         own, used = (named_sources([*each.indexes, *each.find_links]) for each in (alone, self.settings))
         private = own - {PYPI}

@@ -70,8 +70,8 @@ class Pins:
         for entry in self.dependencies:
             if entry.name in names and not entry.is_optional and not self.start.meets(entry.requirement):
                 raise InputError(
-                    f"{entry.file} lists {entry.requirement}, which the index options of your other files could take "
-                    "from a stranger. Install it as you install the project, and run this again."
+                    f"{entry.file} lists {entry.requirement}, and your files name different indexes, so a fix could "
+                    "take it from a stranger.\nInstall it as you install the project, and run this again."
                 )
 
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
