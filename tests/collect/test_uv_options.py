@@ -66,6 +66,8 @@ def test_the_index_of_a_workspace_counts_in_its_member(options):
         ({"app/uv.toml": index(OWN)}, "app", "", False),
         ({"app/uv.toml": index(OWN)}, "", "app", False),
         ({"app/uv.toml": index(OWN)}, "else", "app", False),
+        ({"app/uv.toml": index(OWN), "app/part/pyproject.toml": NO_INDEX}, "app/part", "app", False),
+        ({"app/uv.toml": f'index-url = "{OWN}"', "config/uv/uv.toml": f'index-url = "{OTHER}"'}, "", "app", False),
         ({"uv.toml": index(OWN), "app/pyproject.toml": NO_INDEX}, "", "", False),
         ({"uv.toml": index(OWN), "app/uv.toml": index(OTHER)}, "", "", True),
     ],

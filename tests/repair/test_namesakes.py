@@ -154,6 +154,16 @@ def test_no_namesake_is_installed_while_extra_indexes_would_change_places(indexe
     assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
 
 
+def test_an_optional_package_that_is_required_is_not_taken_from_the_index_of_another_file(indexes, private_fetcher):
+    env = indexes.env
+    manifest = '[project]\nname = "app"\ndependencies = []\noptional-dependencies.all = ["fetcher"]'
+    write_files(env.project, {"pyproject.toml": manifest})
+    indexes.pin(f"-i {env.variables['PIP_INDEX_URL']}", "acme")
+    env.variables["UV_DEFAULT_INDEX"] = private_fetcher.replace("//", "//me:secret@")
+    assert "Install it as you install the project" in indexes.fix("acme", "--apply", "--yes").stderr
+    assert "fetcher" not in indexes.versions()
+
+
 def test_the_projects_uv_settings_count_from_another_folder(indexes, private_fetcher):
     env = indexes.env
     (env.project / "uv.toml").write_text(f'extra-index-url = ["{private_fetcher.replace("//", "//me:secret@")}"]')
@@ -182,7 +192,7 @@ def test_no_search_runs_while_a_url_could_bring_a_namesake_from_another_files_in
         env.variables["PIP_INDEX_URL"] = url
         said = indexes.fix("acme", "--prove").stdout
     assert "No plan was tried." in said
-    assert "lists fetcher, and your files name different indexes" in said
+    assert "lists fetcher, which a fix could take from a stranger" in said
 
 
 def test_no_search_runs_while_two_files_name_different_private_indexes(indexes):

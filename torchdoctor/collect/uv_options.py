@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from torchdoctor.collect.tools import output_of
-from torchdoctor.collect.uv_settings import folder_to_name, options_of_variables
+from torchdoctor.collect.uv_settings import options_of_variables, settings_folder
 from torchdoctor.probes.runner import scratch_folder
 from torchdoctor.project.index_options import named_sources
 from torchdoctor.project.requirements import with_variables
@@ -35,7 +35,8 @@ def ask_uv(uv: str, project: str, environ: Mapping[str, str]) -> list[tuple[str,
     command += ["--python", sys.executable, "--offline", "--no-cache", "--no-build", "--no-sources", "--color", "never"]
     with scratch_folder() as folder:  # its settings may name a file to write, and requirements to build
         command += ["--output-file", os.path.join(folder, "indexes.txt")]
-        return _SOURCE.findall(output_of(command, {**environ, "TORCHDOCTOR": "0"}))
+        offline = {name: value for name, value in environ.items() if name != "UV_CONSTRAINT"}  # which may be a URL
+        return _SOURCE.findall(output_of(command, {**offline, "TORCHDOCTOR": "0"}))
 
 
 def with_uvs_form(uv: str, words: Sequence[str], files: Iterable[str], cwd: str) -> IndexOptions:
@@ -66,10 +67,12 @@ def _extra_indexes(options: Iterable[tuple[str, str]]) -> set[str]:
 
 def _folder_with_sources(uv: str, files: Iterable[str], cwd: str) -> tuple[str, bool]:
     """Return the folder, other than `cwd`, in which uv has the sources of all the others, and whether none has them."""
-    folders = sorted(filter(None, {folder_to_name(file, cwd) for file in set(files)}))
-    if not folders:
+    here = settings_folder(cwd)
+    others = sorted(set(map(settings_folder, set(map(os.path.dirname, files)))) - {here, ""})
+    if not others:
         return "", False
-    found = {each: {bare_url(url) for _, url in ask_uv(uv, each or cwd, os.environ)} for each in ("", *folders)}
+    folders = ["", *others] if here else others  # the user's and the system's settings hold in any folder
+    found = {each: {bare_url(url) for _, url in ask_uv(uv, each or cwd, os.environ)} for each in folders}
     needed = set().union(*found.values()) - {PYPI}
     fitting = [folder for folder, sources in found.items() if needed <= sources]
     return next(iter(fitting), ""), not (fitting and all(found.values()))

@@ -56,7 +56,7 @@ def uv_settings(
         indexes, flat_indexes = [], []
     certificates = [environ.get("SSL_CERT_FILE", ""), *environ.get("SSL_CERT_DIR", "").split(os.pathsep)]
     certificates = [as_path(path, cwd, home) for path in certificates if path]
-    client_certificate = environ.get("SSL_CLIENT_CERT")
+    client_certificate, constraints = environ.get("SSL_CLIENT_CERT"), environ.get("UV_CONSTRAINT", "").split()
     return Settings(
         indexes=tuple(indexes),
         find_links=(*flat_indexes, *find_links),
@@ -68,20 +68,20 @@ def uv_settings(
         client_certificate=as_path(client_certificate, cwd, home) if client_certificate else "",
         trusted_hosts=tuple(trusted_hosts),
         proxies=_proxies(layers, environ),
-        constraint_files=tuple(as_path(file, cwd, home) for file in environ.get("UV_CONSTRAINT", "").split()),
+        constraint_files=tuple(file if "://" in file else as_path(file, cwd, home) for file in constraints),
         keyring_provider=environ.get("UV_KEYRING_PROVIDER") or str(_first(layers, "keyring-provider")),
         logins=netrc_logins(environ, home),
         install_folder=str(_first(layers, "target") or _first(layers, "prefix") or ""),
     )
 
 
-def folder_to_name(file: str, cwd: str) -> str:
-    """Return the folder with the uv settings of a project's file, if uv would not find them from `cwd`."""
+def settings_folder(folder: str) -> str:
+    """Return the nearest folder, from this one upwards, that has a project's settings for uv."""
     try:
-        layer = _project_config(Path(file).parent)
+        layer = _project_config(Path(folder).resolve())
     except InputError:
-        return os.path.dirname(file)
-    return layer.folder if layer and not Path(cwd).resolve().is_relative_to(Path(layer.folder).resolve()) else ""
+        return folder
+    return layer.folder if layer else ""
 
 
 def _first(layers: list[_Layer], name: str) -> Any:

@@ -67,11 +67,15 @@ class Pins:
         """
         has_urls = any(wanted.key not in self.start for wanted in self.from_urls)
         names = listed_only_elsewhere(self._lists, lambda options: installer.is_safe_for(options, has_urls=has_urls))
-        for entry in self.dependencies:
-            if entry.name in names and not entry.is_optional and not self.start.meets(entry.requirement):
+        unmet = {required.requirement.key for required in self.start.unmet()}
+        needed = [entry for entry in self.dependencies if not entry.is_optional]
+        needed += [entry for entry in self.as_read.dependencies if entry.is_optional and entry.name in unmet]
+        for entry in needed:
+            if entry.name in names and not self.start.meets(entry.requirement):
                 raise InputError(
-                    f"{entry.file} lists {entry.requirement}, and your files name different indexes, so a fix could "
-                    "take it from a stranger.\nInstall it as you install the project, and run this again."
+                    f"{entry.file} lists {entry.requirement}, which a fix could take from a stranger, through the "
+                    "indexes of another file or of uv's settings.\nInstall it as you install the project, and run "
+                    "this again."
                 )
 
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
