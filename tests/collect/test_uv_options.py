@@ -70,6 +70,7 @@ def test_the_index_of_a_workspace_counts_in_its_member(options):
         ({"app/uv.toml": f'index-url = "{OWN}"', "config/uv/uv.toml": f'index-url = "{OTHER}"'}, "", "app", False),
         ({"uv.toml": index(OWN), "app/pyproject.toml": NO_INDEX}, "", "", False),
         ({"uv.toml": index(OWN), "app/uv.toml": index(OTHER)}, "", "", True),
+        ({"app/uv.toml": 'required-version = "<0.1"'}, "", "", True),
     ],
 )
 def test_the_folder_that_has_all_the_indexes_is_named(options, files, cwd, folder, differs):

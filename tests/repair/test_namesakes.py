@@ -160,8 +160,19 @@ def test_an_optional_package_that_is_required_is_not_taken_from_the_index_of_ano
     write_files(env.project, {"pyproject.toml": manifest})
     indexes.pin(f"-i {env.variables['PIP_INDEX_URL']}", "acme")
     env.variables["UV_DEFAULT_INDEX"] = private_fetcher.replace("//", "//me:secret@")
-    assert "Install it as you install the project" in indexes.fix("acme", "--apply", "--yes").stderr
+    assert "Install it as you install the project, with `all`" in indexes.fix("acme", "--apply", "--yes").stderr
     assert "fetcher" not in indexes.versions()
+
+
+def test_the_index_of_a_workspace_is_compared_with_its_members_extra_index(indexes, private_fetcher):
+    env, url = indexes.env, private_fetcher.replace("//", "//me:secret@")
+    root = f'[tool.uv.workspace]\nmembers = ["{env.project.name}"]\n[[tool.uv.index]]\nurl = "{url}"'
+    write_files(env.project.parent, {"pyproject.toml": root})
+    write_files(env.project, {"pyproject.toml": '[project]\nname = "app"\nversion = "1"\n[tool.uv]\npackage = false'})
+    indexes.pin(f"--extra-index-url {env.variables['PIP_INDEX_URL']}", "acme")
+    done = indexes.fix("acme", "--apply", "--yes")
+    assert "fetcher" not in indexes.versions()
+    assert "may be another project's" in done.stderr, done.stderr
 
 
 def test_the_projects_uv_settings_count_from_another_folder(indexes, private_fetcher):

@@ -27,6 +27,7 @@ class IndexOptions(NamedTuple):
     for_uv: Sequence[str] = ()
     uv_folder: str = ""  # for --project
     uv_differs: bool = False  # no command has the indexes of the user's own `uv pip install -r`, in their order
+    uvs_sources: Sequence[tuple[str, str]] = ()  # as options: all that uv has listed, in any of the project's folders
 
 
 def ask_uv(uv: str, project: str, environ: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -45,11 +46,15 @@ def with_uvs_form(uv: str, words: Sequence[str], files: Iterable[str], cwd: str)
     On the command line, an extra index comes before those in uv's files, and takes the place of those in its variable.
     Only the variable's are repeated, since an option lacks the settings of an entry in a file, such as `authenticate`.
     """
-    folder, differs = _folder_with_sources(uv, files, cwd)
+    by_folder = {folder: ask_uv(uv, folder or cwd, os.environ) for folder in _folders_to_compare(files, cwd)}
+    sources = [option for listed in by_folder.values() for option in listed]
+    fitting = [folder for folder, listed in by_folder.items() if listed and _urls(sources) <= {PYPI, *_urls(listed)}]
+    folder, differs = next(iter(fitting), ""), bool(by_folder) and not (fitting and all(by_folder.values()))
     options = options_in(words)
     if _extra_indexes(options):
         environ = {name: value for name, value in os.environ.items() if name not in _AHEAD_OF_OPTIONS}
         own = ask_uv(uv, folder or cwd, environ)
+        sources += own
         # One with another login has to stay.
         known = {form for name, url in own if name == _EXTRA for form in (bare_url(url), url.rstrip("/"))}
         repeated = [(_EXTRA, word) for word in words if with_variables(word).rstrip("/") in known]
@@ -58,21 +63,19 @@ def with_uvs_form(uv: str, words: Sequence[str], files: Iterable[str], cwd: str)
         differs = differs or not own or any(first != second for first in ahead for second in behind)
     names = [name for name in (_EXTRA, "--find-links") if name in dict(options)]
     replaced = [(name, url) for name in names for url in options_of_variables(os.environ).get(name[2:], ())]
-    return IndexOptions(words, words_of([*replaced, *options]), folder, differs)
+    return IndexOptions(words, words_of([*replaced, *options]), folder, differs, sources)
 
 
 def _extra_indexes(options: Iterable[tuple[str, str]]) -> set[str]:
     return named_sources([with_variables(url) for name, url in options if name == _EXTRA])
 
 
-def _folder_with_sources(uv: str, files: Iterable[str], cwd: str) -> tuple[str, bool]:
-    """Return the folder, other than `cwd`, in which uv has the sources of all the others, and whether none has them."""
+def _urls(options: Iterable[tuple[str, str]]) -> set[str]:
+    return {bare_url(url) for _, url in options}
+
+
+def _folders_to_compare(files: Iterable[str], cwd: str) -> list[str]:
+    """Return those with settings for uv, if one is not found from `cwd`. An empty one stands for `cwd`."""
     here = settings_folder(cwd)
     others = sorted(set(map(settings_folder, set(map(os.path.dirname, files)))) - {here, ""})
-    if not others:
-        return "", False
-    folders = ["", *others] if here else others  # the user's and the system's settings hold in any folder
-    found = {each: {bare_url(url) for _, url in ask_uv(uv, each or cwd, os.environ)} for each in folders}
-    needed = set().union(*found.values()) - {PYPI}
-    fitting = [folder for folder, sources in found.items() if needed <= sources]
-    return next(iter(fitting), ""), not (fitting and all(found.values()))
+    return ["", *others] if here and others else others  # the user's and the system's settings hold in any folder

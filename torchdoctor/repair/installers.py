@@ -24,7 +24,7 @@ from torchdoctor.planning.installers import installer_for
 from torchdoctor.planning.installers.uv import Uv
 from torchdoctor.project.index_options import named_sources
 from torchdoctor.project.requirements import with_variables
-from torchdoctor.project.sources import PYPI
+from torchdoctor.project.sources import PYPI, words_of
 from torchdoctor.repair.edits import make_edit
 from torchdoctor.repair.sandbox.commands import LONGEST_BUILD, CommandFailed, run_on
 from torchdoctor.repair.sandbox.copies import Copy
@@ -61,7 +61,9 @@ class InstallerOnCopy:
         is_uv = self.commands.name == "uv"
         self._differs = is_uv and index_options.uv_differs
         if self._differs:  # so that the first index that has a name is compared with the others
-            settings = replace(settings, first_index_only=False)
+            unknown = [(name, url) for name, url in index_options.uvs_sources if not settings.has_source(url)]
+            extra = words_of((name.replace("--index-url", "--extra-index-url"), url) for name, url in unknown)
+            settings = replace(settings.with_options(extra, snapshot.cwd), first_index_only=False)
         self._own_settings = settings
         self.settings = self._settings_with(index_options.for_uv if is_uv else index_options.for_pip)
         if snapshot.tools.project_manager == "uv":  # those options are from its lock, and it goes by its own settings

@@ -72,10 +72,11 @@ class Pins:
         needed += [entry for entry in self.as_read.dependencies if entry.is_optional and entry.name in unmet]
         for entry in needed:
             if entry.name in names and not self.start.meets(entry.requirement):
+                part = f", with `{entry.extra or entry.group}`" if entry.is_optional else ""
                 raise InputError(
                     f"{entry.file} lists {entry.requirement}, which a fix could take from a stranger, through the "
-                    "indexes of another file or of uv's settings.\nInstall it as you install the project, and run "
-                    "this again."
+                    f"indexes of another file or of uv's settings.\nInstall it as you install the project{part}, and "
+                    "run this again."
                 )
 
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
