@@ -154,13 +154,16 @@ def test_no_namesake_is_installed_while_extra_indexes_would_change_places(indexe
     assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
 
 
-def test_an_optional_package_that_is_required_is_not_taken_from_the_index_of_another_file(indexes, private_fetcher):
+def test_an_optional_package_is_not_taken_from_the_index_of_another_file(indexes, private_fetcher):
+    """Only the index knows that app requires it."""
     env = indexes.env
-    manifest = '[project]\nname = "app"\ndependencies = []\noptional-dependencies.all = ["fetcher"]'
+    indexes.release("app", "1.0", "2021-01-01", requires=["fetcher"])
+    shutil.rmtree(next(env.site.glob("acme-*.dist-info")))
+    manifest = '[project]\nname = "mine"\ndependencies = []\noptional-dependencies.all = ["fetcher"]'
     write_files(env.project, {"pyproject.toml": manifest})
-    indexes.pin(f"-i {env.variables['PIP_INDEX_URL']}", "acme")
+    indexes.pin(f"-i {env.variables['PIP_INDEX_URL']}", "app")
     env.variables["UV_DEFAULT_INDEX"] = private_fetcher.replace("//", "//me:secret@")
-    assert "Install it as you install the project, with `all`" in indexes.fix("acme", "--apply", "--yes").stderr
+    assert "Install it as you install the project, with the extra all" in indexes.fix("app", "--apply", "--yes").stderr
     assert "fetcher" not in indexes.versions()
 
 
@@ -173,6 +176,17 @@ def test_the_index_of_a_workspace_is_compared_with_its_members_extra_index(index
     done = indexes.fix("acme", "--apply", "--yes")
     assert "fetcher" not in indexes.versions()
     assert "may be another project's" in done.stderr, done.stderr
+
+
+def test_a_member_without_a_lock_keeps_to_the_sources_of_its_workspace(indexes, private_fetcher):
+    env = indexes.env
+    root = f'[tool.uv]\nworkspace.members = ["{env.project.name}"]\nsources.fetcher.index = "own"\n'
+    root += f'[[tool.uv.index]]\nname = "own"\nurl = "{private_fetcher}"\nexplicit = true'
+    write_files(env.project.parent, {"pyproject.toml": root})
+    write_files(env.project, {"pyproject.toml": '[project]\nname = "app"\ndependencies = ["acme", "fetcher"]'})
+    assert f"Install fetcher from {private_fetcher}" in env.check("acme").plan[0]["text"]
+    indexes.fix("acme", "--apply", "--yes")
+    assert "fetcher" not in indexes.versions()
 
 
 def test_the_projects_uv_settings_count_from_another_folder(indexes, private_fetcher):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from torchdoctor.model.names import canonical
@@ -41,7 +42,8 @@ def read_manifest(owner: Owner, prefix: str, markers: Mapping[str, str]) -> Proj
         elif owner.manager == "poetry" or (not owner.manager and pyproject.tool(root, "poetry")):
             dependencies = list(poetry.dependencies(root, file, markers))
         else:
-            dependencies = of_uv(root, file, root, markers)
+            workspace = _workspace_around(file) or root
+            dependencies, indexes = of_uv(root, file, workspace, markers), _indexes(workspace) | indexes
             members = list(_members(root, owner.manifest))
             for file in members:
                 dependencies += of_uv(read_toml(file), file, root, markers)
@@ -101,6 +103,15 @@ def uv_requirements(manifests: Sequence[str]) -> dict[str, bool]:
             own.add(canonical(project.get("name", "")))
     matches = [match for match in map(_NAME_AND_URL.match, lines) if match and canonical(match[1]) not in own]
     return {canonical(match[1]): bool(match[2]) or canonical(match[1]) in sources for match in matches}
+
+
+def _workspace_around(manifest: str) -> dict[str, Any]:
+    """Return the root's table, if the project is a member of a uv workspace."""
+    for file in (str(folder / "pyproject.toml") for folder in Path(manifest).parent.parents):
+        with suppress(UnreadableFile, *WRONG_FORM):
+            if os.path.isfile(file) and manifest in _members(table := read_toml(file), file):
+                return table
+    return {}
 
 
 def _members(root: dict[str, Any], manifest: str) -> Iterator[str]:

@@ -67,12 +67,11 @@ class Pins:
         """
         has_urls = any(wanted.key not in self.start for wanted in self.from_urls)
         names = listed_only_elsewhere(self._lists, lambda options: installer.is_safe_for(options, has_urls=has_urls))
-        unmet = {required.requirement.key for required in self.start.unmet()}
-        needed = [entry for entry in self.dependencies if not entry.is_optional]
-        needed += [entry for entry in self.as_read.dependencies if entry.is_optional and entry.name in unmet]
-        for entry in needed:
+        # An optional one counts too, since any new release may require it.
+        for entry in (*self.dependencies, *(one for one in self.as_read.dependencies if one.name not in self.start)):
             if entry.name in names and not self.start.meets(entry.requirement):
-                part = f", with `{entry.extra or entry.group}`" if entry.is_optional else ""
+                kind = "extra" if entry.extra else "group"
+                part = f", with the {kind} {entry.extra or entry.group}" if entry.is_optional else ""
                 raise InputError(
                     f"{entry.file} lists {entry.requirement}, which a fix could take from a stranger, through the "
                     f"indexes of another file or of uv's settings.\nInstall it as you install the project{part}, and "
