@@ -165,6 +165,24 @@ def test_an_optional_package_is_not_taken_from_the_index_of_another_file(indexes
     env.variables["UV_DEFAULT_INDEX"] = private_fetcher.replace("//", "//me:secret@")
     assert "Install it as you install the project, with the extra all" in indexes.fix("app", "--apply", "--yes").stderr
     assert "fetcher" not in indexes.versions()
+    indexes.fix("app", "--apply", "--yes", "--trust", "fetcher")
+    assert indexes.versions()["fetcher"] == "0.9"
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        '[project]\ndependencies = ["acme", "fetcher @ git+https://git.example/fetcher"]',
+        '[project]\ndependencies = ["acme", "fetcher"]\n[tool.uv.sources]\nfetcher.git = "https://git.example/f"',
+        '[project]\ndependencies = ["acme", "fetcher"]\n[tool.uv.sources]\nfetcher.workspace = true',
+        '[tool.poetry.dependencies]\nacme = "*"\nfetcher.url = "https://files.example/fetcher-1.0.tar.gz"',
+    ],
+)
+def test_a_package_that_a_manifest_takes_from_a_url_does_not_come_from_the_index(indexes, private_fetcher, manifest):
+    (indexes.env.project / "pyproject.toml").write_text(manifest)
+    assert [step["kind"] for step in indexes.env.check("acme").plan] == ["manual"]
+    indexes.fix("acme", "--apply", "--yes")
+    assert "fetcher" not in indexes.versions()
 
 
 def test_the_index_of_a_workspace_is_compared_with_its_members_extra_index(indexes, private_fetcher):

@@ -24,7 +24,7 @@ def dependencies(table: Mapping[str, Any], file: str, markers: Mapping[str, str]
         detail = next((entry for entry in own if (entry.name, entry.group) == (standard.name, standard.group)), None)
         if detail:
             own.remove(detail)
-            standard = replace(standard, index=detail.index, path=detail.path or standard.path)
+            standard = replace(standard, index=detail.index or standard.index, path=detail.path or standard.path)
         yield standard
     yield from own
 
@@ -47,7 +47,7 @@ def _own_dependencies(settings: Mapping[str, Any], file: str, markers: Mapping[s
                 extras=tuple(entry.get("extras", ())),
                 condition=_marker(entry),
                 has_alternatives=isinstance(given, list) and len(given) > 1,
-                index=entry.get("source", ""),
+                index=pyproject.index_of(entry, "source"),
                 path=entry.get("path", ""),
             )
 

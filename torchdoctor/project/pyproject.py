@@ -13,7 +13,7 @@ from packaging.markers import Marker
 
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import parse_line
-from torchdoctor.model.project import Dependency
+from torchdoctor.model.project import UNNAMED_SOURCE, Dependency
 from torchdoctor.project.sources import is_pytorchs
 
 
@@ -25,7 +25,8 @@ def dependencies(table: Mapping[str, Any], file: str, markers: Mapping[str, str]
     project = table.get("project", {})
     yield from parse(project.get("dependencies", ()), Dependency("", file=file), markers)
     for extra, lines in project.get("optional-dependencies", {}).items():
-        yield from parse(lines, Dependency("", file=file, extra=extra), markers)
+        listed = parse(lines, Dependency("", file=file, extra=extra), markers)
+        yield from (entry for entry in listed if entry.name != canonical(project.get("name", "")))  # its other extras
     for group, entries in table.get("dependency-groups", {}).items():
         lines = [entry for entry in entries if isinstance(entry, str)]  # a table includes another group
         yield from parse(lines, Dependency("", file=file, group=group, is_in_composite=lines != entries), markers)
@@ -46,6 +47,7 @@ def parse(lines: Iterable[str], place: Dependency, markers: Mapping[str, str]) -
             extras=tuple(sorted(requirement.extras)),
             condition=str(requirement.marker or ""),
             has_alternatives=counts[canonical(requirement.name)] > 1,
+            index=UNNAMED_SOURCE if url.scheme not in ("", "file") else "",
             path=url2pathname(url.path) if url.scheme == "file" else "",
         )
 
@@ -56,8 +58,13 @@ def with_uv_source(dependency: Dependency, sources: Mapping[str, Any], markers: 
         is_for_extra = source.get("extra", dependency.extra) == dependency.extra
         is_for_group = source.get("group", dependency.group) == dependency.group
         if is_for_extra and is_for_group and holds(source.get("marker", ""), markers):
-            return replace(dependency, index=source.get("index", ""), path=source.get("path", ""))
+            return replace(dependency, index=index_of(source, "index"), path=source.get("path", ""))
     return dependency
+
+
+def index_of(entry: Mapping[str, Any], key: str) -> str:
+    """Return the index that an entry names under `key`, unless the package comes from a URL or from the workspace."""
+    return UNNAMED_SOURCE if any(map(entry.get, ("git", "url", "workspace"))) else str(entry.get(key, ""))
 
 
 def first_index(table: Mapping[str, Any]) -> str:

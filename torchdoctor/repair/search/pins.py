@@ -33,7 +33,7 @@ class Pins:
     """A pin that is met at the start must stay met. Any other may be replaced, and the plan then says so."""
 
     def __init__(self, snapshot: Snapshot, start: Packages, options: Options) -> None:
-        self.start = start
+        self.start, self._trusted = start, set(map(canonical, options.trusted))
         project, self.index_options, urls, self._lists = examine_project(snapshot, options.programs)
         if project.rival_indexes:
             raise InputError(
@@ -67,6 +67,7 @@ class Pins:
         """
         has_urls = any(wanted.key not in self.start for wanted in self.from_urls)
         names = listed_only_elsewhere(self._lists, lambda options: installer.is_safe_for(options, has_urls=has_urls))
+        names -= self._trusted
         # An optional one counts too, since any new release may require it.
         for entry in (*self.dependencies, *(one for one in self.as_read.dependencies if one.name not in self.start)):
             if entry.name in names and not self.start.meets(entry.requirement):
@@ -75,7 +76,7 @@ class Pins:
                 raise InputError(
                     f"{entry.file} lists {entry.requirement}, which a fix could take from a stranger, through the "
                     f"indexes of another file or of uv's settings.\nInstall it as you install the project{part}, and "
-                    "run this again."
+                    f"run this again. If it is public, add `--trust {entry.name}`."
                 )
 
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
