@@ -40,6 +40,15 @@ def test_the_projects_index_is_used_and_its_login_stays_out_of_the_snapshot(tmp_
     assert "hunter2" not in repr(found.project)
 
 
+def test_a_url_in_an_extra_is_not_the_source_of_a_package_that_the_main_list_has(tmp_path):
+    extra = '["lib @ git+https://git.example/lib", "tool @ git+https://git.example/tool", "own[other]"]'
+    manifest = f'[project]\nname = "own"\ndependencies = ["lib"]\noptional-dependencies.nightly = {extra}'
+    found = examined(tmp_path, {"pyproject.toml": manifest})
+    assert list(found.project.sources) == ["tool"]
+    assert "own" in [entry.name for entry in found.project.dependencies]  # which tells whether the extra is in use
+    assert [one.names for one in found.lists] == [{"lib", "tool"}]
+
+
 def test_a_token_in_a_query_stays_out_too(tmp_path):
     assert "hunter2" not in repr(examined(tmp_path, {"requirements.txt": f"-f {PRIVATE}?t=hunter2"}).project)
 

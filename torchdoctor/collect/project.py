@@ -21,7 +21,7 @@ from torchdoctor.model.grouping import distinct
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
-from torchdoctor.model.project import Dependency, Project
+from torchdoctor.model.project import UNNAMED_SOURCE, Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
@@ -103,7 +103,14 @@ def _narrowed(entry: Dependency, snapshot: Snapshot) -> Dependency:
 
 def _other_sources(project: Project) -> dict[str, str]:
     """Return where each package comes from, unless the project's index options lead there. The lock file knows best."""
-    named = {entry.name: project.indexes.get(entry.index, "") for entry in project.dependencies if entry.index}
+    required = [entry for entry in project.dependencies if not (entry.is_optional or entry.is_constraint)]
+    plain = {entry.name for entry in required if not entry.index}  # an extra may offer a URL in its place
+    sent = [
+        entry
+        for entry in project.dependencies
+        if not (entry.is_optional and entry.index == UNNAMED_SOURCE and entry.name in plain)
+    ]
+    named = {entry.name: project.indexes.get(entry.index, "") for entry in sent if entry.index}
     named |= {entry.name: "" for entry in project.dependencies if entry.path}
     options = list(map(without_login, project.index_options)) or [sources.PYPI]
     is_pypi = {entry.name for entry in project.dependencies if entry.index.lower() == "pypi"}  # Poetry's has no URL
@@ -189,7 +196,8 @@ def _with_pyproject(
     read = read_manifest(Owner("", path), snapshot.interpreter.prefix, markers)
     if read.index_options and not project.index_options and _uv_uses_indexes_of(path, snapshot):
         project = replace(project, uv_folder=os.path.dirname(path))
-    lists.append(PackageList.of(read.dependencies, read.index_options))
+    own = canonical(str(read_toml(path).get("project", {}).get("name"))) if read.dependencies else ""
+    lists.append(PackageList.of([entry for entry in read.dependencies if entry.name != own], read.index_options))
     return replace(
         project,
         dependencies=project.dependencies + read.dependencies,

@@ -25,8 +25,7 @@ def dependencies(table: Mapping[str, Any], file: str, markers: Mapping[str, str]
     project = table.get("project", {})
     yield from parse(project.get("dependencies", ()), Dependency("", file=file), markers)
     for extra, lines in project.get("optional-dependencies", {}).items():
-        listed = parse(lines, Dependency("", file=file, extra=extra), markers)
-        yield from (entry for entry in listed if entry.name != canonical(project.get("name", "")))  # its other extras
+        yield from parse(lines, Dependency("", file=file, extra=extra), markers)
     for group, entries in table.get("dependency-groups", {}).items():
         lines = [entry for entry in entries if isinstance(entry, str)]  # a table includes another group
         yield from parse(lines, Dependency("", file=file, group=group, is_in_composite=lines != entries), markers)

@@ -69,15 +69,16 @@ class Pins:
         names = listed_only_elsewhere(self._lists, lambda options: installer.is_safe_for(options, has_urls=has_urls))
         names -= self._trusted
         # An optional one counts too, since any new release may require it.
-        for entry in (*self.dependencies, *(one for one in self.as_read.dependencies if one.name not in self.start)):
-            if entry.name in names and not self.start.meets(entry.requirement):
-                kind = "extra" if entry.extra else "group"
-                part = f", with the {kind} {entry.extra or entry.group}" if entry.is_optional else ""
-                raise InputError(
-                    f"{entry.file} lists {entry.requirement}, which a fix could take from a stranger, through the "
-                    f"indexes of another file or of uv's settings.\nInstall it as you install the project{part}, and "
-                    f"run this again. If it is public, add `--trust {entry.name}`."
-                )
+        listed = [*self.dependencies, *(entry for entry in self.as_read.dependencies if entry.name not in self.start)]
+        if unmet := [entry for entry in listed if entry.name in names and not self.start.meets(entry.requirement)]:
+            first, options = unmet[0], " ".join(distinct(f"--trust {entry.name}" for entry in unmet))
+            kind = "extra" if first.extra else "group"
+            part = f", with the {kind} {first.extra or first.group}" if first.is_optional else ""
+            raise InputError(
+                f"{first.file} lists {first.requirement}, which a fix could take from a stranger, through the indexes "
+                f"of another file or of uv's settings.\nInstall it as you install the project{part}, and run this "
+                f"again. For public packages, add `{options}` instead."
+            )
 
     def in_force(self, packages: Packages, *, may_break: bool) -> list[Requirement]:
         """Return the constraints for the next install."""
