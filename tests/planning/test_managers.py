@@ -9,7 +9,7 @@ from kit.machines import PYTHON, machine, torch
 from torchdoctor.model.changes import Satisfy
 from torchdoctor.model.machine import Tools
 from torchdoctor.model.packages import Package, Requirement
-from torchdoctor.model.project import UNNAMED_SOURCE, Dependency, Project
+from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.report import Addition, Manual, SetEnv
 from torchdoctor.planning.goal import Goal
 from torchdoctor.planning.operations import Compile, CondaInstall, Install, Uninstall
@@ -267,9 +267,10 @@ def test_under_poetry_companions_leave_a_source_with_torch():
 
 
 def test_poetry_add_replaces_the_url_only_of_a_package_that_goes_with_torch():
-    snapshot = managed("poetry", listed("numpy", index=UNNAMED_SOURCE), listed("torchvision", index=UNNAMED_SOURCE))
+    snapshot = managed("poetry", listed("numpy", has_url=True), listed("torchvision", "==0.1", has_url=True))
     edit, update = planned(snapshot, OLD_NUMPY).steps
     assert ("change the URL" in edit.text, update.argv[:3]) == (True, ("poetry", "update", "numpy"))
+    snapshot = replace(snapshot, packages=(*PACKAGES, Package("torchvision", "0.1")))
     vision = Install((Requirement("torchvision", "==0.23.0"),))
     assert words(snapshot, vision) == ["poetry add torchvision==0.23.0 --directory /p"]
 

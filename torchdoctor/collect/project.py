@@ -21,7 +21,7 @@ from torchdoctor.model.grouping import distinct
 from torchdoctor.model.markers import marker_values
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import Requirement
-from torchdoctor.model.project import UNNAMED_SOURCE, Dependency, Project
+from torchdoctor.model.project import Dependency, Project
 from torchdoctor.model.snapshot import Snapshot
 from torchdoctor.project import folders, pyproject, sources
 from torchdoctor.project.environment_file import read_environment_file
@@ -85,7 +85,7 @@ def examine_project(snapshot: Snapshot, programs: Sequence[str] = (), *, run_pip
         uv_options=uv_shown,
         uv_folder=options.uv_folder,
         has_login=(shown, uv_shown) != (words, options.for_uv) or any("${" in word for word in words),
-        sources={name: without_secrets(url) for name, url in _other_sources(project).items()},
+        sources={name: without_secrets(url) for name, url in _other_sources(project, snapshot).items()},
         constraints=tuple(_installers_constraints(snapshot, markers, run_pip)),
     )
     return ProjectFiles(project, options, urls, lists)
@@ -101,16 +101,13 @@ def _narrowed(entry: Dependency, snapshot: Snapshot) -> Dependency:
     return replace(entry, specifier=narrowed(entry.specifier, package.version if package else ""))
 
 
-def _other_sources(project: Project) -> dict[str, str]:
+def _other_sources(project: Project, snapshot: Snapshot) -> dict[str, str]:
     """Return where each package comes from, unless the project's index options lead there. The lock file knows best."""
+    named = {entry.name: project.indexes.get(entry.index, "") for entry in project.dependencies if entry.index}
+    # An installed package's metadata tells whether it is from a URL, and an extra may offer one in place of a release.
     required = [entry for entry in project.dependencies if not (entry.is_optional or entry.is_constraint)]
-    plain = {entry.name for entry in required if not entry.index}  # an extra may offer a URL in its place
-    sent = [
-        entry
-        for entry in project.dependencies
-        if not (entry.is_optional and entry.index == UNNAMED_SOURCE and entry.name in plain)
-    ]
-    named = {entry.name: project.indexes.get(entry.index, "") for entry in sent if entry.index}
+    from_urls = {entry.name for entry in project.dependencies if entry.has_url and not snapshot.package(entry.name)}
+    named |= dict.fromkeys(sorted(from_urls - {entry.name for entry in required if not entry.has_url}), "")
     named |= {entry.name: "" for entry in project.dependencies if entry.path}
     options = list(map(without_login, project.index_options)) or [sources.PYPI]
     is_pypi = {entry.name for entry in project.dependencies if entry.index.lower() == "pypi"}  # Poetry's has no URL

@@ -23,6 +23,7 @@ class Dependency:
     has_alternatives: bool = False  # its list has another entry for it, for other machines
     index: str = ""  # the name of the index that it is sent to
     path: str = ""  # the local wheel or folder that it comes from, as the manifest gives it
+    has_url: bool = False  # a manifest takes it from a repository, a file's address or its workspace
     conda: bool = False  # the name is that of a conda package
     is_constraint: bool = False  # it limits the version, and does not ask for the package
     is_in_composite: bool = False  # its group also includes another group

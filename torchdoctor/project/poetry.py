@@ -24,7 +24,8 @@ def dependencies(table: Mapping[str, Any], file: str, markers: Mapping[str, str]
         detail = next((entry for entry in own if (entry.name, entry.group) == (standard.name, standard.group)), None)
         if detail:
             own.remove(detail)
-            standard = replace(standard, index=detail.index or standard.index, path=detail.path or standard.path)
+            path, has_url = detail.path or standard.path, detail.has_url or standard.has_url
+            standard = replace(standard, index=detail.index, path=path, has_url=has_url)
         yield standard
     yield from own
 
@@ -47,8 +48,9 @@ def _own_dependencies(settings: Mapping[str, Any], file: str, markers: Mapping[s
                 extras=tuple(entry.get("extras", ())),
                 condition=_marker(entry),
                 has_alternatives=isinstance(given, list) and len(given) > 1,
-                index=pyproject.index_of(entry, "source"),
+                index=entry.get("source", ""),
                 path=entry.get("path", ""),
+                has_url=pyproject.has_url(entry),
             )
 
 

@@ -13,7 +13,7 @@ from packaging.markers import Marker
 
 from torchdoctor.model.names import canonical
 from torchdoctor.model.packages import parse_line
-from torchdoctor.model.project import UNNAMED_SOURCE, Dependency
+from torchdoctor.model.project import Dependency
 from torchdoctor.project.sources import is_pytorchs
 
 
@@ -46,8 +46,8 @@ def parse(lines: Iterable[str], place: Dependency, markers: Mapping[str, str]) -
             extras=tuple(sorted(requirement.extras)),
             condition=str(requirement.marker or ""),
             has_alternatives=counts[canonical(requirement.name)] > 1,
-            index=UNNAMED_SOURCE if url.scheme not in ("", "file") else "",
             path=url2pathname(url.path) if url.scheme == "file" else "",
+            has_url=url.scheme not in ("", "file"),
         )
 
 
@@ -57,13 +57,14 @@ def with_uv_source(dependency: Dependency, sources: Mapping[str, Any], markers: 
         is_for_extra = source.get("extra", dependency.extra) == dependency.extra
         is_for_group = source.get("group", dependency.group) == dependency.group
         if is_for_extra and is_for_group and holds(source.get("marker", ""), markers):
-            return replace(dependency, index=index_of(source, "index"), path=source.get("path", ""))
+            index, path = source.get("index", ""), source.get("path", "")
+            return replace(dependency, index=index, path=path, has_url=has_url(source))
     return dependency
 
 
-def index_of(entry: Mapping[str, Any], key: str) -> str:
-    """Return the index that an entry names under `key`, unless the package comes from a URL or from the workspace."""
-    return UNNAMED_SOURCE if any(map(entry.get, ("git", "url", "workspace"))) else str(entry.get(key, ""))
+def has_url(entry: Mapping[str, Any]) -> bool:
+    """Return whether uv's or Poetry's entry takes a package from a URL or from the workspace."""
+    return any(map(entry.get, ("git", "url", "workspace")))
 
 
 def first_index(table: Mapping[str, Any]) -> str:

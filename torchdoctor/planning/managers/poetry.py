@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torchdoctor.knowledge.companions import moves_with_torch
 from torchdoctor.model import paths
 from torchdoctor.model.grouping import grouped
-from torchdoctor.model.project import UNNAMED_SOURCE, Dependency
+from torchdoctor.model.project import Dependency
 from torchdoctor.model.report import Manual, PlanStep
 from torchdoctor.planning.managers.base import Manager
 from torchdoctor.planning.managers.manifest import Entry
@@ -25,11 +25,10 @@ class Poetry(Manager):
             edit = Manual(f"In {self.manifest.path}, change this machine's entry to {wanted}{origin}.")
             return [edit, self._poetry("update", *names)]
 
-        from_urls = [
-            entry.requirement for entry in entries if entry.place.index == UNNAMED_SOURCE and not (index or page)
-        ]
-        if own := [str(wanted) for wanted in from_urls if not moves_with_torch(wanted.name)]:  # `add` drops the URL
-            edit = Manual(f"In {self.manifest.path}, change the URL or revision to one that gives {', '.join(own)}.")
+        from_urls = [entry.requirement.name for entry in entries if entry.place.has_url]
+        if not (index or page or all(map(moves_with_torch, from_urls))):  # `add` would drop the URL
+            wanted = ", ".join(str(entry.requirement) for entry in entries)
+            edit = Manual(f"In {self.manifest.path}, require {wanted}. Where an entry has a URL, change the URL.")
             return [edit, self._poetry("update", *(entry.requirement.name for entry in entries))]
 
         steps = []
@@ -43,7 +42,7 @@ class Poetry(Manager):
             self.notes.append("This takes torch from PyPI on every system, in place of the project's source for it.")
 
         def source_of(entry: Entry) -> str:
-            return source or (entry.place.index if keeps_sources and entry.place.index != UNNAMED_SOURCE else "")
+            return source or (entry.place.index if keeps_sources else "")
 
         alike = grouped(entries, lambda entry: (source_of(entry), entry.place.condition))
         for (chosen, marker), together in alike.items():
