@@ -105,9 +105,9 @@ def _other_sources(project: Project, snapshot: Snapshot) -> dict[str, str]:
     """Return where each package comes from, unless the project's index options lead there. The lock file knows best."""
     named = {entry.name: project.indexes.get(entry.index, "") for entry in project.dependencies if entry.index}
     # An installed package's metadata tells whether it is from a URL, and an extra may offer one in place of a release.
-    required = [entry for entry in project.dependencies if not (entry.is_optional or entry.is_constraint)]
+    released = {entry.name for entry in project.dependencies if entry.is_required and not entry.has_url}
     from_urls = {entry.name for entry in project.dependencies if entry.has_url and not snapshot.package(entry.name)}
-    named |= dict.fromkeys(sorted(from_urls - {entry.name for entry in required if not entry.has_url}), "")
+    named |= dict.fromkeys(sorted(from_urls - released), "")
     named |= {entry.name: "" for entry in project.dependencies if entry.path}
     options = list(map(without_login, project.index_options)) or [sources.PYPI]
     is_pypi = {entry.name for entry in project.dependencies if entry.index.lower() == "pypi"}  # Poetry's has no URL

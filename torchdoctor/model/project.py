@@ -37,6 +37,11 @@ class Dependency:
     def is_optional(self) -> bool:
         return bool(self.extra or self.group)
 
+    @property
+    def is_required(self) -> bool:
+        """Whether every install of the project has the package."""
+        return not (self.is_optional or self.is_constraint)
+
 
 @dataclass(frozen=True)
 class Project:

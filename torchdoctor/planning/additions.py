@@ -56,7 +56,7 @@ def _additions(snapshot: Snapshot, operations: Sequence[Operation]) -> list[Addi
     docker_lines = [line for operation in operations for line in _docker_lines(operation)]
 
     additions = [*_replacements(project, pip_lines), *_replacements(project, conda_lines)]
-    needed = [entry for entry in project.dependencies if not (entry.is_constraint or entry.is_optional or entry.conda)]
+    needed = [entry for entry in project.dependencies if entry.is_required and not entry.conda]
     listed = {wanted for entry in needed for wanted in (entry.requirement, Requirement(entry.name))}
     pip_lines = [line for line in _without_replacements(project, pip_lines) if Requirement.parse(line) not in listed]
     items = [f"- {line}" for line in _without_replacements(project, conda_lines)]

@@ -74,8 +74,10 @@ class InstallerOnCopy:
 
     def is_safe_for(self, options: Sequence[str], *, has_urls: bool) -> bool:
         """Return whether a private package of a file with these index options would come from its own source."""
-        if self._differs or tuple(options) == tuple(self._index_options):
-            return not self._differs
+        if self._differs:
+            return False
+        if tuple(options) == tuple(self._index_options):
+            return True
         alone = self._settings_with(options)
         own, used = (named_sources([*each.indexes, *each.find_links]) for each in (alone, self.settings))
         private = own - {PYPI}

@@ -17,19 +17,8 @@ class Poetry(Manager):
     name = "poetry"
 
     def add(self, entries: Sequence[Entry], index: str, page: str) -> list[PlanStep]:
-        # `add` would drop the entries for other machines, and its option for an extra depends on Poetry's version.
-        if any(entry.place.has_alternatives or (entry.place.extra and not self.is_at_least(1)) for entry in entries):
-            wanted = ", ".join(str(entry.requirement) for entry in entries)
-            origin = f", from {index or page}" if index or page else ""
-            names = [entry.requirement.name for entry in entries]
-            edit = Manual(f"In {self.manifest.path}, change this machine's entry to {wanted}{origin}.")
-            return [edit, self._poetry("update", *names)]
-
-        from_urls = [entry.requirement.name for entry in entries if entry.place.has_url]
-        if not (index or page or all(map(moves_with_torch, from_urls))):  # `add` would drop the URL
-            wanted = ", ".join(str(entry.requirement) for entry in entries)
-            edit = Manual(f"In {self.manifest.path}, require {wanted}. Where an entry has a URL, change the URL.")
-            return [edit, self._poetry("update", *(entry.requirement.name for entry in entries))]
+        if edit := self._edit_by_hand(entries, index or page):
+            return [Manual(edit), self._poetry("update", *(entry.requirement.name for entry in entries))]
 
         steps = []
         source = self.manifest.index_name(index or page) if index or page else ""
@@ -64,6 +53,18 @@ class Poetry(Manager):
         options = [word for entry in also if entry.extra for word in ("--extras", entry.extra)]
         options += [word for entry in also if entry.group for word in ("--with", entry.group)]
         return self._poetry("install", "--no-root", *options)
+
+    def _edit_by_hand(self, entries: Sequence[Entry], source: str) -> str:
+        """Return what the user must change, where `poetry add` would drop a part of an entry."""
+        wanted = ", ".join(str(entry.requirement) for entry in entries)
+        # It would drop the entries for other machines, and its option for an extra depends on Poetry's version.
+        if any(entry.place.has_alternatives or (entry.place.extra and not self.is_at_least(1)) for entry in entries):
+            origin = f", from {source}" if source else ""
+            return f"In {self.manifest.path}, change this machine's entry to {wanted}{origin}."
+        from_urls = [entry.requirement.name for entry in entries if entry.place.has_url]
+        if not source and not all(map(moves_with_torch, from_urls)):
+            return f"In {self.manifest.path}, require {wanted}. Where an entry has a URL, change the URL."
+        return ""
 
     def _as_argument(self, entry: Entry) -> str:
         """Return the requirement for `poetry add`, which skips the bare name of a package that is listed already."""

@@ -46,7 +46,7 @@ class Pins:
         entries = list(pins_of(replace(snapshot, project=replace(project, constraints=()))))
         self._elsewhere = {*project.sources, *(wanted.key for wanted in self.from_urls)}
         self.dependencies = distinct(entries)
-        self.asked_for = [entry for entry in entries if not (entry.is_constraint or entry.is_optional or entry.conda)]
+        self.asked_for = [entry for entry in entries if entry.is_required and not entry.conda]
         self.listed = distinct(entry.requirement for entry in self.asked_for if entry.name not in self._elsewhere)
 
         for name in map(canonical, options.keep):

@@ -133,7 +133,8 @@ def _search(
         dialogue.say(f"keeping the pins of {', '.join(context.pins.files)}")
     if files := context.installer.settings.constraint_files:
         dialogue.say(f"keeping to the installer's constraints in {', '.join(files)}")
-    trials, searched.has_begun = Trials(start, target, context, dialogue), True
+    searched.has_begun = True
+    trials = Trials(start, target, context, dialogue)
     search = Search(start, trials, context)
     end = search.run()
     if end is None or not end.result.passes:

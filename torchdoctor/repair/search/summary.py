@@ -15,7 +15,7 @@ from torchdoctor.model.report import Addition, Run, VersionChange
 from torchdoctor.planning.additions import merged
 from torchdoctor.planning.operations import names_of
 from torchdoctor.planning.plan import Plan, in_sequence
-from torchdoctor.project.sources import PYPI, without_login
+from torchdoctor.project.sources import PYPI, options_in, without_login
 from torchdoctor.repair.installed import Installed, Packages
 from torchdoctor.repair.search import suspects
 from torchdoctor.repair.search.blame import how_to_allow
@@ -98,7 +98,7 @@ def reasons_for_failure(state: State, search: Search, trials: Trials, context: S
 
 def _on_projects_index(context: SearchContext) -> Iterator[str]:
     options, settings = context.installer.commands.index_options(), context.installer.settings
-    urls = [url for option, url in zip(options, options[1:]) if option in ("--index-url", "--default-index")]
+    urls = [url for option, url in options_in(options) if option in ("--index-url", "--default-index")]
     is_alone = len(settings.indexes) == 1 and not settings.has_source(PYPI)
     if urls and is_alone and not context.snapshot.tools.project_manager:
         yield f"The project's index {urls[-1]} takes the place of PyPI, so public packages must be on it too."
