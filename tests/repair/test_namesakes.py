@@ -216,6 +216,20 @@ def test_the_projects_uv_settings_count_from_another_folder(indexes, private_fet
     assert indexes.versions().get("fetcher") == "1.0", done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_constraints_at_a_url_hold_and_their_login_is_not_shown(indexes, installer):
+    indexes.release("acme", "1.0", "2021-01-01", "import fetcher", ["fetcher"], installed=True)
+    for version in ("1.0", "2.0"):
+        indexes.release("fetcher", version, "2021-01-01")
+    answers = {"/simple/limits.txt": (200, {}, b"fetcher<2")}
+    with indexes.served(installer), serve(indexes.private, answers=answers) as url:
+        indexes.env.variables[f"{installer.upper()}_CONSTRAINT"] = f"{url.replace('//', '//me:secret@')}/limits.txt"
+        done = indexes.fix("acme", "--apply", "--yes")
+    said = done.stdout + done.stderr
+    assert indexes.versions().get("fetcher") == "1.0", said
+    assert (f"{url}/limits.txt" in said, "secret" in said) == (True, False), said
+
+
 def test_no_command_is_printed_whose_extra_index_is_a_variable(indexes, private_fetcher):
     indexes.env.variables["OWN_INDEX"] = private_fetcher.replace("//", "//me:secret@")
     indexes.pin("--extra-index-url ${OWN_INDEX}", "acme", "fetcher")

@@ -92,6 +92,11 @@ def as_url(location: str, base: str, home: str) -> str:
     return Path(as_path(location, base, home)).as_uri()
 
 
+def constraint_files(setting: str, base: str, home: str) -> tuple[str, ...]:
+    """Return each URL as it is, and each path in full."""
+    return tuple(place if "://" in place else as_path(place, base, home) for place in setting.split())
+
+
 def proxies_of(environ: Mapping[str, str]) -> dict[str, str]:
     proxies = {}
     for scheme in ("http", "https", "all", "no"):

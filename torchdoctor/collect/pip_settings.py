@@ -8,6 +8,7 @@ from torchdoctor.collect.index_settings import (
     Settings,
     as_path,
     as_url,
+    constraint_files,
     home_folder,
     is_true,
     netrc_logins,
@@ -36,7 +37,7 @@ def pip_settings(options: Mapping[str, str], environ: Mapping[str, str], cwd: st
         proxies=proxies,
         timeout=seconds(options.get("timeout", ""), 15),
         install_folder=options.get("target") or options.get("prefix") or options.get("root", ""),
-        constraint_files=tuple(as_path(file, cwd, home) for file in options.get("constraint", "").split()),
+        constraint_files=constraint_files(options.get("constraint", ""), cwd, home),
         keyring_provider=options.get("keyring-provider", "auto"),
         logins=netrc_logins(environ, home),
     )

@@ -15,6 +15,7 @@ from torchdoctor.collect.index_settings import (
     Settings,
     as_path,
     as_url,
+    constraint_files,
     home_folder,
     is_true,
     netrc_logins,
@@ -56,7 +57,7 @@ def uv_settings(
         indexes, flat_indexes = [], []
     certificates = [environ.get("SSL_CERT_FILE", ""), *environ.get("SSL_CERT_DIR", "").split(os.pathsep)]
     certificates = [as_path(path, cwd, home) for path in certificates if path]
-    client_certificate, constraints = environ.get("SSL_CLIENT_CERT"), environ.get("UV_CONSTRAINT", "").split()
+    client_certificate = environ.get("SSL_CLIENT_CERT")
     return Settings(
         indexes=tuple(indexes),
         find_links=(*flat_indexes, *find_links),
@@ -68,7 +69,7 @@ def uv_settings(
         client_certificate=as_path(client_certificate, cwd, home) if client_certificate else "",
         trusted_hosts=tuple(trusted_hosts),
         proxies=_proxies(layers, environ),
-        constraint_files=tuple(file if "://" in file else as_path(file, cwd, home) for file in constraints),
+        constraint_files=constraint_files(environ.get("UV_CONSTRAINT", ""), cwd, home),
         keyring_provider=environ.get("UV_KEYRING_PROVIDER") or str(_first(layers, "keyring-provider")),
         logins=netrc_logins(environ, home),
         install_folder=str(_first(layers, "target") or _first(layers, "prefix") or ""),

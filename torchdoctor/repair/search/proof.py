@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from torchdoctor.collect.machine import open_site
+from torchdoctor.collect.project import without_secrets
 from torchdoctor.collect.target import examine_target
 from torchdoctor.model.errors import InputError
 from torchdoctor.model.grouping import distinct
@@ -132,7 +133,7 @@ def _search(
     if context.pins.files:
         dialogue.say(f"keeping the pins of {', '.join(context.pins.files)}")
     if files := context.installer.settings.constraint_files:
-        dialogue.say(f"keeping to the installer's constraints in {', '.join(files)}")
+        dialogue.say(f"keeping to the installer's constraints in {', '.join(map(without_secrets, files))}")
     searched.has_begun = True
     trials = Trials(start, target, context, dialogue)
     search = Search(start, trials, context)
